@@ -1,0 +1,182 @@
+// Package transport says what the core needs from a way of reaching peers.
+// Transports move records and bytes, and know nothing of tags or protocols.
+//
+// The core calls every method with its lock held, unless the method says
+// otherwise, so none may block. A transport calls its Host and Receivers only
+// from Start, Poll and the callbacks given to Watch, except that any locked
+// method may call Watch, Unwatch and Wake. A Receiver may in turn call Send,
+// Flush, Expose and Revoke on any link, and nothing else.
+//
+// It is a part of the engine; programs import package engine instead.
+package transport
+
+import (
+	"net"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// MinRecord is the record size that every link can carry: 8 KiB and a header.
+const MinRecord = 8<<10 + 32
+
+// A Transport makes links and polls them.
+type Transport interface {
+	// Name is what users call the transport. It needs no lock.
+	Name() string
+	// Device describes what the transport runs on, for people.
+	Device() string
+	// Network is the kind of socket that Join needs: "unix" or "tcp". It needs no lock.
+	Network() string
+	// Join turns an authenticated socket to a peer into a link. Both ends call
+	// it at once, without the lock; it may block until conn's deadline or until
+	// conn is closed. The caller closes conn afterwards, so a link keeps a
+	// duplicate of the descriptor (see Keep).
+	Join(conn net.Conn, peer int) (Link, error)
+	// Poll delivers what has arrived, sends what was held back, and reports
+	// whether anything happened. Waiters call it in a tight loop.
+	Poll() bool
+	// Arm prepares for sleep: whatever would next make Poll report true, or give
+	// room to a link that refused a record, must make a watched descriptor
+	// ready. It returns false if there is work already.
+	Arm() bool
+	// Close frees everything. Every link has been closed.
+	Close() error
+}
+
+// A Link is a reliable, ordered channel of records to one peer, and where the
+// hardware allows, direct access to memory that the peer has exposed.
+type Link interface {
+	// Start begins delivery to r. Records that the peer sent earlier are not lost.
+	Start(r Receiver) error
+	// Traits is read once, after Start.
+	Traits() Traits
+
+	// Send queues head and body as one record and keeps neither. It returns false,
+	// having done nothing, if there is no room now or the link is broken.
+	Send(head, body []byte) bool
+	// Flush sends the queued records on their way and wakes the peer if it sleeps.
+	Flush()
+	// Drained reports whether the peer would get every record sent so far even if
+	// this process ended now. The core asks again on a timer.
+	Drained() bool
+
+	// Expose lets the peer read buf, or write it, until Revoke. It returns the
+	// zero Region if it cannot.
+	Expose(buf []byte, writable bool) wire.Region
+	// Revoke ends an exposure. The peer has finished with it, or is fenced.
+	Revoke(region wire.Region)
+	// Move starts or continues m, doing a bounded amount of work. A record sent
+	// after a write has ended arrives after its bytes are in place.
+	Move(m *Move) Outcome
+
+	// Fence ends the link's traffic. It returns true once neither the peer nor a
+	// device can touch exposed memory or that of a pending Move, and the core
+	// asks again on a timer until then. The Receiver is not called after Fence.
+	Fence() bool
+	// Close frees the link, which is fenced with nothing exposed, or was never
+	// started (then the lock is not needed). The peer's Receiver gets Down.
+	Close()
+}
+
+// A Receiver takes what arrives on one link.
+type Receiver interface {
+	// Deliver handles a record, whose bytes it does not keep. It returns false if
+	// the waiter has what it came for, as a hint to leave the rest for later.
+	Deliver(record []byte) bool
+	// Land is an alternative to Deliver for a record of size bytes, over
+	// MinRecord, that begins with start (32 bytes at least). It returns where the
+	// end of the record belongs; the link puts it there and calls Landed before it
+	// delivers anything else. Nil means that the record is invalid.
+	Land(start []byte, size int) []byte
+	// Landed follows Land, and returns the same hint as Deliver.
+	Landed() bool
+	// Moved ends a Move that was Pending.
+	Moved(m *Move)
+	// Down reports that the link is broken, after every record that had arrived.
+	Down(err error)
+}
+
+// A Move copies between Local and the same number of bytes at Offset in Remote.
+// The core has checked that the range lies within Remote.Len.
+type Move struct {
+	Write  bool // from Local to Remote
+	Local  []byte
+	Remote wire.Region
+	Offset int
+
+	// Done counts the leading bytes of Local that the link has dealt with.
+	Done int
+	// Mover is set by the link, to the name under which Stats counts the bytes.
+	Mover string
+	// ID is the core's.
+	ID uint64
+}
+
+// An Outcome is a link's answer to Move.
+type Outcome int
+
+const (
+	// Finished means that all bytes are in place.
+	Finished Outcome = iota
+	// Advanced means that some work was done: call again.
+	Advanced
+	// Retry means that nothing can be done until Poll has reported something.
+	Retry
+	// Pending means that a device has the rest, and Receiver.Moved will follow.
+	Pending
+	// Refused means that the bytes from Done on must be relayed as records.
+	// Those before Done are in place.
+	Refused
+)
+
+// Traits are a link's limits, and first guesses at its costs, which the
+// selector corrects from real transfers.
+type Traits struct {
+	// Chunk is the longest body that Send takes beside a head of 32 bytes; 8 KiB at least.
+	Chunk int
+	// Pipelined says that the receiver can copy one record while the sender writes
+	// the next, so that short pieces arrive sooner than one long one.
+	Pipelined bool
+	// EagerLimit is the longest message for which a handshake costs more than
+	// relaying; 8 KiB at least.
+	EagerLimit int
+	// Offloaded says that a device, not the caller's CPU, carries out a Move.
+	Offloaded bool
+
+	Latency time.Duration // of a small record, one way
+	Setup   time.Duration // of a Move, before its first byte
+	// Bytes per nanosecond of a Move (0 if Expose never works), and of relaying.
+	MoveRate, RelayRate float64
+}
+
+// A Host is the core, as a transport sees it.
+type Host interface {
+	// Watch calls ready, with the lock held, while fd has one of the epoll events
+	// (level-triggered). Calling it again replaces the events and the callback.
+	// Callbacks run when the rank sleeps, every few milliseconds otherwise, and in Check.
+	Watch(fd int, events uint32, ready func()) error
+	// Unwatch must precede closing fd.
+	Unwatch(fd int)
+	// Check runs the callbacks of ready descriptors now, at the price of a system
+	// call, and reports whether there were any. Only Poll may call it.
+	Check() bool
+	// Wake asks for a Poll soon, even if the program makes no further call.
+	Wake()
+}
+
+// A Switchboard learns how attempts to connect end. Its methods take the lock
+// themselves, and are called from any goroutine.
+type Switchboard interface {
+	// Connected hands over the one link to rank, whichever side dialled.
+	Connected(rank int, via Transport, link Link)
+	// Unreachable reports that a Connect has failed for good.
+	Unreachable(rank int, err error)
+}
+
+// A Connector makes links on demand.
+type Connector interface {
+	// Connect returns at once; the Switchboard hears the outcome. It does nothing
+	// if rank is connected or being connected.
+	Connect(rank int)
+}

@@ -1,0 +1,140 @@
+// Package mesh makes the one link between a pair of ranks, when either first
+// needs it.
+//
+// Open listens and publishes a card (card.go). Connect reads the peer's card and
+// tries each transport in turn: it reaches the peer over the kind of socket that
+// the transport needs (dial.go), and the two agree on it and join (pair.go).
+package mesh
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+// Config is what a Mesh works with. It closes none of it.
+type Config struct {
+	Job         boot.Job
+	Transports  []transport.Transport // best first
+	PeerTimeout time.Duration
+	Board       transport.Switchboard
+}
+
+// A Mesh is one rank's transport.Connector.
+type Mesh struct {
+	config Config
+	card   card
+
+	ctx  context.Context // ends with Close
+	stop context.CancelFunc
+	work sync.WaitGroup
+
+	mu    sync.Mutex // never held while calling out; also orders work.Go before work.Wait
+	peers map[int]*peer
+}
+
+// Open listens and exchanges cards; ctx covers only that. The board may hear of
+// links before Open returns.
+func Open(ctx context.Context, config Config) (*Mesh, error) {
+	if config.PeerTimeout <= 0 {
+		config.PeerTimeout = settings.DefaultPeerTimeout
+	}
+	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}}
+	for _, t := range config.Transports {
+		m.card.Transports = append(m.card.Transports, t.Name())
+	}
+	listeners, err := m.listen(ctx)
+	if err == nil {
+		err = config.Job.Exchange(ctx, m.card.encode())
+	}
+	if err != nil {
+		for _, listener := range listeners {
+			_ = listener.Close()
+		}
+		return nil, err
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	for _, listener := range listeners {
+		m.work.Go(func() { m.key(m.card).Serve(m.ctx, listener, m.answer) })
+	}
+	return m, nil
+}
+
+// listen fills in the card. It returns what it has opened even with an error.
+func (m *Mesh) listen(ctx context.Context) (listeners []net.Listener, err error) {
+	if m.needs("unix") {
+		listener, err := handshake.Listen(ctx, "unix", m.card.socketName(), m.config.PeerTimeout)
+		if err != nil {
+			return nil, fmt.Errorf("listening for ranks on this host: %w", err)
+		}
+		listeners = append(listeners, listener)
+	}
+	if m.needs("tcp") {
+		address := net.JoinHostPort(loopback.String(), "0")
+		if !m.config.Job.OneHost() {
+			address = ":0"
+			if m.card.Hosts, err = hostAddresses(); err != nil {
+				return listeners, fmt.Errorf("listing this host's addresses: %w", err)
+			}
+		}
+		listener, err := handshake.Listen(ctx, "tcp", address, m.config.PeerTimeout)
+		if err != nil {
+			return listeners, fmt.Errorf("listening for other ranks: %w", err)
+		}
+		listeners = append(listeners, listener)
+		m.card.Port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	}
+	return listeners, nil
+}
+
+func (m *Mesh) needs(network string) bool {
+	return m.config.Job.Size() > 1 &&
+		slices.ContainsFunc(m.config.Transports, func(t transport.Transport) bool { return t.Network() == network })
+}
+
+// key is what a connection to the owner of c must prove.
+func (m *Mesh) key(c card) handshake.Key {
+	return handshake.Key{Secret: m.config.Job.Secret(), Listener: c.ID}
+}
+
+// Connect implements transport.Connector. The board hears of each rank once at most.
+func (m *Mesh) Connect(rank int) {
+	p := m.peer(rank)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !p.dialled && p.unsettled.Err() == nil {
+		p.dialled = true
+		m.work.Go(func() { m.connect(p) })
+	}
+}
+
+func (m *Mesh) peer(rank int) *peer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peers[rank]
+	if p == nil {
+		p = &peer{rank: rank, failures: map[string]error{}}
+		p.unsettled, p.settle = context.WithCancelCause(m.ctx)
+		m.peers[rank] = p
+	}
+	return p
+}
+
+// Close abandons the attempts under way and leaves finished links alone. It
+// waits for calls to the board, so the caller must not hold the board's lock.
+func (m *Mesh) Close() error {
+	m.mu.Lock()
+	m.stop()
+	m.mu.Unlock()
+	m.work.Wait()
+	return nil
+}

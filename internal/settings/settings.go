@@ -1,0 +1,225 @@
+// Package settings is the one table of what users can set, whether by an
+// option, an environment variable or a flag of the command.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// The names of the environment variables, which also identify the settings.
+const (
+	Transport   = "TRYST_TRANSPORT"
+	Protocol    = "TRYST_PROTOCOL"
+	PeerTimeout = "TRYST_PEER_TIMEOUT"
+	Rank        = "TRYST_RANK"
+	Size        = "TRYST_SIZE"
+	Root        = "TRYST_ROOT"
+	Secret      = "TRYST_SECRET"
+)
+
+const (
+	// MaxSize is the most ranks that a job can have.
+	MaxSize = 1 << 20
+	// DefaultPeerTimeout is the value of PeerTimeout when it is unset.
+	DefaultPeerTimeout = 30 * time.Second
+
+	prefix = "TRYST_"
+)
+
+// Settings are the parsed values, with defaults filled in.
+type Settings struct {
+	Transports   []string // best first
+	Protocol     wire.Protocol
+	PeerTimeout  time.Duration
+	Rank, Size   int // -1 and 0 if unset
+	Root, Secret string
+}
+
+// An Override takes the place of the environment variable Name, unless Value is empty.
+type Override struct{ Name, Value string }
+
+// A Setting is one row of the table.
+type Setting struct {
+	Name    string
+	Flag    string
+	Default string
+	// Help has the name of the flag's argument in backquotes.
+	Help string
+	// Private values are never printed, and the flag names a file that holds one.
+	Private bool
+
+	parse func(s *Settings, value string) error
+}
+
+var transports = []string{"shm", "rdma", "tcp"}
+
+// Table lists every setting.
+var Table = []Setting{
+	{
+		Name: Transport, Flag: "transport", Default: strings.Join(transports, ","), parse: parseTransports,
+		Help: "the `list` of transports allowed, best first",
+	},
+	{
+		Name: Protocol, Flag: "protocol", Default: wire.Auto.String(), parse: parseProtocol,
+		Help: "the `name` of the protocol for messages over 8 KiB: " + protocolNames(),
+	},
+	{
+		Name: PeerTimeout, Flag: "peer-timeout", Default: DefaultPeerTimeout.String(), parse: parsePeerTimeout,
+		Help: "the `duration` after which a silent host counts as dead",
+	},
+	{
+		Name: Rank, Flag: "rank", parse: parseRank,
+		Help: "the `number` of this rank, or of this host's first, in a job that meets at a root",
+	},
+	{
+		Name: Size, Flag: "size", parse: parseSize,
+		Help: "the `number` of ranks on all hosts, in a job that meets at a root",
+	},
+	{
+		Name: Root, Flag: "root", parse: parseRoot,
+		Help: "the `host:port` where rank 0 listens for the others",
+	},
+	{
+		Name: Secret, Flag: "secret-file", Private: true, parse: parseSecret,
+		Help: "the secret shared by ranks that meet at a root; the flag reads it from a `file`",
+	},
+}
+
+// Load parses the TRYST_ variables in environ, and then the overrides. An empty
+// value is the same as none.
+func Load(environ []string, overrides ...Override) (Settings, error) {
+	values := map[string]string{}
+	for _, entry := range environ {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, prefix) {
+			values[name] = strings.TrimSpace(value)
+		}
+	}
+	for _, o := range overrides {
+		if value := strings.TrimSpace(o.Value); value != "" {
+			values[o.Name] = value
+		}
+	}
+
+	s := Settings{Rank: -1}
+	var errs []error
+	for _, setting := range Table {
+		value := values[setting.Name]
+		delete(values, setting.Name)
+		if value == "" {
+			value = setting.Default
+		}
+		if value == "" {
+			continue
+		}
+		if err := setting.parse(&s, value); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", setting.Name, err))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if values[name] != "" {
+			errs = append(errs, fmt.Errorf("%s is not a setting; the settings are %s", name, settingNames()))
+		}
+	}
+	if s.Size > 0 && s.Rank >= s.Size {
+		errs = append(errs, fmt.Errorf("%s is %d, but with a %s of %d ranks go from 0 to %d", Rank, s.Rank, Size, s.Size, s.Size-1))
+	}
+	if len(errs) > 0 {
+		return Settings{}, errors.Join(errs...)
+	}
+	return s, nil
+}
+
+func parseTransports(s *Settings, value string) error {
+	valid := strings.Join(transports, ", ")
+	for _, name := range strings.Fields(strings.ReplaceAll(strings.ToLower(value), ",", " ")) {
+		if !slices.Contains(transports, name) {
+			return fmt.Errorf("%q is not a transport; list some of %s, separated by commas", name, valid)
+		}
+		if !slices.Contains(s.Transports, name) {
+			s.Transports = append(s.Transports, name)
+		}
+	}
+	if len(s.Transports) == 0 {
+		return fmt.Errorf("%q names no transport; list some of %s", value, valid)
+	}
+	return nil
+}
+
+func parseProtocol(s *Settings, value string) error {
+	for _, p := range wire.Forceable() {
+		if strings.EqualFold(strings.ReplaceAll(value, "_", "-"), p.String()) {
+			s.Protocol = p
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not one of %s", value, protocolNames())
+}
+
+func parsePeerTimeout(s *Settings, value string) error {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+	if err != nil || d <= 0 {
+		return fmt.Errorf("%q is not a positive duration with a unit, such as 30s or 2m", value)
+	}
+	s.PeerTimeout = d
+	return nil
+}
+
+func parseRank(s *Settings, value string) (err error) {
+	s.Rank, err = parseInt(value, 0, MaxSize-1)
+	return err
+}
+
+func parseSize(s *Settings, value string) (err error) {
+	s.Size, err = parseInt(value, 1, MaxSize)
+	return err
+}
+
+func parseInt(value string, least, most int) (int, error) {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d", value, least, most)
+	}
+	return n, nil
+}
+
+func parseRoot(s *Settings, value string) error {
+	host, port, err := net.SplitHostPort(value)
+	if err != nil || host == "" || strings.ContainsAny(host, " /") {
+		return fmt.Errorf("%q is not host:port, such as node0:7000 or [::1]:7000", value)
+	}
+	if _, err := parseInt(port, 1, 65535); err != nil {
+		return fmt.Errorf("the port %w", err)
+	}
+	s.Root = value
+	return nil
+}
+
+func parseSecret(s *Settings, value string) error {
+	s.Secret = value
+	return nil
+}
+
+func protocolNames() string {
+	var names []string
+	for _, p := range wire.Forceable() {
+		names = append(names, p.String())
+	}
+	return strings.Join(names, ", ")
+}
+
+func settingNames() string {
+	var names []string
+	for _, setting := range Table {
+		names = append(names, setting.Name)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,169 @@
+// Package rdma carries records and bulk data over InfiniBand and RoCE.
+//
+// Each link is a reliable queue pair (join.go). Records are packed into slots of
+// one pool and leave by SEND (send.go), and arrive through one shared receive
+// queue and completion queue (poll.go). Bulk data moves by RDMA read and write,
+// between buffers that are registered for that transfer alone (move.go). The
+// socket on which two ranks met stays open, to report a peer's death (link.go).
+//
+// It is a part of the engine; programs import package engine instead.
+package rdma
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+const (
+	maxLinks     = 4096
+	receiveSlots = 256
+	// sendDepth is the most requests that one link has queued or in flight.
+	sendDepth = 128
+	// sharedRequests bounds the requests of all links, beyond the first of each.
+	sharedRequests = 2048
+	// completionDepth has room for every request, since those of a broken queue
+	// pair all complete, signalled or not, and an overflow would be fatal.
+	completionDepth = receiveSlots + maxLinks + sharedRequests
+	// lockedNeed covers the slots and the queues, which count as locked memory.
+	lockedNeed = 4 << 20
+)
+
+// An adapter is the transport on one port of one device.
+type adapter struct {
+	host   transport.Host
+	device cgo.Device
+	port   port
+
+	// mu guards what Join shares with the core. It is never held while waiting
+	// for a peer, and the path of a record on a started link does not take it.
+	mu        sync.Mutex
+	unstarted map[uint32]*link // by queue-pair number
+	pairs     int
+	broken    error
+	// The first Join sets these, before any Start.
+	queues   cgo.Queues
+	receives *slab
+
+	// The core's lock guards the rest.
+	watching bool             // a link has started
+	links    map[uint32]*link // started, by queue-pair number
+	pool     pool
+	requests share
+	registry registry
+	progress
+}
+
+// Open returns the transport on the fastest usable port. It costs one failed
+// system call on a host with no RDMA device.
+func Open(host transport.Host) (transport.Transport, error) { return OpenPort(host, "") }
+
+// OpenPort is Open restricted to "DEVICE[:PORT[:GID-INDEX]]", unless that is empty.
+func OpenPort(host transport.Host, choice string) (transport.Transport, error) {
+	device, port, err := findPort(choice)
+	if err != nil {
+		return nil, err
+	}
+	a := newAdapter(host, device, port)
+	// Jobs on one host never join, so the queues can wait. But under a low limit
+	// only trying tells whether this process is exempt from it.
+	if lockedLimit() < lockedNeed {
+		if err := a.prepare(); err != nil {
+			return nil, errors.Join(err, a.Close())
+		}
+	}
+	return a, nil
+}
+
+func newAdapter(host transport.Host, device cgo.Device, port port) *adapter {
+	return &adapter{
+		host: host, device: device, port: port,
+		unstarted: map[uint32]*link{},
+		links:     map[uint32]*link{},
+		pool:      pool{device: device, share: share{spare: sendSlots - growSlots}},
+		requests:  share{spare: sharedRequests},
+		registry:  registry{device: device},
+	}
+}
+
+func (a *adapter) Name() string    { return "rdma" }
+func (a *adapter) Network() string { return "tcp" }
+func (a *adapter) Device() string  { return a.port.String() }
+
+// prepare makes the queues and slots, unless they exist.
+func (a *adapter) prepare() (err error) {
+	if a.queues != nil {
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(a.explain(err), a.release())
+		}
+	}()
+	if a.receives, err = newSlab(a.device, receiveSlots, cgo.LocalWrite); err != nil {
+		return err
+	}
+	if err = a.pool.grow(sendSlots); err != nil {
+		return err
+	}
+	if a.queues, err = a.device.NewQueues(completionDepth, receiveSlots); err != nil {
+		return err
+	}
+	buffers := make([]cgo.Buffer, receiveSlots)
+	for i := range buffers {
+		buffers[i] = a.receiveBuffer(i)
+	}
+	return a.queues.Receive(buffers)
+}
+
+// release undoes prepare, however far that got.
+func (a *adapter) release() error {
+	var errs []error
+	if a.queues != nil {
+		errs = append(errs, a.queues.Close())
+	}
+	if a.receives != nil {
+		errs = append(errs, a.receives.close(a.device))
+	}
+	a.queues, a.receives = nil, nil
+	return errors.Join(append(errs, a.pool.close())...)
+}
+
+func (a *adapter) Close() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.watching {
+		a.host.Unwatch(a.queues.NoticeFD())
+		a.host.Unwatch(a.device.EventFD())
+		a.watching = false
+	}
+	var errs []error
+	for _, l := range a.unstarted {
+		errs = append(errs, l.pair.Close())
+	}
+	clear(a.unstarted)
+	return errors.Join(append(errs, a.release(), a.registry.err, a.device.Close())...)
+}
+
+func lockedLimit() uint64 {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a bad argument
+	return limit.Cur
+}
+
+// explain adds the device to err, and the remedy if the locked-memory limit may
+// be its cause. The kernel says EPERM when that limit is 0.
+func (a *adapter) explain(err error) error {
+	limit := lockedLimit()
+	if limit == unix.RLIM_INFINITY || !errors.Is(err, unix.ENOMEM) && !errors.Is(err, unix.EPERM) {
+		return fmt.Errorf("%s: %w", a.port.device, err)
+	}
+	return fmt.Errorf("%s: %w: the locked-memory limit (ulimit -l) is %d KiB, and each rank needs %d KiB and a little for each peer: "+
+		"raise it with `ulimit -l unlimited`, memlock in /etc/security/limits.conf, or `docker run --ulimit memlock=-1`",
+		a.port.device, err, limit>>10, lockedNeed>>10)
+}

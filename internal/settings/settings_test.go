@@ -1,0 +1,87 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+func TestUnsetAndEmptyGiveDefaults(t *testing.T) {
+	want := Settings{Transports: []string{"shm", "rdma", "tcp"}, PeerTimeout: 30 * time.Second, Rank: -1}
+	for _, environ := range [][]string{nil, {"HOME=/", "TRYST_TRANSPORT=", "TRYST_RANK= ", "TRYST_OTHER="}} {
+		if got, err := Load(environ); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("Load(%q) = %+v, %v", environ, got, err)
+		}
+	}
+}
+
+func TestValuesAsPeopleTypeThem(t *testing.T) {
+	got, err := Load([]string{
+		"TRYST_TRANSPORT= TCP , shm,tcp,", "TRYST_PROTOCOL=Sender_Get", "TRYST_PEER_TIMEOUT=1M 30s",
+		"TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
+	})
+	want := Settings{[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, 7, 8, "[::1]:7000", "a=B c"}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestOverridesReplaceTheEnvironment(t *testing.T) {
+	got, err := Load([]string{"TRYST_PROTOCOL=wrong", "TRYST_SIZE=3"},
+		Override{Protocol, "cooperative"}, Override{Protocol, "hybrid"}, Override{Size, ""})
+	if err != nil || got.Protocol != wire.Hybrid || got.Size != 3 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestErrorsSayWhatIsValid(t *testing.T) {
+	for entries, want := range map[string]string{
+		"TRYST_TRANSPORT=shm,ib":    "shm, rdma, tcp",
+		"TRYST_TRANSPORT=,":         "shm, rdma, tcp",
+		"TRYST_PROTOCOL=eager":      "auto, sender-get, sender-put, receiver-put, hybrid, cooperative",
+		"TRYST_PEER_TIMEOUT=30":     "30s",
+		"TRYST_PEER_TIMEOUT=0s":     "positive",
+		"TRYST_RANK=-1":             "from 0",
+		"TRYST_SIZE=0":              "from 1",
+		"TRYST_RANK=2 TRYST_SIZE=2": "0 to 1",
+		"TRYST_ROOT=node0":          "host:port",
+		"TRYST_ROOT=tcp://node0:1":  "host:port",
+		"TRYST_ROOT=node0:0":        "1 to 65535",
+		"TRYST_SECERT=hunter2":      "TRYST_SECRET",
+	} {
+		_, err := Load(append(strings.Fields(entries), "TRYST_SECRET=hunter2"))
+		name, _, _ := strings.Cut(entries, "=")
+		if text := fmt.Sprint(err); !strings.Contains(text, want) || !strings.Contains(text, name) || strings.Contains(text, "hunter2") {
+			t.Errorf("%s: got %v; want it to name %s and %q, and not the secret", entries, err, name, want)
+		}
+	}
+}
+
+func TestManualHasTheTable(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/settings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := map[string]string{
+		Transport: "WithTransport", Protocol: "WithProtocol", PeerTimeout: "WithPeerTimeout",
+		Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
+	}
+	var want strings.Builder
+	want.WriteString("|---|\n")
+	for _, s := range Table {
+		value := "none"
+		if s.Default != "" {
+			value = "`" + s.Default + "`"
+		}
+		help := strings.ReplaceAll(s.Help, "`", "")
+		fmt.Fprintf(&want, "| `%s` | `--%s` | `%s` | %s | %s%s. |\n", s.Name, s.Flag, options[s.Name], value, strings.ToUpper(help[:1]), help[1:])
+	}
+	if !strings.Contains(string(manual), want.String()+"\n") {
+		t.Errorf("the table in docs/settings.md should read:\n%s", &want)
+	}
+}

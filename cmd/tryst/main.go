@@ -1,0 +1,48 @@
+// Command tryst starts and measures programs that use package engine.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tryst/tryst/internal/launch"
+)
+
+func main() {
+	root := newRootCommand()
+	root.SetArgs(acceptNP(os.Args[1:]))
+	if err := root.ExecuteContext(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "tryst:", err)
+		os.Exit(exitStatus(err))
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "tryst",
+		Short:         "MPI-style messaging for Go, over RDMA, shared memory and TCP",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(newRunCommand(), newBenchCommand())
+	return root
+}
+
+// exitStatus follows the shell's conventions.
+func exitStatus(err error) int {
+	var exit *launch.ExitError
+	switch {
+	case errors.As(err, &exit):
+		return exit.Status
+	case errors.Is(err, launch.ErrProgram):
+		return 127
+	}
+	return 1
+}

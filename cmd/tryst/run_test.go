@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// commandName, as its own name, makes this test binary the command.
+const commandName = "tryst-under-test"
+
+func init() {
+	if os.Args[0] == commandName {
+		main()
+		syscall.Exit(0)
+	}
+}
+
+func trystRun(args ...string) *exec.Cmd {
+	return &exec.Cmd{Path: "/proc/self/exe", Args: slices.Concat([]string{commandName, "run"}, args)}
+}
+
+func TestRunArgumentsAndStatus(t *testing.T) {
+	secretFile := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(secretFile, []byte("hunter2\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		args   []string
+		status int
+		output string
+	}{
+		{[]string{"-np", "2", "echo", "x", "-np", "--bind"}, 0, "x -np --bind\nx -np --bind\n"},
+		{[]string{"-n1", "--", "echo", "-np", "--help"}, 0, "-np --help\n"},
+		{[]string{"-n", "1", "--transport", "tcp", "printenv", "TRYST_TRANSPORT"}, 0, "tcp\n"},
+		{[]string{"-n", "1", "--root", "127.0.0.1:1", "--size", "1", "--secret-file", secretFile, "printenv", "TRYST_SECRET"}, 0, "hunter2\n"},
+		{[]string{"-n", "2", "sh", "-c", "exit $((PMI_RANK * 7))"}, 7, "tryst: rank 1 exited with status 7\n"},
+		{[]string{"-n", "4", "./absent"}, 127, "tryst: cannot run ./absent: no such file or directory\n"},
+		{[]string{"true"}, 1, "tryst: give the number of ranks before the program, as in: tryst run -n 4 ./program\n"},
+		{[]string{"-n", "1", "--secret-file", "hunter2", "true"}, 1, "tryst: --secret-file: cannot open the file: no such file or directory\n"},
+		{[]string{"-n", "1", "--transport", "ib", "true"}, 1, `tryst: --transport: TRYST_TRANSPORT: "ib" is not a transport; list some of shm, rdma, tcp, separated by commas` + "\n"},
+	} {
+		cmd := trystRun(c.args...)
+		output, _ := cmd.CombinedOutput()
+		if status := cmd.ProcessState.ExitCode(); status != c.status || string(output) != c.output {
+			t.Errorf("%q: status %d, %q; want %d, %q", c.args, status, output, c.status, c.output)
+		}
+	}
+}
+
+// A runningJob has two ranks, whose script prints a process ID once it is ready.
+type runningJob struct {
+	*exec.Cmd
+	t     *testing.T
+	lines *bufio.Scanner
+	pids  []string
+}
+
+func startJob(t *testing.T, grace, script string) *runningJob {
+	j := &runningJob{Cmd: trystRun("-n", "2", "--grace", grace, "sh", "-c", script), t: t}
+	stdout, _ := j.StdoutPipe()
+	if err := j.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = j.Process.Kill()
+		_ = j.Wait()
+	})
+	j.lines = bufio.NewScanner(stdout)
+	j.pids = j.linePerRank()
+	return j
+}
+
+func (j *runningJob) linePerRank() (lines []string) {
+	for range 2 {
+		if !j.lines.Scan() {
+			j.t.Fatalf("the output ended after %q", lines)
+		}
+		lines = append(lines, j.lines.Text())
+	}
+	return lines
+}
+
+func (j *runningJob) send(s syscall.Signal) {
+	if err := j.Process.Signal(s); err != nil {
+		j.t.Fatal(err)
+	}
+}
+
+// wantEnd checks the exit status, and that nothing survives.
+func (j *runningJob) wantEnd(status int) {
+	j.t.Helper()
+	if _ = j.Wait(); j.ProcessState.ExitCode() != status {
+		j.t.Errorf("ended with %v, want status %d", j.ProcessState, status)
+	}
+	for _, pid := range j.pids {
+		if state := processState(pid); state != "" {
+			j.t.Errorf("process %s is left, in state %s", pid, state)
+		}
+	}
+}
+
+// processState is the letter that ps shows, or empty if there is no such process.
+func processState(pid string) string {
+	stat, err := os.ReadFile("/proc/" + pid + "/stat")
+	if err != nil {
+		return ""
+	}
+	return string(stat[bytes.LastIndexByte(stat, ')')+2])
+}
+
+func awaitState(t *testing.T, want string, pids ...string) {
+	t.Helper()
+	deadline := time.Now().Add(30 * time.Second)
+	for _, pid := range pids {
+		for processState(pid) != want {
+			if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
+				t.Fatalf("process %s is in state %q, want %q", pid, processState(pid), want)
+			}
+		}
+	}
+}
+
+const (
+	sleeper = `echo $$; exec sleep 1000`
+	// daemon starts a grandchild in a session of its own, which ignores SIGTERM.
+	daemon = `(setsid sh -c 'trap "" TERM; echo $$; exec sleep 1000' &) | head -n 1; `
+)
+
+func TestRunPassesOnEndingSignals(t *testing.T) {
+	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if s == syscall.SIGHUP && signal.Ignored(s) {
+			continue // the command inherits that, and respects it
+		}
+		j := startJob(t, "1h", sleeper)
+		awaitState(t, "S", j.pids...)
+		j.send(s)
+		j.wantEnd(128 + int(s))
+	}
+}
+
+func TestRunSignalsThatRanksHandle(t *testing.T) {
+	j := startJob(t, "1h", `for s in USR1 USR2 INT; do trap "echo $s" $s; done; echo $$; while :; do sleep 0.05; done`)
+	for _, s := range []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGINT} {
+		j.send(s)
+		want := strings.TrimPrefix(unix.SignalName(s), "SIG")
+		if got := j.linePerRank(); got[0] != want || got[1] != want {
+			t.Errorf("after %s: %q", want, got)
+		}
+	}
+	j.send(syscall.SIGINT)
+	j.wantEnd(137)
+}
+
+func TestRunSuspendsAndResumes(t *testing.T) {
+	j := startJob(t, "1h", sleeper)
+	j.send(syscall.SIGTSTP)
+	awaitState(t, "T", append(j.pids, fmt.Sprint(j.Process.Pid))...)
+	j.send(syscall.SIGCONT)
+	awaitState(t, "S", j.pids...)
+}
+
+func TestRunLeavesNoDescendant(t *testing.T) {
+	startJob(t, "100ms", daemon).wantEnd(0)
+
+	j := startJob(t, "100ms", daemon+"exec sleep 1000")
+	j.send(syscall.SIGTERM)
+	j.wantEnd(143)
+
+	j = startJob(t, "1h", daemon+"exec sleep 1000")
+	j.send(syscall.SIGKILL)
+	awaitState(t, "", j.pids...)
+}

@@ -47,7 +47,7 @@ func (q *queues) create(completions, receives int) (err error) {
 		return failed("ibv_create_cq", err)
 	}
 	attr := C.struct_tv_srq_init_attr{max_wr: C.uint32_t(receives), max_sge: 1}
-	if q.receives, err = C.tv_create_srq(q.device.domain, &attr); q.receives == nil {
+	if q.receives, err = C.tv_create_srq(q.device.domain, &attr); q.receives == nil { //nolint:gocritic // it reads cgo's expansion
 		return failed("ibv_create_srq", err)
 	}
 	return syscall.SetNonblock(q.NoticeFD(), true)
@@ -140,7 +140,7 @@ func (p *pair) create(depth int) (err error) {
 			max_send_wr: C.uint32_t(depth), max_send_sge: 1, max_inline_data: inline,
 			qp_type: C.TV_QPT_RC,
 		}
-		if p.qp, err = C.tv_create_qp(p.queues.device.domain, &attr); p.qp != nil {
+		if p.qp, err = C.tv_create_qp(p.queues.device.domain, &attr); p.qp != nil { //nolint:gocritic // it reads cgo's expansion
 			p.number, p.maxInline = uint32(p.qp.qp_num), int(attr.max_inline_data)
 			return nil
 		}

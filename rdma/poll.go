@@ -164,7 +164,8 @@ func (a *adapter) harvest() int {
 
 // harvestAll empties the completion queue. It ends, since it posts nothing.
 func (a *adapter) harvestAll() {
-	for a.harvest() == cgo.Batch {
+	for n := cgo.Batch; n == cgo.Batch; {
+		n = a.harvest()
 	}
 	if a.news {
 		a.host.Wake()

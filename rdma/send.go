@@ -28,8 +28,8 @@ type sendQueue struct {
 	maxInline               int
 
 	heldRequests, heldSlots int
-	unconfirmed             int // packets of records that the peer's device has not acknowledged
-	packets                 uint64
+	unconfirmed             int    // packets of records that the peer's device has not acknowledged
+	packets                 uint64 // of records, ever
 	movingBytes             int
 }
 

@@ -119,7 +119,9 @@ func fenceProtectsMovingMemory(t *testing.T, c *Cluster) {
 	a, b := c.Pair()
 	target := make([]byte, 2<<20)
 	m := &transport.Move{Local: target, Remote: b.Expose(Noise(1, len(target)), false)}
-	for a.Link.Move(m) == transport.Advanced {
+	for outcome := transport.Advanced; outcome == transport.Advanced; {
+		outcome = a.Link.Move(m)
+		a.pending[m] = outcome == transport.Pending
 	}
 	untouchedAfterFence(t, c, a, b, target)
 }

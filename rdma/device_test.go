@@ -1,0 +1,241 @@
+package rdma
+
+import (
+	"errors"
+	"flag"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/transport/transporttest"
+)
+
+var requireVerbs = flag.Bool("verbs", false, "fail, rather than skip, the tests that need a device")
+
+// newCluster runs on the real device, behind the checks of strictDevice.
+func newCluster(t *testing.T) *transporttest.Cluster {
+	return transporttest.NewCluster(t, opener(t))
+}
+
+func needDevice(t *testing.T) {
+	device, _, err := findPort("")
+	if err != nil && !*requireVerbs {
+		t.Skipf("%v (make test-rdma provides one)", err)
+	}
+	must(t, err)
+	must(t, device.Close())
+}
+
+func opener(t *testing.T) transporttest.Opener {
+	needDevice(t)
+	return func(host transport.Host) (transport.Transport, error) {
+		device, port, err := findPort("")
+		if err != nil {
+			return nil, err
+		}
+		return newAdapter(host, newStrictDevice(t, device), port), nil
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func linkOf(e *transporttest.End) *link { return e.Link.(*link) }
+
+func exchange(c *transporttest.Cluster, from, to *transporttest.End, count int) {
+	records := transporttest.Records(count, count, transport.MinRecord)
+	from.Node.Task = from.Sending(records)
+	c.Expect(to, records)
+}
+
+func TestContract(t *testing.T) { transporttest.Run(t, opener(t)) }
+
+type counter struct {
+	transport.Receiver
+	records, moves int
+}
+
+func (c *counter) Deliver([]byte) bool   { c.records++; return true }
+func (c *counter) Moved(*transport.Move) { c.moves++ }
+
+func TestSteadyStateAllocatesNothing(t *testing.T) {
+	needDevice(t)
+	c := transporttest.NewCluster(t, Open) // strictDevice allocates
+	a, b := c.Pair()
+	c.Settle()
+	var count counter
+	linkOf(a).receiver, linkOf(b).receiver = &count, &count
+	await := func(n *int, want int) {
+		for deadline := time.Now().Add(time.Minute); *n < want; {
+			a.Node.Transport.Poll()
+			b.Node.Transport.Poll()
+			if time.Now().After(deadline) {
+				t.Fatal("no progress")
+			}
+		}
+	}
+	local, remote := make([]byte, chunk), make([]byte, chunk)
+	var m transport.Move
+	round := func() {
+		if !a.Link.Send(local[:32], nil) || !a.Link.Send(local[:32], local) {
+			t.Fatal("an idle link refused a record")
+		}
+		a.Link.Flush()
+		await(&count.records, count.records+2)
+		m = transport.Move{Local: local, Remote: b.Link.Expose(remote, false)}
+		if outcome := a.Link.Move(&m); outcome != transport.Pending {
+			t.Fatalf("Move gave outcome %d", outcome)
+		}
+		await(&count.moves, count.moves+1)
+		b.Link.Revoke(m.Remote)
+	}
+	if allocations := testing.AllocsPerRun(100, round); allocations > 0 {
+		t.Errorf("a round allocates %v times", allocations)
+	}
+}
+
+func TestStoppedPeersCannotExhaustThePool(t *testing.T) {
+	c := newCluster(t)
+	hub := c.Add()
+	pool := &hub.Transport.(*adapter).pool
+	record := transporttest.Noise(1, transport.MinRecord)
+	// Packets that are never flushed hold their slots, as those to a stopped peer do.
+	other := c.Add()
+	var stalled [][2]*transporttest.End
+	for range 2 * growSlots {
+		from, to := c.Connect(hub, other)
+		stalled = append(stalled, [2]*transporttest.End{from, to})
+	}
+	from, to := c.Connect(hub, c.Add())
+	for _, ends := range stalled {
+		l := linkOf(ends[0])
+		for l.heldSlots == 0 || pool.share.allows(l.heldSlots) && len(pool.free) > 0 {
+			if !l.Send(nil, record) {
+				t.Fatalf("a link that holds %d slots was refused another", l.heldSlots)
+			}
+		}
+	}
+	if pool.share.spare > 0 || len(pool.slabs) < 2 {
+		t.Fatalf("the pool has %d spare slots and %d slabs, so it was never exhausted", pool.share.spare, len(pool.slabs))
+	}
+	exchange(c, from, to, 50)
+	for _, ends := range stalled {
+		c.Hangup(ends[0], ends[1])
+	}
+	c.Until("Drained", from.Link.Drained)
+	if pool.share.spare != sendSlots-growSlots || len(pool.free) != sendSlots+(len(pool.slabs)-1)*growSlots {
+		t.Errorf("%d slots are free and %d spare after every link has let go", len(pool.free), pool.share.spare)
+	}
+}
+
+func TestStoppedPeerOutlastsTheRetries(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	c.Settle()
+	sent := c.Fill(a, b)
+	for range 10 { // a thousand times the delay between retries
+		c.Settle()
+	}
+	if a.Link.Drained() {
+		t.Error("Drained, with packets that the peer has no slots for")
+	}
+	b.Node.Stopped = false
+	c.Expect(b, sent)
+	c.Until("Drained", a.Link.Drained)
+}
+
+func TestReceiveSlotsSurviveClosedLinks(t *testing.T) {
+	c := newCluster(t)
+	sender, receiver := c.Add(), c.Add()
+	from, to := c.Connect(sender, receiver)
+	for round := range 10 { // each strands a quarter of the slots
+		a, b := c.Join(sender, receiver)
+		a.Begin()
+		if round%2 == 0 {
+			b.Begin()
+		}
+		receiver.Stopped = true
+		sender.Task = a.Sending(transporttest.Records(1, earlyPackets-8, transport.MinRecord))
+		c.Until("Drained", func() bool { return linkOf(a).packets == earlyPackets-8 && a.Link.Drained() })
+		sender.Task = nil
+		c.Hangup(b, a)
+		receiver.Stopped = false
+		c.Settle()
+	}
+	exchange(c, from, to, 300)
+	if q := receiver.Transport.(*adapter).queues.(*strictQueues); len(q.receives) <= receiveSlots-repostBatch {
+		t.Errorf("only %d receive slots are posted", len(q.receives))
+	}
+	if pairs := receiver.Transport.(*adapter).pairs; pairs != 1 {
+		t.Errorf("%d queue pairs remain for one link", pairs)
+	}
+}
+
+func TestMalformedPacketIsDown(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	good := transporttest.Records(1, 1, 40)
+	a.TrySend(good[0])
+	a.TrySend(good[0])
+	linkOf(a).open.bytes[lengthSize+40] = 41
+	a.Link.Flush()
+	c.Until("Down", func() bool { return b.Err != nil })
+	wantError(t, b.Err, "malformed")
+	c.Expect(b, good)
+}
+
+func TestClosedLifelineIsDownAfterTheRecords(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	b.Node.Stopped = true
+	records := transporttest.Records(1, 50, transport.MinRecord)
+	a.Node.Task = a.Sending(records)
+	c.Until("Drained", func() bool { return linkOf(a).packets == 50 && a.Link.Drained() })
+	must(t, unix.Shutdown(linkOf(a).lifeline, unix.SHUT_WR))
+	c.Until("the end of file", func() bool { b.Node.Check(); return linkOf(b).err != nil })
+	b.Node.Stopped = false
+	c.Until("Down", func() bool { return b.Err != nil })
+	c.Expect(b, records)
+	if !errors.Is(b.Err, io.EOF) {
+		t.Errorf("Down was given %v", b.Err)
+	}
+}
+
+func TestDeviceFailureEndsEveryLink(t *testing.T) {
+	c := newCluster(t)
+	a, _ := c.Pair()
+	b, _ := c.Connect(a.Node, c.Add())
+	hub := a.Node.Transport.(*adapter)
+	hub.device.(*strictDevice).events = []cgo.Event{{Kind: cgo.DeviceFailed, Text: "local catastrophic error"}}
+	hub.readEvents()
+	c.Until("Down", func() bool { return a.Err != nil && b.Err != nil })
+	wantError(t, a.Err, "catastrophic")
+	_, err := hub.Join(nil, 3)
+	wantError(t, err, "catastrophic")
+}
+
+func TestChoosingAPort(t *testing.T) {
+	needDevice(t)
+	device, best, err := findPort("")
+	must(t, err)
+	must(t, device.Close())
+	chosen, err := OpenPort(nil, best.device+":1:0")
+	must(t, err)
+	if gid := chosen.(*adapter).port.gid; gid.Index != 0 || !strings.Contains(chosen.Device(), best.device) {
+		t.Errorf("got %s", chosen.Device())
+	}
+	must(t, chosen.Close())
+	_, err = OpenPort(nil, "absent0")
+	wantError(t, err, `"absent0"`, best.device)
+	_, err = OpenPort(nil, best.device+":1:254")
+	wantError(t, err, "no GID 254")
+}

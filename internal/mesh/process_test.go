@@ -128,7 +128,7 @@ func isolated(t *testing.T) bool {
 		return true
 	}
 	unshare := []string{"unshare", "--net", "--map-root-user"}
-	if err := shell(strings.Join(unshare, " ") + " ip link add a type veth peer name b"); err != nil {
+	if err := shell(strings.Join(unshare, " ") + " ip link add near type veth peer name far"); err != nil {
 		t.Skipf("cannot make a network: %v", err)
 	}
 	cmd := exec.Command(unshare[0], append(unshare[1:], os.Args[0], "-test.timeout=1m", "-test.run=^"+t.Name()+"$")...)

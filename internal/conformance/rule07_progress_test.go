@@ -1,0 +1,136 @@
+package conformance
+
+import (
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tryst/tryst/engine"
+)
+
+func TestRule07ProgressIsIndependent(t *testing.T) { check(t, progressCases) }
+
+var progressCases = []testCase{
+	{name: "the sender never calls again", run: func(t *rank, c *engine.Comm) { oneSideIsAway(t, c, 0) }},
+	{name: "the receiver never calls again", run: func(t *rank, c *engine.Comm) { oneSideIsAway(t, c, 1) }},
+	{name: "neither calls again", run: bothAreAway},
+	{name: "a burst leaves without another call", traits: smallOnly, run: burstLeaves},
+	{name: "all of one side's processors are busy", traits: ownProcess, run: processorsAreBusy},
+	{name: "ranks that wait use next to no CPU", ranks: 3, traits: ownProcess, only: underAuto, run: waitingIsCheap},
+}
+
+// start begins rank 0's synchronous send or rank 1's receive, and returns its
+// request and a function that ends it.
+func (t *rank) start(c *engine.Comm, first, size int) (r engine.Request, finish func()) {
+	t.Helper()
+	if c.Rank() == 0 {
+		t.inTurn(c, first, func() { r = issend(c, 1, 0, size) })
+		return r, func() { t.wait(r) }
+	}
+	var p posted
+	t.inTurn(c, first, func() { p = post(c, 0, 0, size) })
+	return p.Request, func() { t.finish(p, message{0, 0, size}) }
+}
+
+func oneSideIsAway(t *rank, c *engine.Comm, away int) {
+	sizes := []int{large, small, big}
+	if brief() {
+		sizes = sizes[:2]
+	}
+	for _, size := range sizes {
+		for _, first := range []int{away, 1 - away} {
+			_, finish := t.start(c, first, size)
+			t.inTurn(c, 1-away, finish)
+		}
+	}
+	// Here the send is free to complete early; the receive must not depend on it.
+	if c.Rank() == 0 {
+		sent := isend(c, 1, 0, large)
+		t.hear(1)
+		t.wait(sent)
+	} else {
+		t.recv(c, 0, 0, large)
+		t.signal(0)
+	}
+}
+
+func bothAreAway(t *rank, c *engine.Comm) {
+	for _, size := range bothKinds {
+		for first := range 2 {
+			r, finish := t.start(c, first, size)
+			t.await(r.Done())
+			t.meet()
+			finish()
+		}
+	}
+}
+
+// burstLeaves catches small sends that are held back to be batched with later ones.
+func burstLeaves(t *rank, c *engine.Comm) {
+	for _, count := range []int{1, 2, 50} {
+		for i := range count {
+			if c.Rank() == 0 {
+				t.send(c, 1, 0, i)
+			} else {
+				t.recv(c, 0, 0, i)
+			}
+		}
+		t.meet()
+	}
+}
+
+func processorsAreBusy(t *rank, c *engine.Comm) {
+	for away := range 2 {
+		_, finish := t.start(c, away, large)
+		if c.Rank() != away {
+			t.hear(away)
+			finish()
+			t.signal(away)
+			continue
+		}
+		var stop atomic.Bool
+		for range runtime.GOMAXPROCS(0) {
+			go func() {
+				for !stop.Load() && t.ctx.Err() == nil {
+					continue
+				}
+			}()
+		}
+		t.signal(1 - away)
+		t.hear(1 - away)
+		stop.Store(true)
+		finish()
+	}
+}
+
+func (t *rank) cpuTime() time.Duration {
+	var usage syscall.Rusage
+	t.ok(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// waitingIsCheap counts CPU time, which other work on the machine does not add to.
+func waitingIsCheap(t *rank, c *engine.Comm) {
+	window := 100 * moment()
+	for peer := range c.Size() {
+		t.exchange(c, peer, large)
+	}
+	runtime.GC()
+	t.meet()
+	start := t.cpuTime()
+	switch c.Rank() {
+	case 0: // makes no call
+		time.Sleep(window)
+		t.send(c, 1, 0, small)
+		t.recv(c, 2, 0, small)
+	case 1:
+		t.recv(c, 0, 0, small)
+	case 2:
+		t.ssend(c, 0, 0, small)
+	}
+	if used := t.cpuTime() - start; used > window/10 {
+		t.Errorf("waiting for %v took %v of CPU time", window, used)
+	}
+}

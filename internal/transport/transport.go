@@ -11,6 +11,7 @@
 package transport
 
 import (
+	"errors"
 	"net"
 	"time"
 
@@ -141,6 +142,8 @@ type Traits struct {
 	// EagerLimit is the longest message for which a handshake costs more than
 	// relaying; 8 KiB at least.
 	EagerLimit int
+	// Maps says that a Move to or from the peer's Alloc memory is a plain copy.
+	Maps bool
 	// Offloaded says that a device, not the caller's CPU, carries out a Move.
 	Offloaded bool
 
@@ -164,6 +167,10 @@ type Host interface {
 	// Wake asks for a Poll soon, even if the program makes no further call.
 	Wake()
 }
+
+// ErrNotListening, within the error of Unreachable, says that the rank's host
+// answered but the rank did not: it has exited or died.
+var ErrNotListening = errors.New("it no longer listens")
 
 // A Switchboard learns how attempts to connect end. Its methods take the lock
 // themselves, and are called from any goroutine.

@@ -1,0 +1,31 @@
+// Package eager holds the channels through which small records reach a rank, as
+// structures in memory that the sender and the receiver both map.
+//
+// A rank has one Inbox that all its senders share. A sender fills a cell from its
+// own Cells and publishes it with one compare-and-swap, so it never holds anything
+// that another sender needs, and may be stopped or killed at any point. A few busy
+// senders are lent a lane instead: a ring with one writer, in which a record costs
+// one cache line. Records vary in length in both.
+//
+// Whatever is read from shared memory is checked before it is used as a length or
+// an offset.
+//
+// It is a part of the engine; programs import package engine instead.
+package eager
+
+import "errors"
+
+const (
+	// MaxBody is the longest body of a record.
+	MaxBody = 16 << 10
+	// MaxRecord is the longest record, with its head.
+	MaxRecord = MaxBody + 32
+	// Apart is the distance that keeps two words from sharing a cache line, or a
+	// pair of lines that is fetched together.
+	Apart = 128
+
+	line = 64
+)
+
+// ErrCorrupt reports shared memory that no correct peer could have written.
+var ErrCorrupt = errors.New("a shared channel is corrupt")

@@ -1,0 +1,133 @@
+package eager
+
+import "sync/atomic"
+
+// A lane is the reader's position, then a ring. Each record in the ring begins a
+// cache line with a header word, which is stored last and holds the record's length
+// and the number of the lap. The last record of a lap runs on into slack beyond
+// the ring's end, so no record is ever split.
+const (
+	ringSize   = 256 << 10
+	headerSize = 8
+	slack      = (headerSize + MaxRecord + Apart - 1) / Apart * Apart
+
+	// LaneSize is the memory of a lane.
+	LaneSize = Apart + ringSize + slack
+
+	// The reader gives space back in batches, as the writer must fetch each report.
+	reportEvery = ringSize / 8
+	lengthBits  = 24
+)
+
+// stamp is the upper part of the header at a position. It is never zero.
+func stamp(position uint64) uint64 { return position/ringSize + 1 }
+
+// after returns the position that follows a record.
+func after(position uint64, length int) uint64 {
+	end := position + uint64(headerSize+length+line-1)&^(line-1)
+	return min(end, position&^(ringSize-1)+ringSize)
+}
+
+// A LaneWriter is the sender's end of a lane.
+type LaneWriter struct {
+	ring     []byte
+	reported *atomic.Uint64
+	position uint64
+	read     uint64 // the last report seen
+	// clean has a bit for each line that does not begin with old payload, which the
+	// reader could take for a header. Only the other lines have to be cleared ahead.
+	clean [ringSize / line / 64]uint64
+}
+
+// NewLaneWriter begins to write a lane that NewLaneReader has reset.
+func NewLaneWriter(lane []byte) *LaneWriter {
+	return &LaneWriter{reported: Word(lane, 0), ring: lane[Apart:LaneSize]}
+}
+
+// Write adds a record, and reports false if there is no room.
+func (w *LaneWriter) Write(head, body []byte) bool {
+	length := len(head) + len(body)
+	next := after(w.position, length)
+	if next-w.read >= ringSize {
+		if w.read = w.reported.Load(); next-w.read >= ringSize {
+			return false
+		}
+	}
+	offset := int(w.position % ringSize)
+	if index := next % ringSize / line; w.clean[index/64]&(1<<(index%64)) == 0 {
+		publish(Word(w.ring, int(index*line)), 0)
+		w.clean[index/64] |= 1 << (index % 64)
+	}
+	record := w.ring[offset+headerSize:][:length]
+	copy(record[len(head):], body)
+	copy(record, head)
+	publish(Word(w.ring, offset), stamp(w.position)<<lengthBits|uint64(length))
+	if lines := int(next-w.position) / line; lines > 1 {
+		w.soil(offset/line+1, offset/line+lines)
+	}
+	w.position = next
+	return true
+}
+
+// soil clears the bits of the lines [from, to).
+func (w *LaneWriter) soil(from, to int) {
+	for from < to {
+		n := min(to-from, 64-from%64)
+		w.clean[from/64] &^= ^uint64(0) >> (64 - n) << (from % 64)
+		from += n
+	}
+}
+
+// Reported returns a number that changes when the reader gives space back.
+func (w *LaneWriter) Reported() uint64 { return w.reported.Load() }
+
+// Seen returns what Reported was when Write last looked.
+func (w *LaneWriter) Seen() uint64 { return w.read }
+
+// A LaneReader is the receiver's end of a lane.
+type LaneReader struct {
+	header   *atomic.Uint64 // of the next record
+	stamp    uint64
+	ring     []byte
+	reported *atomic.Uint64
+	position uint64
+	read     uint64 // the last report made
+}
+
+// NewLaneReader resets a lane that has no writer.
+func NewLaneReader(lane []byte) LaneReader {
+	r := LaneReader{reported: Word(lane, 0), ring: lane[Apart:LaneSize]}
+	r.seek(0)
+	r.header.Store(0)
+	r.reported.Store(0)
+	return r
+}
+
+func (r *LaneReader) seek(position uint64) {
+	r.position, r.header = position, Word(r.ring, int(position%ringSize))
+	r.stamp = stamp(position) << lengthBits >> lengthBits
+}
+
+// Ready reports whether a record has arrived.
+func (r *LaneReader) Ready() bool { return r.header.Load()>>lengthBits == r.stamp }
+
+// Record returns the record that is Ready. It is valid until Consume.
+func (r *LaneReader) Record() ([]byte, error) {
+	length := r.header.Load() & (1<<lengthBits - 1)
+	if length > MaxRecord {
+		return nil, ErrCorrupt
+	}
+	return r.ring[r.position%ringSize+headerSize:][:length], nil
+}
+
+// Consume moves past that record. It reports whether it gave space back, with a
+// store that is ordered before later loads.
+func (r *LaneReader) Consume(record []byte) (reported bool) {
+	r.seek(after(r.position, len(record)))
+	if r.position-r.read < reportEvery {
+		return false
+	}
+	r.read = r.position
+	r.reported.Store(r.read)
+	return true
+}

@@ -1,0 +1,160 @@
+// Package engine passes messages between the processes of a job, in the manner of
+// MPI, over shared memory, RDMA verbs and TCP.
+//
+// A program calls [Init], uses the [Comm] that it returns, and closes that. Start it
+// with `tryst run -n N`, or under a launcher that serves PMI-1. Started by itself it
+// is a job of one rank.
+//
+// # Matching
+//
+// A message matches the earliest posted receive with its communicator, source and
+// tag, wildcards included. Messages from one sender that could match the same
+// receive are matched in the order sent. Tags are 0 to 2³¹−1. A rank may send to
+// itself, and an empty message is a message.
+//
+// # Buffers
+//
+// Any slice will do. It is the engine's until its blocking call returns or its
+// request ends, and is never touched afterwards. One that is being sent may be read,
+// and sent again. A receive writes nothing past the message's length.
+//
+// # Progress and cancellation
+//
+// Everything is safe for concurrent use. Once both sides have started, a transfer
+// finishes even if one of them makes no further call. When a blocking call's context
+// ends, either the message is transferred and the call ends as usual, or nothing is
+// and the error is [ErrCanceled]. Cancelling what a peer knows of waits for that peer.
+//
+// # Failure
+//
+// A call that needs a rank that has died or closed fails with a [*PeerError]; what
+// that rank had fully delivered can still be received. Receives from [AnySource] that
+// are pending when a death is learned fail too. Later ones wait for the living.
+package engine
+
+import (
+	"context"
+
+	"github.com/tryst/tryst/internal/core"
+)
+
+// Ordered is every integer and floating-point type.
+type Ordered interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
+		~float32 | ~float64
+}
+
+// Number is every type that [Sum] and [Prod] take.
+type Number interface {
+	Ordered | ~complex64 | ~complex128
+}
+
+// Element is every type that messages can be made of. For structs, see [Bytes].
+type Element interface{ Number | ~bool }
+
+// These lie far below zero, so that Rank()-1 on rank 0 is an error, not a wildcard.
+const (
+	// AnySource makes a receive or probe accept every sender.
+	AnySource = core.AnySource
+	// AnyTag makes it accept every tag.
+	AnyTag = core.AnyTag
+	// NoRank makes a send or receive succeed at once, with a Count of 0.
+	NoRank = core.NoRank
+)
+
+// Errors, for errors.Is.
+var (
+	// ErrTruncated says that a message was longer than its buffer. The buffer is
+	// full, the Status is the message's, and the message is consumed.
+	ErrTruncated = core.ErrTruncated
+	// ErrCanceled says that nothing was transferred. It wraps the context's error, if any.
+	ErrCanceled = core.ErrCanceled
+	// ErrClosed says that this rank has closed the communicator.
+	ErrClosed = core.ErrClosed
+	// ErrInvalid says that an argument is wrong, or that a request has already ended.
+	ErrInvalid = core.ErrInvalid
+	// ErrLimit says that a stated limit has been reached.
+	ErrLimit = core.ErrLimit
+	// ErrMismatch says that a message's length is no multiple of the element size, or
+	// that ranks brought different lengths to a collective.
+	ErrMismatch = core.ErrMismatch
+)
+
+// A PeerError, as a pointer, reports that a call needs a rank that is gone. Rank is
+// in the call's communicator, Exited says that the rank left by Close, and Err is
+// what is known of the cause. A receive's buffer is undefined after it.
+type PeerError = core.PeerError
+
+// Status describes a message. Count is in elements of the call's type.
+type Status struct{ Source, Tag, Count int }
+
+// A Comm is a group of ranks with a space of messages of its own.
+type Comm core.Comm
+
+func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }
+
+// Rank returns this process's number in c, from 0; for a nil Comm, [NoRank].
+func (c *Comm) Rank() int {
+	if c == nil {
+		return NoRank
+	}
+	return c.core().Rank()
+}
+
+// Size returns the number of ranks in c; for a nil Comm, 0.
+func (c *Comm) Size() int {
+	if c == nil {
+		return 0
+	}
+	return c.core().Size()
+}
+
+// WorldRank returns the rank in the world of a rank in c, or [NoRank] if c has none such.
+func (c *Comm) WorldRank(rank int) int {
+	if c == nil {
+		return NoRank
+	}
+	return c.core().WorldRank(rank)
+}
+
+// Transport returns how messages reach a rank: "self", "shm", "rdma" or "tcp", or
+// "" until it is connected.
+func (c *Comm) Transport(rank int) string {
+	if c == nil {
+		return ""
+	}
+	return c.core().Transport(rank)
+}
+
+// Close fails this rank's pending and later calls on c with [ErrClosed]. It needs no
+// matching call on other ranks, to which this one is gone. It may be called again, or
+// on a nil Comm.
+//
+// Closing the world closes every communicator. It first hands each completed send to
+// its receiver's engine; if ctx ends before that, it drops the rest and says so.
+func (c *Comm) Close(ctx context.Context) error {
+	if c == nil {
+		return nil
+	}
+	return c.core().Close(ctx)
+}
+
+// Stats are a rank's counters since [Init], over all its communicators.
+type Stats struct {
+	// Messages counts the sends that have succeeded, by the protocol that ran.
+	// Collectives' own messages are left out.
+	Messages map[string]uint64
+	// Moved counts the bytes of rendezvous messages that this rank moved, by how:
+	// "mapped", "cross-memory", "rdma", or "relay" through the channel.
+	Moved map[string]uint64
+	// Devices describes what each transport in use runs on.
+	Devices map[string]string
+}
+
+// Stats returns a copy of the rank's counters.
+func (c *Comm) Stats() Stats {
+	if c == nil {
+		return Stats{}
+	}
+	return Stats(c.core().Stats())
+}

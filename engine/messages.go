@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/tryst/tryst/internal/core"
+)
+
+// Send sends buf to rank dst, and returns once buf may be reused. It may buffer the
+// message and need not, except that up to 8 KiB it does not wait for a matching
+// receive while this sender's budget at the receiver lasts (64 such messages at least).
+func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
+	if c == nil {
+		return core.ErrNilComm
+	}
+	return c.core().Send(ctx, dst, tag, buffer(buf))
+}
+
+// Ssend is like [Send], but returns only once a receive has matched the message.
+func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
+	if c == nil {
+		return core.ErrNilComm
+	}
+	return c.core().Ssend(ctx, dst, tag, buffer(buf))
+}
+
+// Recv receives a message from rank src, or [AnySource], with a tag, or [AnyTag].
+// The message may be shorter than buf; a longer one gives [ErrTruncated].
+func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Status, error) {
+	if c == nil {
+		return Status{}, core.ErrNilComm
+	}
+	status, err := c.core().Recv(ctx, src, tag, buffer(buf))
+	return Status(status), err
+}
+
+// RecvGrow receives a message of unknown length and returns it, in buf if that has
+// the capacity and in a new slice if not. A message of more than limit elements gives
+// its first limit and [ErrTruncated].
+func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, limit int) ([]T, Status, error) {
+	if c == nil {
+		return buf[:0], Status{}, core.ErrNilComm
+	}
+	if limit < 0 {
+		return buf[:0], Status{}, fmt.Errorf("%w: the limit, %d, is negative", ErrInvalid, limit)
+	}
+	room := buffer(buf[:min(cap(buf), limit)])
+	used, status, err := c.core().RecvGrow(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
+	if len(used) > len(room.Bytes) {
+		buf = elements[T](used)
+	}
+	return buf[:min(status.Count, len(used)>>room.Shift)], Status(status), err
+}
+
+// Sendrecv sends out and receives into in at the same time, so that ranks that all
+// call it cannot deadlock. Its error says which half failed.
+func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T, src, recvTag int, in []T) (Status, error) {
+	if c == nil {
+		return Status{}, core.ErrNilComm
+	}
+	status, err := c.core().Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
+	return Status(status), err
+}
+
+// Probe waits for a message that [Recv] would get, and describes it without receiving it.
+func Probe[T Element](ctx context.Context, c *Comm, src, tag int) (Status, error) {
+	if c == nil {
+		return Status{}, core.ErrNilComm
+	}
+	status, err := c.core().Probe(ctx, src, tag, shift[T]())
+	return Status(status), err
+}
+
+// Iprobe is like [Probe], but does not wait: it reports whether there is such a message.
+func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
+	if c == nil {
+		return Status{}, false, core.ErrNilComm
+	}
+	status, found, err := c.core().Iprobe(src, tag, shift[T]())
+	return Status(status), found, err
+}
+
+// Isend starts a [Send]. Its errors come from the request.
+func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
+	return Request(c.core().Isend(dst, tag, buffer(buf)))
+}
+
+// Issend starts an [Ssend].
+func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
+	return Request(c.core().Issend(dst, tag, buffer(buf)))
+}
+
+// Irecv starts a [Recv].
+func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
+	return Request(c.core().Irecv(src, tag, buffer(buf)))
+}

@@ -1,0 +1,215 @@
+// Package arena hands out memory that other processes can map: the memory of
+// Alloc, and staging copies. All of it lies in one sealed memfd, so nothing is
+// left behind and no file system can fill up.
+//
+// It is a part of the engine; programs import package engine instead.
+package arena
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Granule divides the start and size of every segment.
+	Granule = 1 << 20
+	// Segments are at least this large, so that a peer needs few mappings.
+	minSegment = 64 * Granule
+	alignment  = 64
+)
+
+// ErrTooLarge reports a request for more than the machine's memory.
+var ErrTooLarge = errors.New("more than this machine's memory and swap")
+
+// A Segment is a range of the file that is mapped as a whole.
+type Segment struct{ Start, Size int }
+
+type span struct{ from, to int }
+
+type segment struct {
+	Segment
+	memory []byte
+	free   []span // in order, and never adjacent
+	// lent is set once a program may hold a slice of it: it is never unmapped then.
+	lent bool
+}
+
+// An Arena is not safe for concurrent use, except for File.
+type Arena struct {
+	file     int
+	size     int
+	segments []*segment
+	lent     map[uintptr]int // the length of each live Alloc, by address
+	staging  stagingCache
+}
+
+// New returns an empty arena.
+func New() (*Arena, error) {
+	file, err := NewFile("tryst-alloc", 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Arena{file: file, lent: map[uintptr]int{}}, nil
+}
+
+// File returns the descriptor that peers map.
+func (a *Arena) File() int { return a.file }
+
+// Alloc returns size zeroed bytes, which stay addressable for good.
+func (a *Arena) Alloc(size int) ([]byte, error) {
+	s, block, err := a.carve(size)
+	if err != nil {
+		return nil, err
+	}
+	// The program may have written to it after an earlier Free.
+	if err := a.zero(block); err != nil {
+		a.restore(block)
+		return nil, err
+	}
+	s.lent = true
+	a.lent[Address(block)] = size
+	return block, nil
+}
+
+// Free takes back a slice exactly as Alloc gave it, and reports false for any other.
+func (a *Arena) Free(block []byte) bool {
+	if size, ok := a.lent[Address(block)]; !ok || size != len(block) {
+		return false
+	}
+	delete(a.lent, Address(block))
+	a.release(block)
+	return true
+}
+
+// Locate returns the segment that holds all of b, and b's offset in it.
+func (a *Arena) Locate(b []byte) (where Segment, offset int, ok bool) {
+	if s, offset := a.find(b); s != nil {
+		return s.Segment, offset, true
+	}
+	return Segment{}, 0, false
+}
+
+func (a *Arena) find(b []byte) (*segment, int) {
+	for _, s := range a.segments {
+		if offset := Address(b) - Address(s.memory); offset < uintptr(s.Size) && int(offset)+len(b) <= s.Size {
+			return s, int(offset)
+		}
+	}
+	return nil, 0
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// carve takes the first free span that fits.
+func (a *Arena) carve(size int) (*segment, []byte, error) {
+	for _, s := range a.segments {
+		if block := s.carve(size); block != nil {
+			return s, block, nil
+		}
+	}
+	s, err := a.grow(size)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s, s.carve(size), nil
+}
+
+func (s *segment) carve(size int) []byte {
+	for i, free := range s.free {
+		if size > free.to-free.from {
+			continue
+		}
+		if s.free[i].from += roundUp(size, alignment); s.free[i].from == free.to {
+			s.free = slices.Delete(s.free, i, i+1)
+		}
+		return s.memory[free.from : free.from+size : free.from+size]
+	}
+	return nil
+}
+
+// MachineMemory returns the bytes of memory and swap that the machine has.
+func MachineMemory() int {
+	var machine unix.Sysinfo_t
+	if unix.Sysinfo(&machine) != nil {
+		return math.MaxInt / 4
+	}
+	return int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
+}
+
+func (a *Arena) grow(need int) (*segment, error) {
+	// The file is sparse, so the kernel would agree to any size and kill us later.
+	if need > MachineMemory() {
+		return nil, ErrTooLarge
+	}
+	// Growing in proportion keeps the segments few.
+	size := roundUp(max(need, minSegment, a.size/4), Granule)
+	if err := unix.Ftruncate(a.file, int64(a.size+size)); err != nil {
+		return nil, fmt.Errorf("grow shared memory: %w", err)
+	}
+	s := &segment{Segment: Segment{a.size, size}, free: []span{{0, size}}}
+	a.size += size
+	var err error
+	if s.memory, err = Map(a.file, s.Start, size); err != nil {
+		return nil, err
+	}
+	a.segments = append(a.segments, s)
+	return s, nil
+}
+
+// zero clears block, giving its whole pages back to the kernel.
+func (a *Arena) zero(block []byte) error {
+	s, offset := a.find(block)
+	page := unix.Getpagesize()
+	from, to := roundUp(offset, page), (offset+len(block))/page*page
+	if from >= to {
+		clear(block)
+		return nil
+	}
+	clear(s.memory[offset:from])
+	clear(s.memory[to : offset+len(block)])
+	const punch = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+	if err := unix.Fallocate(a.file, punch, int64(s.Start+from), int64(to-from)); err != nil {
+		return fmt.Errorf("clear shared memory: %w", err)
+	}
+	return nil
+}
+
+func (a *Arena) release(block []byte) {
+	_ = a.zero(block) // failing only keeps the pages until their next use
+	a.restore(block)
+}
+
+// restore adds block to the free spans.
+func (a *Arena) restore(block []byte) {
+	s, offset := a.find(block)
+	freed := span{offset, offset + roundUp(len(block), alignment)}
+	next, _ := slices.BinarySearchFunc(s.free, offset, func(f span, offset int) int { return f.from - offset })
+	first, end := next, next
+	if next > 0 && s.free[next-1].to == freed.from {
+		first--
+		freed.from = s.free[first].from
+	}
+	if next < len(s.free) && s.free[next].from == freed.to {
+		freed.to = s.free[next].to
+		end++
+	}
+	s.free = slices.Replace(s.free, first, end, freed)
+}
+
+// Close frees the memory. What Alloc gave reads as zeros from then on.
+func (a *Arena) Close() error {
+	var err error
+	for _, s := range a.segments {
+		if s.lent {
+			err = errors.Join(err, blank(s.memory))
+		} else {
+			err = errors.Join(err, Unmap(s.memory))
+		}
+	}
+	a.segments, a.lent, a.staging = nil, nil, stagingCache{}
+	return errors.Join(err, unix.Close(a.file))
+}

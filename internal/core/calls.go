@@ -1,0 +1,225 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+)
+
+// Wildcards, and the rank that is nobody.
+const (
+	AnySource = -1<<30 - iota
+	AnyTag
+	NoRank
+)
+
+// check validates a call's arguments, and the communicator's state.
+func (c *Comm) check(kind opKind, rank, tag int) error {
+	if uint(rank) < uint(len(c.members)) && uint(tag) <= math.MaxInt32 && !c.closed {
+		return nil
+	}
+	return c.checkUnusual(kind >= recvOp, rank, tag)
+}
+
+func (c *Comm) checkUnusual(wildcards bool, rank, tag int) error {
+	switch {
+	case (rank < 0 || rank >= len(c.members)) && rank != NoRank && (rank != AnySource || !wildcards):
+		return fmt.Errorf("%w: rank %s in a communicator of %d", ErrInvalid, spell(rank), len(c.members))
+	case (tag < 0 || tag > math.MaxInt32) && (tag != AnyTag || !wildcards):
+		return fmt.Errorf("%w: tag %s is not from 0 to %d", ErrInvalid, spell(tag), math.MaxInt32)
+	case c.closed:
+		return ErrClosed
+	}
+	return nil
+}
+
+func spell(n int) string {
+	if name, ok := map[int]string{AnySource: "AnySource", AnyTag: "AnyTag", NoRank: "NoRank"}[n]; ok {
+		return name
+	}
+	return fmt.Sprint(n)
+}
+
+// start validates and begins o.
+func (o *op) start() {
+	switch err := o.box.comm.check(o.kind, o.rank, o.tag); {
+	case err != nil:
+		o.finish(err)
+	case o.rank == NoRank:
+		o.status = Status{Source: NoRank, Tag: AnyTag}
+		o.finish(nil)
+	case o.kind >= recvOp:
+		o.startRecv()
+	default:
+		o.startSend()
+	}
+}
+
+// run carries out a blocking call.
+func (o *op) run(ctx context.Context) {
+	o.blocking = true
+	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.check(o.kind, o.rank, o.tag) == nil {
+		o.finish(canceled(err))
+		return
+	}
+	if o.start(); !o.done {
+		o.engine.complete(ctx, o)
+	}
+}
+
+// Send is engine.Send.
+func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer) error {
+	e := c.engine
+	e.lock()
+	if ctx.Err() == nil && c.sendAtOnce(dst, tag, buf.Bytes) {
+		e.unlock()
+		return nil
+	}
+	o := e.newOp(sendOp, &c.messages, dst, tag, buf)
+	o.run(ctx)
+	_, err := o.release()
+	e.unlock()
+	return err
+}
+
+func (c *Comm) call(ctx context.Context, kind opKind, rank, tag int, buf Buffer) (Status, error) {
+	e := c.engine
+	e.lock()
+	o := e.newOp(kind, &c.messages, rank, tag, buf)
+	o.run(ctx)
+	status, err := o.release()
+	e.unlock()
+	return status, err
+}
+
+// Ssend is engine.Ssend.
+func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer) error {
+	_, err := c.call(ctx, syncSendOp, dst, tag, buf)
+	return err
+}
+
+// Recv is engine.Recv.
+func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer) (Status, error) {
+	return c.call(ctx, recvOp, src, tag, buf)
+}
+
+// Probe is engine.Probe.
+func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, error) {
+	return c.call(ctx, probeOp, src, tag, Buffer{Shift: shift})
+}
+
+// RecvGrow receives into buf or, if that is too short, into a new buffer of limit
+// bytes at most. It returns the one that it used.
+func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int) ([]byte, Status, error) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	o := e.newOp(recvOp, &c.messages, src, tag, buf)
+	o.limit = limit
+	o.run(ctx)
+	used := o.buf
+	status, err := o.release()
+	return used, status, err
+}
+
+// Iprobe is engine.Iprobe.
+func (c *Comm) Iprobe(src, tag int, shift uint8) (Status, bool, error) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	e.progress()
+	o := e.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift})
+	o.start()
+	found := o.done && (o.err == nil || errors.Is(o.err, ErrMismatch))
+	o.queued.Remove()
+	status, err := o.release()
+	return status, found, err
+}
+
+// Sendrecv is engine.Sendrecv.
+func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (Status, error) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	// Neither half may begin if the other cannot.
+	if err := halves(c.check(sendOp, dst, sendTag), c.check(recvOp, src, recvTag)); err != nil {
+		return Status{}, err
+	}
+	recv, send := c.messages.startExchange(dst, sendTag, out, src, recvTag, in)
+	e.complete(ctx, recv, send)
+	_, sendErr := send.release()
+	status, recvErr := recv.release()
+	return status, halves(sendErr, recvErr)
+}
+
+// startExchange begins both halves of a blocking exchange.
+func (b *mailbox) startExchange(dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (recv, send *op) {
+	e := b.comm.engine
+	recv, send = e.newOp(recvOp, b, src, recvTag, in), e.newOp(sendOp, b, dst, sendTag, out)
+	recv.blocking, send.blocking = true, true
+	recv.start()
+	send.start()
+	return recv, send
+}
+
+func halves(sendErr, recvErr error) error {
+	if sendErr != nil {
+		sendErr = fmt.Errorf("send: %w", sendErr)
+	}
+	if recvErr != nil {
+		recvErr = fmt.Errorf("receive: %w", recvErr)
+	}
+	return errors.Join(sendErr, recvErr)
+}
+
+// Isend is engine.Isend.
+func (c *Comm) Isend(dst, tag int, buf Buffer) Request { return c.request(sendOp, dst, tag, buf) }
+
+// Issend is engine.Issend.
+func (c *Comm) Issend(dst, tag int, buf Buffer) Request { return c.request(syncSendOp, dst, tag, buf) }
+
+// Irecv is engine.Irecv.
+func (c *Comm) Irecv(src, tag int, buf Buffer) Request { return c.request(recvOp, src, tag, buf) }
+
+func (c *Comm) request(kind opKind, rank, tag int, buf Buffer) Request {
+	if c == nil {
+		return Request{op: withoutComm}
+	}
+	e := c.engine
+	e.lock()
+	o := e.newOp(kind, &c.messages, rank, tag, buf)
+	switch {
+	case len(buf.Bytes) > smallLimit:
+		o.startLong()
+	case kind == sendOp && c.sendAtOnce(rank, tag, buf.Bytes):
+		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> buf.Shift}, true
+	default:
+		o.start()
+	}
+	r := Request{o, o.generation}
+	e.unlock()
+	return r
+}
+
+// startLong begins a request that may take a rendezvous, and does what it can
+// for it before the program goes off to compute.
+func (o *op) startLong() {
+	e := o.engine
+	e.arrive()
+	o.start()
+	if p := o.peer; !o.done && p != nil {
+		for o.sending != nil && o.sending.promised() {
+			e.progress()
+			e.breathe()
+		}
+		p.launch()
+		if o.history != nil && !o.done {
+			o.startTiming()
+			if p.costs.NeedsBothSides() && o.away() > shortAbsence {
+				e.hurry()
+			}
+		}
+	}
+	e.leave()
+}

@@ -1,0 +1,120 @@
+package core
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// roomPatience is how long a sender retries a full channel that a receiver on
+// another core may be emptying, before it pays for a copy into the backlog.
+const roomPatience = 10 * time.Microsecond
+
+// send puts a record in the ordered channel to p. It never fails: what the link
+// has no room for waits in the backlog, and what is for a lost peer is dropped.
+func (p *peer) send(head, body []byte) {
+	if !p.trySend(head, body) && p.state < fencing && !p.retrySend(head, body) {
+		p.backlog.push(head, body)
+		p.markBusy()
+	}
+}
+
+func (p *peer) trySend(head, body []byte) bool {
+	raceSync()
+	if !p.backlog.empty() || !p.up() || !p.link.Send(head, body) {
+		return false
+	}
+	p.markDirty()
+	return true
+}
+
+func (p *peer) retrySend(head, body []byte) bool {
+	if p.state != greeted {
+		return false
+	}
+	if !p.backlog.empty() {
+		return p.drainBacklog() && p.trySend(head, body)
+	}
+	if !p.traits.Pipelined {
+		return false
+	}
+	p.link.Flush()
+	for deadline := now() + roomPatience; now() < deadline; {
+		if p.trySend(head, body) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *peer) post(record *wire.Control) { p.send(record.Put(&p.engine.control), nil) }
+
+func (p *peer) pieceHead(piece wire.Piece) []byte {
+	piece.Put(&p.engine.piece)
+	return p.engine.piece[:]
+}
+
+func (p *peer) markDirty() {
+	if !p.dirty {
+		p.dirty = true
+		p.engine.dirty = append(p.engine.dirty, p)
+	}
+}
+
+func (p *peer) flush() {
+	p.dirty = false
+	switch {
+	case !p.up():
+	case p.rank == p.engine.rank:
+		// Nobody else would, and the next call must find the message there.
+		p.engine.self.Poll()
+	default:
+		p.link.Flush()
+	}
+}
+
+func (p *peer) drainBacklog() (worked bool) {
+	for !p.backlog.empty() {
+		record := p.backlog.first()
+		head := min(len(record), wire.PieceSize)
+		if !p.link.Send(record[:head], record[head:]) {
+			break
+		}
+		p.backlog.pop()
+		p.markDirty()
+		worked = true
+	}
+	return worked
+}
+
+// A backlog is a queue of records. Credits bound the messages in it; the other
+// records are a few for each request of ours and each envelope of the peer's.
+type backlog struct {
+	bytes []byte // records, each after its length
+	start int
+}
+
+func (b *backlog) empty() bool { return len(b.bytes) == 0 }
+
+func (b *backlog) push(head, body []byte) {
+	if b.start > len(b.bytes)/2 {
+		b.bytes, b.start = b.bytes[:copy(b.bytes, b.bytes[b.start:])], 0
+	}
+	b.bytes = binary.LittleEndian.AppendUint32(b.bytes, uint32(len(head)+len(body)))
+	b.bytes = append(append(b.bytes, head...), body...)
+}
+
+func (b *backlog) first() []byte {
+	return b.bytes[b.start+4:][:binary.LittleEndian.Uint32(b.bytes[b.start:])]
+}
+
+func (b *backlog) pop() {
+	const keptCapacity = 1 << 20
+	if b.start += 4 + len(b.first()); b.start < len(b.bytes) {
+		return
+	}
+	if b.bytes, b.start = b.bytes[:0], 0; cap(b.bytes) > keptCapacity {
+		b.bytes = nil
+	}
+}

@@ -1,0 +1,148 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// Close is engine.Comm.Close.
+func (c *Comm) Close(ctx context.Context) error {
+	e := c.engine
+	if c == e.world {
+		return e.close(ctx)
+	}
+	e.lock()
+	defer e.unlock()
+	if !c.closed {
+		c.shut()
+		for p, context := range c.joined {
+			p.post(&wire.Control{Kind: wire.Leave, Context: context})
+		}
+	}
+	return nil
+}
+
+// shut aborts c's pending calls, and gives back the messages that nobody will receive.
+func (c *Comm) shut() {
+	c.closed = true
+	for _, o := range c.pending() {
+		o.abort(ErrClosed)
+	}
+	for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
+		m.giveBack(wire.Refused)
+	}
+	c.forgetIfClosed()
+}
+
+// forgetIfClosed drops a closed communicator once no receive of its can still match.
+func (c *Comm) forgetIfClosed() {
+	if c.closed && c.messages.posted.Len() == 0 && c.collectives.posted.Len() == 0 {
+		delete(c.engine.comms, c.messages.context)
+	}
+}
+
+// Abandon frees an engine whose start-up has failed. Network is nil if there is
+// none yet, or if Start has had it.
+func (e *Engine) Abandon(network Network) error {
+	if network != nil {
+		e.lock()
+		e.network = network
+		e.unlock()
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return e.close(ctx)
+}
+
+func (e *Engine) close(ctx context.Context) error {
+	e.lock()
+	if e.closing {
+		e.unlock()
+		return nil
+	}
+	e.closing = true
+	for _, c := range e.comms {
+		c.shut()
+	}
+	var err error
+	if ended := e.awaitMilestone(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
+		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
+			err = fmt.Errorf("%w: dropped what ranks %v had not yet taken: %w", ErrCanceled, dropped, ended)
+		}
+		// A peer that is copying into our memory must finish first, or be resumed to.
+		_ = e.awaitMilestone(context.Background(), func() bool { return e.partWithPeers(true) })
+	}
+	for _, rank := range e.ranksWhere(func(p *peer) bool { return p.undelivered && !p.departure.exited }) {
+		err = errors.Join(err, fmt.Errorf("messages were never delivered: %w", e.peers[rank].departure.of(rank)))
+	}
+	e.interrupt()
+	e.stopped, e.sources = true, nil
+	e.spareBuffers = bufferPool{}
+	e.unlock()
+
+	<-e.closed
+	enginesInProcess.Add(-1)
+	if e.network != nil {
+		err = errors.Join(err, e.network.Close())
+	}
+	e.lock()
+	defer e.unlock()
+	return errors.Join(err, e.poller.Close(), e.arena.Close())
+}
+
+// partWithPeers ends each link that has carried all that it must, or with force
+// every link, and reports whether none is left.
+func (e *Engine) partWithPeers(force bool) bool {
+	for _, p := range e.peers {
+		if p.up() && !p.farewell && p.rank != e.rank {
+			p.farewell = true
+			p.post(&wire.Control{Kind: wire.Goodbye})
+			p.flush()
+		}
+		switch {
+		case p.state == gone || p.state == fencing:
+		case p.up() && (force || p.handedOver()):
+			p.Down(net.ErrClosed)
+		case !p.up() && (force || !p.owesMessages()):
+			p.depart(saidGoodbye)
+		}
+	}
+	e.reap()
+	for _, p := range e.peers {
+		if p.state != gone {
+			return false
+		}
+	}
+	return true
+}
+
+// handedOver reports whether the peer's engine has, or will get, all that we sent.
+func (p *peer) handedOver() bool {
+	if p.rank == p.engine.rank || !p.met && p.offers.Sent() == 0 {
+		return true
+	}
+	return p.met && p.staged == 0 && p.backlog.empty() && p.link.Drained()
+}
+
+// owesMessages reports whether giving up on p now could lose a completed send.
+func (p *peer) owesMessages() bool {
+	if p.departure != nil || p.state == fencing || p.credit == p.engine.window && p.envelopes == envelopeLimit {
+		return false
+	}
+	return !p.up() || !p.handedOver()
+}
+
+func (e *Engine) ranksWhere(test func(*peer) bool) (ranks []int) {
+	for rank, p := range e.peers {
+		if test(p) {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	return ranks
+}

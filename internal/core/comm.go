@@ -1,0 +1,246 @@
+package core
+
+import (
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// A Comm is engine.Comm.
+//
+// Each rank numbers its own mailboxes, and an envelope carries the receiver's
+// number, its context. So ranks need not agree on numbers, and since a context
+// exists before any peer learns of it, an unknown one has been closed.
+type Comm struct {
+	engine  *Engine
+	rank    int
+	members []member
+	closed  bool
+
+	messages, collectives mailbox
+
+	ranks   map[int32]int    // of members by world rank, made when first needed
+	joined  map[*peer]uint32 // the members that use it, with their contexts
+	watched int              // members after this one, in a circle, that are known to be gone
+	rounds
+}
+
+type member struct {
+	peer    *peer // nil until it is first named
+	world   int32
+	context uint32 // of its messages; that of its collectives is the next
+	left    bool
+}
+
+// A mailbox is a space in which messages and receives match.
+type mailbox struct {
+	comm       *Comm
+	context    uint32
+	posted     match.Posted[*op]
+	unexpected match.Unexpected[*message]
+	probes     list.List[*op]
+}
+
+// newComm returns a communicator that can hold messages, and has no members yet.
+func (e *Engine) newComm() *Comm {
+	c := &Comm{engine: e, joined: map[*peer]uint32{}}
+	c.messages.comm, c.messages.context = c, e.nextID
+	c.collectives.comm, c.collectives.context = c, e.nextID+1
+	e.comms[e.nextID] = c
+	e.nextID += 2
+	return c
+}
+
+func (e *Engine) mailbox(context uint32) *mailbox {
+	c := e.world
+	if context > 1 {
+		if c = e.comms[context&^1]; c == nil {
+			return nil
+		}
+	}
+	if context&1 == 0 {
+		return &c.messages
+	}
+	return &c.collectives
+}
+
+// count notes a successful send. Those of collectives are not the program's own.
+func (b *mailbox) count(protocol wire.Protocol) {
+	if b == &b.comm.messages {
+		b.comm.engine.sent[protocol]++
+	}
+}
+
+// Rank is engine.Comm.Rank.
+func (c *Comm) Rank() int { return c.rank }
+
+// Size is engine.Comm.Size.
+func (c *Comm) Size() int { return len(c.members) }
+
+// WorldRank is engine.Comm.WorldRank.
+func (c *Comm) WorldRank(rank int) int {
+	if rank < 0 || rank >= len(c.members) {
+		return NoRank
+	}
+	return int(c.members[rank].world)
+}
+
+// Transport is engine.Comm.Transport.
+func (c *Comm) Transport(rank int) string {
+	c.engine.lock()
+	defer c.engine.unlock()
+	if rank == c.rank {
+		return "self"
+	}
+	if p := c.engine.peers[c.WorldRank(rank)]; p != nil {
+		return p.via
+	}
+	return ""
+}
+
+// rankOf is the reverse of WorldRank.
+func (c *Comm) rankOf(world int) (rank int, isMember bool) {
+	if c == c.engine.world {
+		return world, true
+	}
+	if c.ranks == nil && c.members != nil {
+		c.ranks = make(map[int32]int, len(c.members))
+		for rank := range c.members {
+			c.ranks[c.members[rank].world] = rank
+		}
+	}
+	rank, isMember = c.ranks[int32(world)]
+	return rank, isMember
+}
+
+// introduce returns a member's peer. The first time, it connects, and asks to be
+// told if the member closes the communicator or its collectives break.
+func (c *Comm) introduce(rank int) *peer {
+	if p := c.members[rank].peer; p != nil {
+		return p
+	}
+	return c.join(rank)
+}
+
+func (c *Comm) join(rank int) *peer {
+	m := &c.members[rank]
+	m.peer = c.engine.peer(int(m.world))
+	if rank != c.rank {
+		m.peer.connect()
+		m.peer.post(&wire.Control{Kind: wire.Join, Context: m.context, Offset: int(c.messages.context)})
+	}
+	return m.peer
+}
+
+func (p *peer) onJoin(join *wire.Control) {
+	theirs := uint32(join.Offset)
+	c := p.engine.comms[join.Context]
+	switch {
+	case p.engine.closing:
+	case c == nil || c.closed:
+		p.post(&wire.Control{Kind: wire.Leave, Context: theirs})
+	default:
+		c.joined[p] = theirs
+		c.tellBroken(p, theirs)
+	}
+}
+
+func (p *peer) onLeave(leave *wire.Control) {
+	if c := p.engine.comms[leave.Context]; c != nil {
+		if rank, ok := c.rankOf(p.rank); ok {
+			c.members[rank].left = true
+			c.memberGone(rank, leftComm)
+		}
+	}
+}
+
+// departureOf returns how an introduced member went, or nil.
+func (c *Comm) departureOf(rank int) *departure {
+	m := &c.members[rank]
+	if m.left {
+		return leftComm
+	}
+	return m.peer.departure
+}
+
+// unmatched returns the receives and probes that wait for a message.
+func (c *Comm) unmatched() []*op {
+	ops := c.messages.probes.AppendTo(nil)
+	return c.collectives.posted.AppendTo(c.messages.posted.AppendTo(ops))
+}
+
+// pending returns the ops that an abort could end.
+func (c *Comm) pending() []*op {
+	ops := c.unmatched()
+	for _, p := range c.engine.peers {
+		for n := p.waiting.First(); n != nil; n = n.Next() {
+			if n.Value.box.comm == c {
+				ops = append(ops, n.Value)
+			}
+		}
+		for _, s := range p.sendings {
+			if s.op != nil && s.op.box.comm == c {
+				ops = append(ops, s.op)
+			}
+		}
+	}
+	return ops
+}
+
+// memberGone fails the receives that can no longer expect a message.
+func (c *Comm) memberGone(rank int, how *departure) {
+	for _, o := range c.unmatched() {
+		switch {
+		case o.rank == rank && o.peer.state == gone && o.posted.Pending():
+			// No answer to a WITHDRAW would come, and none is needed.
+			o.box.posted.Remove(&o.posted)
+			o.fail(how)
+		case o.rank == rank, o.rank == AnySource && !how.exited:
+			o.abort(how.of(rank))
+		}
+	}
+	c.failIfAlone()
+	c.forgetIfClosed()
+}
+
+func (c *Comm) failIfAlone() {
+	for _, o := range c.unmatched() {
+		if o.rank == AnySource {
+			err := c.checkOthersRemain()
+			if err == nil {
+				return
+			}
+			o.abort(err)
+		}
+	}
+}
+
+// checkOthersRemain fails if this rank had fellow members and all are gone. It
+// keeps one living member introduced, which is enough to notice when that changes.
+func (c *Comm) checkOthersRemain() error {
+	size, undecided := len(c.members), false
+	for step := c.watched + 1; step < size; step++ {
+		rank := (c.rank + step) % size
+		switch p := c.introduce(rank); {
+		case c.departureOf(rank) != nil:
+			if !undecided {
+				c.watched = step
+			}
+		case p.state == suspect:
+			undecided = true
+		default:
+			return nil
+		}
+	}
+	if undecided || size == 1 {
+		return nil
+	}
+	// A death says more about why nobody is left than an orderly exit does.
+	last := (c.rank + size - 1) % size
+	for rank := range c.members {
+		if rank != c.rank && !c.departureOf(rank).exited {
+			last = rank
+		}
+	}
+	return c.departureOf(last).of(last)
+}

@@ -1,0 +1,108 @@
+package core
+
+import (
+	"fmt"
+
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// A receiver holds at most a window of bytes and envelopeLimit envelopes for each
+// sender. Past the window a sender sends envelopes only; past the limit it waits.
+const (
+	smallLimit    = selector.SmallLimit
+	envelopeLimit = 1 << 20
+	// promisedBytes of small messages always fit in a window.
+	promisedBytes = 64 * smallLimit
+	// Credit goes back in batches of this part of the window or the limit.
+	creditBatches = 8
+)
+
+// creditWindow shares a total budget between the ranks, within bounds.
+func creditWindow(ranks int) int {
+	const total, least, most = 256 << 20, 1 << 20, 16 << 20
+	return min(max(total/ranks, least), most)
+}
+
+type usage struct{ bytes, envelopes int }
+
+// affordsLong reports whether a long eager message leaves the credit that small
+// ones are promised, even with a batch of credit yet to come back.
+func (p *peer) affordsLong(length int) bool {
+	return p.credit-length >= promisedBytes+p.engine.window/creditBatches
+}
+
+// hold accounts for what is kept for a later receive.
+func (p *peer) hold(bytes, envelopes int) {
+	p.held.bytes += bytes
+	p.held.envelopes += envelopes
+	if p.held.bytes > p.engine.window || p.held.envelopes > envelopeLimit {
+		p.Down(errOverLimit)
+	}
+}
+
+// repay accounts for an envelope, and bytes, that are no longer the engine's.
+func (p *peer) repay(bytes, envelopes int) {
+	p.owed.bytes += bytes
+	p.owed.envelopes += envelopes
+	if p.owed.bytes >= p.engine.window/creditBatches || p.owed.envelopes >= envelopeLimit/creditBatches || p.stalled {
+		p.returnCredit()
+	}
+}
+
+func (p *peer) returnCredit() {
+	p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: p.owed.envelopes})
+	if p.owed.envelopes > 0 {
+		p.setStalled(false)
+	}
+	p.owed = usage{}
+}
+
+func (p *peer) setStalled(stalled bool) {
+	switch {
+	case stalled && !p.stalled:
+		p.engine.stalled++
+	case !stalled && p.stalled:
+		p.engine.stalled--
+	}
+	p.stalled = stalled
+}
+
+func (p *peer) onCredit(credit *wire.Control) error {
+	if credit.Length > p.engine.window-p.credit || credit.Offset > envelopeLimit-p.envelopes {
+		return errMalformed
+	}
+	p.credit += credit.Length
+	p.envelopes += credit.Offset
+	for p.deferred.Len() > 0 && len(p.deferred.First().Value.data) <= p.credit {
+		p.deferred.First().Value.sendPayload(wire.Charged)
+	}
+	p.sendWaiting()
+	return nil
+}
+
+// onStalled learns that the peer has more to send and no envelopes left. Unless
+// credit is on its way, whoever waits for a later message would wait for ever.
+func (p *peer) onStalled() {
+	if p.held.envelopes < envelopeLimit {
+		if p.owed.envelopes > 0 {
+			p.returnCredit()
+		}
+		return
+	}
+	p.setStalled(true)
+	for _, c := range p.engine.comms {
+		if rank, ok := c.rankOf(p.rank); ok {
+			for _, o := range c.unmatched() {
+				if o.rank == rank || o.rank == AnySource {
+					o.abort(tooManyUnreceived(rank))
+				}
+			}
+		}
+	}
+}
+
+func tooManyUnreceived(rank int) error {
+	return fmt.Errorf("%w: rank %d cannot send until one of its %d unreceived messages is received",
+		ErrLimit, rank, envelopeLimit)
+}

@@ -1,0 +1,168 @@
+package core
+
+import (
+	"fmt"
+
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
+)
+
+// Deliver implements transport.Receiver. A record that makes no sense ends the link.
+func (p *peer) Deliver(record []byte) bool {
+	raceSync()
+	if p.state == greeted && len(record) > 0 && wire.Kind(record[0]) == wire.Short {
+		if envelope, ok := wire.ParseEnvelope(record); ok {
+			p.onEager(envelope, record[wire.EnvelopeSize:], false)
+			return p.engine.wantsMore()
+		}
+	}
+	if p.up() {
+		if err := p.dispatch(record); err != nil {
+			p.Down(err)
+		}
+	}
+	return p.engine.wantsMore()
+}
+
+func (p *peer) dispatch(record []byte) error {
+	if len(record) == 0 || (p.state == linked) != (wire.Kind(record[0]) == wire.Hello) {
+		return errMalformed
+	}
+	switch wire.Kind(record[0]) {
+	case wire.More, wire.Data:
+		place := p.Land(record, len(record))
+		if place == nil {
+			return errMalformed
+		}
+		copy(place, record[wire.PieceSize:])
+		p.Landed()
+		return nil
+	case wire.Payload:
+		piece, ok := wire.ParsePiece(record)
+		if !ok {
+			return errMalformed
+		}
+		return p.onPayload(piece, record[wire.PieceSize:])
+	}
+	var c wire.Control
+	if !c.Parse(record) {
+		return errMalformed
+	}
+	return p.onControl(&c)
+}
+
+func (p *peer) onControl(c *wire.Control) error {
+	switch c.Kind {
+	case wire.Long:
+		return p.onLong(c)
+	case wire.RTS:
+		return p.onRTS(c)
+	case wire.RTR:
+		p.offers.Add(c)
+	case wire.CTS, wire.Taken, wire.Fetch, wire.Retracted, wire.Refused:
+		return p.toSending(c)
+	case wire.Share, wire.Staged, wire.Written, wire.Retract:
+		return p.toReceiving(c)
+	case wire.Withdraw:
+		p.offers.Withdraw(c.Context, c.Tag)
+		p.post(&wire.Control{Kind: wire.Withdrawn, Context: c.Context, Tag: c.Tag})
+	case wire.Withdrawn:
+		p.onWithdrawn(c)
+	case wire.Credit:
+		return p.onCredit(c)
+	case wire.Stalled:
+		p.onStalled()
+	case wire.Hello:
+		p.onHello()
+	case wire.Goodbye:
+		p.departure = saidGoodbye
+		return p.pullStaged()
+	case wire.Died:
+		return p.engine.onDied(c.Offset, p.rank)
+	case wire.Join:
+		p.onJoin(c)
+	case wire.Leave:
+		p.onLeave(c)
+	case wire.Broken:
+		p.onBroken(c)
+	default:
+		return fmt.Errorf("%w of kind %d", errMalformed, c.Kind)
+	}
+	return nil
+}
+
+// toSending routes a record about one of our messages. It may have crossed the
+// record that ended that message.
+func (p *peer) toSending(c *wire.Control) error {
+	s := p.sendings[c.Seq]
+	switch {
+	case s == nil:
+	case c.Kind == wire.CTS:
+		s.onCTS(c)
+	case c.Kind == wire.Taken:
+		return s.onTaken()
+	case c.Kind == wire.Fetch:
+		return s.onFetch(c)
+	default:
+		return s.onReturned(c.Kind)
+	}
+	return nil
+}
+
+// toReceiving routes a record about one of the peer's messages, matched or not.
+func (p *peer) toReceiving(c *wire.Control) error {
+	r, m := p.receivings[c.Seq], p.announced[c.Seq]
+	switch {
+	case c.Kind == wire.Retract:
+		if m != nil && m.entry.Pending() {
+			m.giveBack(wire.Retracted)
+		}
+	case r == nil && c.Kind == wire.Staged:
+		if m != nil {
+			return m.onStaged(c)
+		}
+	case r == nil:
+		return rendezvous.ErrOutOfTurn
+	case c.Kind == wire.Staged:
+		return r.onStaged(c)
+	case c.Kind == wire.Share:
+		return r.cooperate(c)
+	default:
+		return r.machine.Written()
+	}
+	return nil
+}
+
+// landing is what Landed has to do for the last Land.
+type landing struct {
+	more    bool
+	fetched *job
+}
+
+// Land implements transport.Receiver.
+func (p *peer) Land(start []byte, size int) []byte {
+	piece, ok := wire.ParsePiece(start)
+	if !ok || p.state != greeted {
+		return nil
+	}
+	p.landing = landing{more: piece.Kind == wire.More}
+	if piece.Kind == wire.More {
+		return p.filling.place(size - wire.PieceSize)
+	}
+	if r := p.receivings[piece.Seq]; r != nil && piece.Kind == wire.Data {
+		return r.place(piece.Offset, size-wire.PieceSize)
+	}
+	return nil
+}
+
+// Landed implements transport.Receiver.
+func (p *peer) Landed() bool {
+	switch j := p.landing.fetched; {
+	case !p.up():
+	case p.landing.more && p.filling.filled == len(p.filling.buf):
+		p.filled()
+	case j != nil && j.move.Done == len(j.move.Local):
+		j.finish()
+	}
+	return p.engine.wantsMore()
+}

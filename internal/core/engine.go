@@ -1,0 +1,211 @@
+// Package core is the engine without its types: requests, peers, credits and the
+// progress loop. It takes its transports as arguments.
+//
+// One lock guards everything. A message goes from calls.go through send.go and
+// channel.go to a link, and from a link through dispatch.go and arrive.go to the
+// receive that recv.go posted. A long one takes a rendezvous on the way
+// (sending.go, receiving.go, mover.go). Whoever waits drives all this (wait.go,
+// progress.go), and background.go steps in when nobody does.
+//
+// It is a part of the engine; programs import package engine instead.
+package core
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/loopback"
+	"github.com/tryst/tryst/internal/poller"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// A Network connects ranks, and owns the transports that do it.
+type Network interface {
+	transport.Connector
+	// Closer is called once every link is closed, without the lock.
+	io.Closer
+}
+
+// A source is something that progress polls.
+type source interface {
+	Poll() bool
+	Arm() bool
+}
+
+// An Engine is one rank.
+type Engine struct {
+	rank, size int
+	window     int // see creditWindow
+	poller     *poller.Poller
+	arena      *arena.Arena
+	closed     chan struct{}
+
+	// contenders counts goroutines that wait for mu, which a spinner holds.
+	contenders atomic.Int32
+	mu         sync.Mutex
+
+	forced  wire.Protocol
+	network Network
+	sources []source // those with a link
+	self    loopback.Link
+	peers   map[int]*peer
+	world   *Comm
+	comms   map[uint32]*Comm // by first context
+	nextID  uint32
+	closing bool
+
+	dirty     []*peer          // have records to flush
+	busy      list.List[*peer] // have a backlog or bytes to move
+	transfers int              // live sendings and receivings
+	stalled   int              // peers at their envelope limit
+
+	waitState
+	backgroundState
+	membershipState
+	stagingState
+	absenceClock
+
+	history selector.Table
+	sent    [wire.NumProtocols]uint64
+	moved   map[string]uint64
+
+	spareOps        list.Pool[op]
+	spareWaiters    list.Pool[waiter]
+	spareSendings   list.Pool[sending]
+	spareReceivings list.Pool[receiving]
+	spareMessages   list.Pool[message]
+	spareBuffers    bufferPool
+
+	// Scratch space for records, which would escape to the heap through a Link.
+	envelope [wire.EnvelopeSize]byte
+	piece    [wire.PieceSize]byte
+	control  [wire.MaxControlSize]byte
+}
+
+// New returns an engine that does nothing until Start. Links may be handed to it
+// before that.
+func New(rank, size int, forced wire.Protocol) (*Engine, error) {
+	p, err := poller.New()
+	if err != nil {
+		return nil, err
+	}
+	memory, err := arena.New()
+	if err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	e := &Engine{
+		rank: rank, size: size, window: creditWindow(size), forced: forced,
+		poller: p, arena: memory, closed: make(chan struct{}),
+		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
+	}
+	e.world = e.newComm()
+	e.world.rank, e.world.members = rank, make([]member, size)
+	for r := range e.world.members {
+		e.world.members[r].world = int32(r)
+	}
+	enginesInProcess.Add(1)
+	go e.background()
+	return e, nil
+}
+
+// Host returns the engine as transports see it.
+func (e *Engine) Host() transport.Host { return host{e.poller, e} }
+
+// Arena returns the memory that peers on this node may map. Its methods need the
+// lock, which links hold when they run.
+func (e *Engine) Arena() *arena.Arena { return e.arena }
+
+// Start takes over the network, connects to the neighbours that watch this rank,
+// and returns the world. If it fails, the caller calls Abandon.
+func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
+	e.lock()
+	defer e.unlock()
+	e.network = network
+	e.peer(e.rank).attach(&e.self)
+	e.sources = append(e.sources, &e.self)
+	return e.world, e.meetNeighbours(ctx)
+}
+
+type host struct {
+	*poller.Poller
+	engine *Engine
+}
+
+func (h host) Wake() { h.engine.interrupt() }
+
+// lock begins a call into the engine.
+func (e *Engine) lock() {
+	if !e.mu.TryLock() {
+		e.contend()
+	}
+	e.called = true
+}
+
+func (e *Engine) contend() {
+	e.contenders.Add(1)
+	e.mu.Lock()
+	e.contenders.Add(-1)
+}
+
+// unlock ends a call, and sees to it that what the call began goes on.
+func (e *Engine) unlock() {
+	if len(e.dirty) > 0 {
+		e.flush()
+	}
+	if e.listening && e.hasChores() {
+		e.interrupt()
+	}
+	e.mu.Unlock()
+}
+
+// breathe lets those that wait for the lock have it first.
+func (e *Engine) breathe() {
+	if e.contenders.Load() > 0 {
+		e.yield()
+	}
+}
+
+// yield lets other goroutines run, and use the engine.
+func (e *Engine) yield() {
+	e.mu.Unlock()
+	runtime.Gosched()
+	e.contend()
+}
+
+// Stats are a rank's counters since it started.
+type Stats struct {
+	Messages map[string]uint64
+	Moved    map[string]uint64
+	Devices  map[string]string
+}
+
+// Stats returns a copy of the rank's counters.
+func (c *Comm) Stats() Stats {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.moved), Devices: map[string]string{}}
+	maps.Copy(stats.Devices, e.devices)
+	for protocol, n := range e.sent {
+		if n > 0 {
+			stats.Messages[wire.Protocol(protocol).String()] = n
+		}
+	}
+	return stats
+}
+
+// ForceProtocol changes the rank's protocol setting.
+func (c *Comm) ForceProtocol(p wire.Protocol) {
+	c.engine.lock()
+	defer c.engine.unlock()
+	c.engine.forced = p
+}

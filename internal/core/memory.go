@@ -1,0 +1,41 @@
+package core
+
+import "fmt"
+
+// Alloc is engine.Alloc, in bytes.
+func (c *Comm) Alloc(size int) ([]byte, error) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	if c.closed {
+		return nil, ErrClosed
+	}
+	if size == 0 {
+		return []byte{}, nil
+	}
+	block, err := e.arena.Alloc(size)
+	if err != nil {
+		return nil, fmt.Errorf("%w: allocate %d bytes: %w", ErrLimit, size, err)
+	}
+	return block, nil
+}
+
+// Free is engine.Free. Memory belongs to the rank, so any open communicator will do.
+func (c *Comm) Free(block []byte) error {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	if c.closed {
+		return ErrClosed
+	}
+	if block != nil && cap(block) == 0 || e.arena.Free(block) {
+		return nil
+	}
+	return fmt.Errorf("%w: Free takes a slice exactly as Alloc gave it, once", ErrInvalid)
+}
+
+// shared reports whether peers on this node can map buf.
+func (e *Engine) shared(buf []byte) bool {
+	_, _, ok := e.arena.Locate(buf)
+	return ok
+}

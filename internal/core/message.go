@@ -1,0 +1,203 @@
+package core
+
+import (
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
+)
+
+type messageState uint8
+
+const (
+	whole     messageState = iota // data holds it
+	announced                     // rts says how to get it
+	deferred                      // it is small, and a Payload will bring it
+	pulling                       // it is being read from a sender that is closing
+	lost                          // its sender went before it could be had
+)
+
+// A message has arrived, at least its envelope, before its receive.
+type message struct {
+	entry   match.Message[*message]
+	peer    *peer
+	box     *mailbox
+	seq     uint64
+	length  int
+	state   messageState
+	sync    bool
+	charged int // credit that data uses
+	data    []byte
+	rts     *wire.Control // kept for reuse
+	// claimant is its receive, if that came while the bytes were on their way.
+	claimant *op
+}
+
+func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
+	m := p.engine.spareMessages.Get()
+	m.entry.Owner, m.entry.Key = m, match.Key{Source: int32(p.rank), Tag: int32(tag)}
+	m.peer, m.box, m.seq, m.length = p, box, p.seen, length
+	p.hold(0, 1)
+	return m
+}
+
+func (m *message) announce(rts *wire.Control) {
+	m.peer.announced[m.seq] = m
+	if rts.Protocol == wire.Eager {
+		m.state = deferred
+		return
+	}
+	if m.rts == nil {
+		m.rts = new(wire.Control)
+	}
+	m.state, *m.rts = announced, *rts
+}
+
+// keep makes m whole.
+func (m *message) keep(data []byte, flags wire.Flags) {
+	m.state, m.data = whole, data
+	if flags&wire.Charged != 0 {
+		m.charged = len(data)
+		m.peer.hold(m.charged, 0)
+	}
+}
+
+// enqueue makes m available to receives, and shows it to the probes that wait.
+func (m *message) enqueue() {
+	m.box.unexpected.Add(&m.entry)
+	for n := m.box.probes.First(); n != nil; {
+		o := n.Value
+		if n = n.Next(); o.key().Accepts(m.entry.Key) {
+			o.queued.Remove()
+			m.meet(o)
+		}
+	}
+}
+
+// meet matches m with a receive, or shows it to a probe.
+func (m *message) meet(o *op) {
+	p, tag := m.peer, int(m.entry.Key.Tag)
+	if o.kind == probeOp {
+		if o.describe(p, tag, m.length); m.state == lost {
+			o.fail(p.departure)
+		} else {
+			o.finish(nil)
+		}
+		return
+	}
+	if m.entry.Pending() {
+		m.box.unexpected.Remove(&m.entry)
+	}
+	buf := o.accept(p, tag, m.length)
+	switch m.state {
+	case whole:
+		if m.sync {
+			p.post(&wire.Control{Kind: wire.Taken, Seq: m.seq})
+		}
+		m.deliver(o)
+	case announced:
+		if err := p.newReceiving(m.seq, o, buf).begin(m.rts); err != nil {
+			p.Down(err)
+		}
+		m.discard()
+	case deferred:
+		m.claimant = o
+		p.post(&wire.Control{Kind: wire.CTS, Seq: m.seq})
+	case pulling:
+		m.claimant = o
+	case lost:
+		o.fail(p.departure)
+		m.discard()
+	}
+}
+
+func (m *message) deliver(o *op) {
+	copy(o.buf, m.data)
+	o.finish(nil)
+	m.discard()
+}
+
+// completed takes the bytes of a deferred or pulled message.
+func (m *message) completed(data []byte, flags wire.Flags) {
+	m.keep(data, flags)
+	delete(m.peer.announced, m.seq)
+	switch {
+	case m.claimant != nil:
+		m.deliver(m.claimant)
+	case !m.entry.Pending():
+		m.discard() // its communicator was closed meanwhile
+	}
+}
+
+func (p *peer) onPayload(piece wire.Piece, data []byte) error {
+	m := p.announced[piece.Seq]
+	switch {
+	case m == nil && piece.Flags&wire.Charged != 0:
+		p.repay(len(data), 0) // it crossed Refused
+	case m == nil || m.state != deferred || len(data) != m.length || m.claimant == nil && piece.Flags&wire.Charged == 0:
+		return rendezvous.ErrOutOfTurn
+	default:
+		m.completed(append(p.engine.spareBuffers.get(len(data))[:0], data...), piece.Flags)
+	}
+	return nil
+}
+
+func (m *message) onStaged(staged *wire.Control) error {
+	if m.state != announced {
+		return rendezvous.ErrOutOfTurn
+	}
+	m.rts.Protocol, m.rts.Flags, m.rts.Region = wire.Hybrid, staged.Flags|wire.Ready, staged.Region
+	if m.peer.departure != nil {
+		return m.peer.pullStaged()
+	}
+	return nil
+}
+
+// pullStaged takes over the messages that a closing peer has staged.
+func (p *peer) pullStaged() error {
+	total := 0
+	for _, m := range p.announced {
+		if m.state != announced || m.rts.Flags&wire.Ready == 0 {
+			continue
+		}
+		if m.length > forcedStagingLimit-total {
+			return errOverLimit
+		}
+		total += m.length
+		m.state = pulling
+		r := p.newReceiving(m.seq, nil, make([]byte, m.length))
+		r.pulled = m
+		if err := r.begin(m.rts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// giveBack removes an unmatched message, and tells its sender if that waits to hear.
+func (m *message) giveBack(answer wire.Kind) {
+	if m.state == pulling {
+		m.box.unexpected.Remove(&m.entry)
+		return
+	}
+	if m.state != whole || m.sync {
+		m.peer.post(&wire.Control{Kind: answer, Seq: m.seq})
+	}
+	m.discard()
+}
+
+// discard frees m, and returns its credit.
+func (m *message) discard() {
+	p := m.peer
+	if m.entry.Pending() {
+		m.box.unexpected.Remove(&m.entry)
+	}
+	if m.state != whole || m.sync {
+		delete(p.announced, m.seq)
+	}
+	p.held.bytes -= m.charged
+	p.held.envelopes--
+	p.repay(m.charged, 1)
+	p.engine.spareBuffers.put(m.data)
+	m.box, m.data, m.claimant, m.sync, m.charged = nil, nil, nil, false, 0
+	p.engine.spareMessages.Put(m)
+}

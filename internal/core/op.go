@@ -1,0 +1,196 @@
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// Status describes a message; Count is in elements.
+type Status struct{ Source, Tag, Count int }
+
+// A Buffer is the bytes of a slice whose elements are 1<<Shift bytes long.
+type Buffer struct {
+	Bytes []byte
+	Shift uint8
+}
+
+type opKind uint8
+
+const (
+	sendOp opKind = iota
+	syncSendOp
+	recvOp
+	probeOp
+)
+
+// An op is one send, receive or probe, from its call until its outcome is reported.
+// Ops are reused; release puts back to zero whatever newOp does not set.
+type op struct {
+	engine     *Engine
+	generation uint64 // tells a Request from those that had this op before
+
+	box       *mailbox
+	peer      *peer // nil for AnySource
+	rank, tag int   // as the call gave them
+	buf       []byte
+	limit     int // a receive may grow buf to this many bytes
+	shift     uint8
+	kind      opKind
+	blocking  bool
+
+	done    bool
+	status  Status
+	err     error
+	cause   error // why it is being aborted
+	waiters []*waiter
+	signal  chan struct{}
+
+	// Where it is while pending.
+	posted  match.Receive[*op]
+	queued  list.Node[*op] // in peer.waiting or mailbox.probes
+	sending *sending
+
+	// Only for long buffers.
+	history *selector.History
+	timed   bool          // its time away is being measured,
+	absence time.Duration // from this reading of the absenceClock
+	offered bool          // it sent an RTR
+	region  wire.Region   // a receive's exposed buffer
+}
+
+func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
+	o := e.spareOps.Get()
+	if o.engine == nil {
+		o.engine, o.posted.Owner, o.queued.Value = e, o, o
+	}
+	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = kind, box, rank, tag, buf.Bytes, buf.Shift
+	return o
+}
+
+// release reports the outcome of o, which is done, and recycles it.
+func (o *op) release() (Status, error) {
+	status, err := o.status, o.err
+	if o.history != nil {
+		o.attended()
+		o.history = nil
+	}
+	if err != nil || o.cause != nil || o.signal != nil {
+		o.err, o.cause, o.signal = nil, nil, nil
+	}
+	o.generation++
+	o.peer, o.buf, o.limit, o.status, o.blocking, o.done = nil, nil, 0, Status{}, false, false
+	o.engine.spareOps.Put(o)
+	return status, err
+}
+
+// finish gives the buffer back to the program. A nil err keeps an earlier one.
+func (o *op) finish(err error) {
+	if err != nil {
+		o.err = err
+	}
+	if o.offered {
+		o.offered = false
+		o.peer.offersOut--
+	}
+	if o.region.Len != 0 {
+		o.peer.revoke(&o.region)
+	}
+	o.done = true
+	for i, w := range o.waiters {
+		o.engine.notify(w)
+		o.waiters[i] = nil
+	}
+	o.waiters = o.waiters[:0]
+	if o.signal != nil {
+		close(o.signal)
+		o.engine.watchers--
+	}
+}
+
+// finishSend ends a send that has succeeded.
+func (o *op) finishSend(protocol wire.Protocol) {
+	o.box.count(protocol)
+	o.status = Status{Source: o.box.comm.rank, Tag: o.tag, Count: len(o.buf) >> o.shift}
+	o.finish(nil)
+}
+
+// describe sets the status of a receive or probe that has found its message.
+func (o *op) describe(from *peer, tag, length int) {
+	o.status = Status{Source: o.rank, Tag: tag, Count: length >> o.shift}
+	if o.peer == nil {
+		o.peer = from
+		o.status.Source, _ = o.box.comm.rankOf(from.rank)
+	}
+	if length&(1<<o.shift-1) != 0 {
+		o.err = fmt.Errorf("%w: the message from rank %d has %d bytes, which is no multiple of the element size, %d",
+			ErrMismatch, o.status.Source, length, 1<<o.shift)
+	}
+}
+
+// accept matches a receive with a message, and returns where the bytes that fit belong.
+func (o *op) accept(from *peer, tag, length int) []byte {
+	o.describe(from, tag, length)
+	if length > len(o.buf) {
+		o.overflow(length)
+		return o.buf[:min(length, len(o.buf))]
+	}
+	return o.buf[:length]
+}
+
+func (o *op) overflow(length int) {
+	if o.limit > len(o.buf) {
+		whole := (min(length, o.limit, arena.MachineMemory()) + 1<<o.shift - 1) >> o.shift << o.shift
+		o.buf = alignedBytes(max(whole, len(o.buf)))
+	}
+	if length <= len(o.buf) {
+		return
+	}
+	truncated := fmt.Errorf("%w: the message from rank %d has %d bytes, and there is room for %d",
+		ErrTruncated, o.status.Source, length, len(o.buf))
+	if o.err != nil {
+		truncated = fmt.Errorf("%w; %w", truncated, o.err)
+	}
+	o.err = truncated
+}
+
+// fail ends o because its peer is gone, or this rank is.
+func (o *op) fail(how *departure) {
+	switch {
+	case o.engine.closing:
+		o.finish(ErrClosed)
+	case o.rank == AnySource:
+		o.finish(how.of(o.status.Source))
+	default:
+		o.finish(how.of(o.rank))
+	}
+}
+
+// abort ends o with cause if nothing has been transferred, which it may have to
+// ask the peer. Otherwise o goes on and ends as usual.
+func (o *op) abort(cause error) {
+	if o.done || o.cause != nil {
+		return
+	}
+	o.cause = cause
+	switch {
+	case o.queued.Listed():
+		o.queued.Remove()
+		o.finish(cause)
+	case o.sending != nil:
+		o.sending.retract()
+	case o.posted.Pending():
+		switch o.box.posted.Cancel(&o.posted) {
+		case match.Removed:
+			o.finish(cause)
+		case match.MustWithdraw:
+			o.peer.post(&wire.Control{Kind: wire.Withdraw, Context: o.box.context, Tag: uint32(o.tag)})
+		case match.Withdrawing:
+		}
+	}
+}

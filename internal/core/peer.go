@@ -1,0 +1,120 @@
+package core
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+type peerState uint8
+
+const (
+	unconnected peerState = iota
+	connecting
+	linked  // the link is up, but the peer has not said Hello
+	greeted // the usual state
+	fencing // the link is down, and the peer may still reach our memory
+	suspect // it cannot be reached, and why is not known yet
+	gone
+)
+
+// A peer is another rank, or this one, from the first time that it is named.
+type peer struct {
+	engine *Engine
+	rank   int // in the world
+	state  peerState
+	link   transport.Link
+	via    string
+	traits transport.Traits
+	costs  selector.Costs
+
+	// departure is set once no more envelopes can come or go.
+	departure   *departure
+	trouble     error // what ended the link or the attempt to make one
+	met         bool  // it has said Hello
+	neighbour   bool  // it hears of deaths from us
+	farewell    bool  // we have said Goodbye
+	undelivered bool  // it went before it could take messages that were sent to it
+	verdictAt   time.Duration
+
+	// Outward.
+	dirty     bool
+	backlog   backlog
+	credit    int // bytes that may go eager
+	envelopes int // envelopes that may go at all
+	waiting   list.List[*op]
+	deferred  list.List[*sending]
+	sendings  map[uint64]*sending
+	staged    int
+	offers    match.Offers
+
+	// Inward.
+	seen       uint64 // envelopes
+	held, owed usage  // unreceived, and received but not yet credited
+	stalled    bool
+	offersOut  int
+	filling    filling
+	landing    landing
+	announced  map[uint64]*message // those of its messages that later records may name
+	receivings map[uint64]*receiving
+	lastMoved  time.Duration
+
+	busy            list.Node[*peer]
+	direct, relayed list.List[*job]
+}
+
+func (e *Engine) peer(rank int) *peer {
+	p := e.peers[rank]
+	if p == nil {
+		p = &peer{
+			engine: e, rank: rank, credit: e.window, envelopes: envelopeLimit,
+			sendings: map[uint64]*sending{}, announced: map[uint64]*message{}, receivings: map[uint64]*receiving{},
+		}
+		p.busy.Value = p
+		e.peers[rank] = p
+	}
+	return p
+}
+
+func (p *peer) up() bool { return p.state == greeted || p.state == linked }
+
+// expose offers buf to the peer, unless region already does.
+func (p *peer) expose(region *wire.Region, buf []byte, writable bool) (wire.Region, wire.Flags) {
+	if region.Len == 0 && len(buf) > 0 {
+		*region = p.link.Expose(buf, writable)
+	}
+	if p.engine.shared(buf) {
+		return *region, wire.Shared
+	}
+	return *region, 0
+}
+
+func (p *peer) revoke(region *wire.Region) {
+	if region.Len != 0 {
+		p.link.Revoke(*region)
+		*region = wire.Region{}
+	}
+}
+
+// advance works on the backlog and the queued moves.
+func (p *peer) advance() (worked bool) {
+	if p.up() {
+		worked = p.drainBacklog()
+		worked = p.moveDirect() || worked
+		worked = p.relay() || worked
+	}
+	if !p.up() || p.backlog.empty() && p.direct.Len() == 0 && p.relayed.Len() == 0 {
+		p.busy.Remove()
+	}
+	return worked
+}
+
+func (p *peer) markBusy() {
+	if !p.busy.Listed() {
+		p.engine.busy.Push(&p.busy)
+	}
+}

@@ -1,0 +1,132 @@
+package core
+
+import (
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// startRecv begins a receive or a probe.
+func (o *op) startRecv() {
+	box := o.box
+	if o.rank != AnySource {
+		o.peer = box.comm.introduce(o.rank)
+	}
+	key := o.key()
+	if len(o.buf) > smallLimit {
+		o.history = o.engine.history.History(selector.Receiving, int(key.Source), o.tag, len(o.buf))
+	}
+	if box.unexpected.Len() > 0 {
+		if m := box.find(key); m != nil {
+			m.meet(o)
+			return
+		}
+	}
+	if err := o.hopeless(); err != nil {
+		o.finish(err)
+		return
+	}
+	if o.kind == probeOp {
+		box.probes.Push(&o.queued)
+		return
+	}
+	box.posted.Post(&o.posted, key)
+	if o.history != nil && o.peer != nil {
+		o.offer()
+	}
+}
+
+func (o *op) key() match.Key {
+	key := match.Key{Source: match.Any, Tag: match.Any}
+	if o.rank != AnySource {
+		key.Source = int32(o.peer.rank)
+	}
+	if o.tag != AnyTag {
+		key.Tag = int32(o.tag)
+	}
+	return key
+}
+
+// find returns the first unexpected message that a receive may take. One that was
+// lost with its sender fails only a receive that names that sender.
+func (b *mailbox) find(key match.Key) *message {
+	for {
+		entry := b.unexpected.Find(key)
+		if entry == nil {
+			return nil
+		}
+		if m := entry.Owner; m.state != lost || key.Source != match.Any {
+			return m
+		}
+		entry.Owner.discard()
+	}
+}
+
+// hopeless returns the reason why no message can come for o, if there is one.
+func (o *op) hopeless() error {
+	c := o.box.comm
+	if o.rank != AnySource {
+		if how := c.departureOf(o.rank); how != nil {
+			return how.of(o.rank)
+		}
+		if o.peer.stalled {
+			return tooManyUnreceived(o.rank)
+		}
+		return nil
+	}
+	if o.engine.stalled > 0 {
+		for _, p := range o.engine.peers {
+			if rank, ok := c.rankOf(p.rank); ok && p.stalled {
+				return tooManyUnreceived(rank)
+			}
+		}
+	}
+	return c.checkOthersRemain()
+}
+
+// asReceiver describes a receive of length bytes to the selector.
+func (o *op) asReceiver(length int) selector.Message {
+	return selector.Message{
+		Size: length, Forced: o.engine.forced,
+		Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
+	}
+}
+
+// preference returns the flags by which an RTR or CTS asks for a form of transfer.
+func (o *op) preference() wire.Flags {
+	if o.history != nil && o.peer.traits.Pipelined && o.history.PrefersRelay() {
+		return wire.Relay
+	}
+	return 0
+}
+
+// offer sends an RTR for a receive that has just been posted, if that is both
+// useful and safe. A buffer that may yet be replaced by a longer one is not offered.
+func (o *op) offer() {
+	p, m := o.peer, o.asReceiver(len(o.buf))
+	if p.state != greeted || p.offersOut == match.MaxOffers || o.limit > len(o.buf) || !p.costs.Offer(&m, o.history) {
+		return
+	}
+	ahead, ok := o.box.posted.Offer(&o.posted)
+	if !ok {
+		return
+	}
+	o.offered = true
+	p.offersOut++
+	region, flags := p.expose(&o.region, o.buf, true)
+	p.post(&wire.Control{
+		Kind: wire.RTR, Flags: flags | o.preference(), Context: o.box.context, Tag: uint32(o.tag),
+		Seq: p.seen, Offset: ahead, Length: len(o.buf), Away: m.Receiver.Away, Region: region,
+	})
+}
+
+func (p *peer) onWithdrawn(answer *wire.Control) {
+	box := p.engine.mailbox(answer.Context)
+	if box == nil {
+		return
+	}
+	for _, o := range box.posted.Withdrawn(match.Key{Source: int32(p.rank), Tag: int32(answer.Tag)}) {
+		o.finish(o.cause)
+	}
+	box.comm.forgetIfClosed()
+}

@@ -1,0 +1,150 @@
+package core
+
+import (
+	"math"
+
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// sendAtOnce is the whole of most sends: a small message, with credit, to a peer
+// in use. It reports false, having done nothing, for any other.
+func (c *Comm) sendAtOnce(dst, tag int, data []byte) bool {
+	if uint(dst) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || len(data) > smallLimit || c.closed {
+		return false
+	}
+	m := &c.members[dst]
+	p := m.peer
+	if p == nil || m.left || p.departure != nil || p.credit < len(data) || p.envelopes == 0 || p.waiting.Len() > 0 {
+		return false
+	}
+	p.sendEager(wire.Envelope{Context: m.context, Tag: uint32(tag)}, data)
+	c.engine.sent[wire.Eager]++
+	return true
+}
+
+func (o *op) startSend() {
+	c := o.box.comm
+	p := c.introduce(o.rank)
+	o.peer = p
+	if len(o.buf) > smallLimit {
+		o.history = c.engine.history.History(selector.Sending, p.rank, o.tag, len(o.buf))
+		o.lookForOffer()
+	} else if p.credit < len(o.buf) || p.envelopes == 0 {
+		c.engine.poll()
+	}
+	switch how := c.departureOf(o.rank); {
+	case how != nil:
+		o.fail(how)
+	case p.waiting.Len() == 0 && p.canSend(o):
+		o.sendEnvelope()
+	default:
+		p.waiting.Push(&o.queued)
+		if p.waiting.Len() == 1 {
+			p.sendWaiting()
+		}
+	}
+}
+
+// canSend reports whether o's envelope may go. Choosing a rendezvous takes a link.
+func (p *peer) canSend(o *op) bool {
+	return p.envelopes > 0 && (len(o.buf) <= smallLimit || p.state == greeted)
+}
+
+// sendWaiting starts the sends that were held back, in order, as far as it can.
+func (p *peer) sendWaiting() {
+	for p.waiting.Len() > 0 && p.departure == nil {
+		o := p.waiting.First().Value
+		if !p.canSend(o) {
+			if p.envelopes == 0 {
+				p.post(&wire.Control{Kind: wire.Stalled})
+			}
+			return
+		}
+		o.queued.Remove()
+		o.sendEnvelope()
+		if o.sending != nil && len(o.waiters) > 0 {
+			o.sending.blocks()
+		}
+	}
+}
+
+// remoteContext returns the number by which o's receiver knows o's mailbox.
+func (o *op) remoteContext() uint32 {
+	return o.box.comm.members[o.rank].context + o.box.context - o.box.comm.messages.context
+}
+
+// asSender describes a long send to the selector.
+func (o *op) asSender() selector.Message {
+	return selector.Message{
+		Size: len(o.buf), Sync: o.kind == syncSendOp, Forced: o.engine.forced,
+		Sender: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
+	}
+}
+
+// lookForOffer polls for the RTR of a long send, for as long as that is worthwhile.
+func (o *op) lookForOffer() {
+	p, m := o.peer, o.asSender()
+	context, tag := o.remoteContext(), uint32(o.tag)
+	if p.state != greeted || p.costs.Eager(&m) || p.offers.Peek(context, tag) != nil {
+		return
+	}
+	o.engine.flush()
+	for deadline := now() + p.costs.Linger(&m, o.history); ; {
+		if o.engine.poll(); p.offers.Peek(context, tag) != nil || now() >= deadline {
+			return
+		}
+	}
+}
+
+// sendEnvelope gives o its place in the order of messages to its peer.
+func (o *op) sendEnvelope() {
+	p := o.peer
+	envelope := wire.Envelope{Context: o.remoteContext(), Tag: uint32(o.tag)}
+	switch {
+	case len(o.buf) > smallLimit:
+		m := o.asSender()
+		if !p.costs.Eager(&m) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
+			o.newSending(rendezvousSending).begin(envelope, &m)
+			return
+		}
+	case p.credit < len(o.buf):
+		o.newSending(deferredSending).deferPayload(envelope)
+		return
+	case o.kind == syncSendOp:
+		o.newSending(syncSending)
+		envelope.Flags = wire.Sync
+		p.sendEager(envelope, o.buf)
+		return
+	}
+	p.sendEager(envelope, o.buf)
+	o.finishSend(wire.Eager)
+}
+
+// number counts an envelope that is about to enter the channel.
+func (p *peer) number(envelope wire.Envelope) {
+	p.envelopes--
+	p.offers.Number(envelope.Context, envelope.Tag)
+}
+
+// sendEager sends a message with its bytes, on credit.
+func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
+	p.number(envelope)
+	p.credit -= len(data)
+	if len(data) > minPiece && envelope.Flags == 0 && (len(data) > smallLimit || p.traits.Pipelined) {
+		p.sendInPieces(envelope, data)
+		return
+	}
+	envelope.Put(&p.engine.envelope)
+	p.send(p.engine.envelope[:], data)
+}
+
+func (p *peer) sendInPieces(envelope wire.Envelope, data []byte) {
+	p.post(&wire.Control{Kind: wire.Long, Context: envelope.Context, Tag: envelope.Tag, Length: len(data)})
+	head, size := p.pieceHead(wire.Piece{Kind: wire.More}), p.pieceSize(len(data))
+	for len(data) > 0 {
+		n := min(size, len(data))
+		p.send(head, data[:n])
+		data = data[n:]
+	}
+}

@@ -1,0 +1,219 @@
+package core
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
+	"github.com/tryst/tryst/selector"
+)
+
+type sendingKind uint8
+
+const (
+	rendezvousSending sendingKind = iota
+	syncSending                   // small, sent, and waiting to be matched
+	deferredSending               // small, with its bytes waiting for credit or a match
+)
+
+// A sending is a message whose envelope has left and which is not finished. It
+// is the rendezvous.Port of its machine. A staged one outlives its op.
+type sending struct {
+	kind       sendingKind
+	peer       *peer
+	op         *op
+	seq        uint64
+	data       []byte
+	machine    rendezvous.Sender
+	region     wire.Region
+	retracting bool
+	node       list.Node[*sending] // in Engine.impatient or peer.deferred
+
+	history *selector.History
+	arrival selector.Arrival
+
+	staging []byte
+	copied  int
+	stageAt time.Duration
+
+	own, fetched job // its own part, and the receiver's if that has to be relayed
+}
+
+// newSending prepares for the next envelope to o's peer.
+func (o *op) newSending(kind sendingKind) *sending {
+	p := o.peer
+	s := o.engine.spareSendings.Get()
+	s.kind, s.peer, s.op, s.seq, s.data, s.history = kind, p, o, p.offers.Sent()+1, o.buf, o.history
+	s.node.Value = s
+	o.sending, p.sendings[s.seq] = s, s
+	o.engine.transfers++
+	return s
+}
+
+// begin chooses a rendezvous and sends its envelope.
+func (s *sending) begin(envelope wire.Envelope, m *selector.Message) {
+	p := s.peer
+	rtr := p.offers.Peek(envelope.Context, envelope.Tag)
+	p.number(envelope)
+	s.machine = rendezvous.NewSender(s, len(s.data))
+	rts := wire.Control{
+		Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Away: m.Sender.Away,
+	}
+	var protocol wire.Protocol
+	if rtr != nil && (m.Forced == wire.Auto || m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative) {
+		s.arrival, m.Receiver = selector.Early, party(rtr)
+		protocol = p.costs.Deliver(m, wire.RTR)
+	} else {
+		s.arrival = selector.Late
+		protocol = p.costs.Announce(m)
+	}
+	switch {
+	case protocol == wire.ReceiverPut:
+		s.own.shared = m.Receiver.Shared
+		s.machine.PutOffered(rts, rtr)
+	case protocol == wire.Cooperative:
+		s.cooperate(rts, rtr, m)
+	case protocol == wire.SenderPut:
+		s.machine.Ask(rts)
+	case protocol == wire.Hybrid && s.reserveStaging():
+		s.machine.Promise(rts)
+		p.engine.impatient.Push(&s.node)
+	default:
+		s.machine.OfferGet(rts)
+	}
+}
+
+// party describes the side that sent a record.
+func party(record *wire.Control) selector.Party {
+	return selector.Party{Away: record.Away, Shared: record.Flags&wire.Shared != 0}
+}
+
+func (s *sending) cooperate(announcement wire.Control, target *wire.Control, m *selector.Message) {
+	if s.peer.costs.Relays(m, target.Flags&wire.Relay != 0) {
+		announcement.Flags |= wire.Relay
+	}
+	s.own.shared = m.Receiver.Shared
+	s.machine.Cooperate(announcement, target, s.peer.costs.Share(m))
+}
+
+func (s *sending) onCTS(cts *wire.Control) {
+	if s.kind == deferredSending {
+		s.sendPayload(0)
+		return
+	}
+	s.arrival = selector.OnTime
+	if cts.Flags&wire.Crossed != 0 {
+		s.arrival = selector.Early
+	}
+	if !s.machine.Open() {
+		return // Staged has crossed it
+	}
+	s.dropStaging()
+	m := s.op.asSender()
+	m.Receiver = party(cts)
+	if s.peer.costs.Deliver(&m, wire.CTS) == wire.Cooperative {
+		s.cooperate(wire.Control{Kind: wire.Share}, cts, &m)
+		return
+	}
+	s.own.shared = m.Receiver.Shared
+	s.machine.Put(cts)
+}
+
+func (s *sending) onTaken() error {
+	if s.kind == syncSending {
+		s.succeed(wire.Eager)
+		return nil
+	}
+	return s.machine.Taken()
+}
+
+// deferPayload sends the envelope of a small message that has no credit.
+func (s *sending) deferPayload(envelope wire.Envelope) {
+	s.peer.number(envelope)
+	s.Post(wire.Control{
+		Kind: wire.RTS, Protocol: wire.Eager, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data),
+	})
+	if s.op.kind != syncSendOp {
+		s.peer.deferred.Push(&s.node)
+	}
+}
+
+func (s *sending) sendPayload(flags wire.Flags) {
+	p := s.peer
+	if flags&wire.Charged != 0 {
+		p.credit -= len(s.data)
+	}
+	p.send(p.pieceHead(wire.Piece{Kind: wire.Payload, Flags: flags, Seq: s.seq}), s.data)
+	s.succeed(wire.Eager)
+}
+
+// retract asks the receiver to take the envelope back, unless it is too late.
+func (s *sending) retract() {
+	if s.kind != rendezvousSending || s.machine.Open() {
+		s.dropStaging()
+		s.retracting = true
+		s.Post(wire.Control{Kind: wire.Retract})
+	}
+}
+
+// onReturned handles Retracted and Refused.
+func (s *sending) onReturned(kind wire.Kind) error {
+	if s.own.active || kind == wire.Retracted && !s.retracting {
+		return rendezvous.ErrOutOfTurn
+	}
+	switch o := s.release(); {
+	case o == nil:
+	case kind == wire.Retracted:
+		o.finish(o.cause)
+	default:
+		o.fail(leftComm)
+	}
+	return nil
+}
+
+// Post implements rendezvous.Port, as do Expose, Move and Finish.
+func (s *sending) Post(record wire.Control) {
+	record.Seq = s.seq
+	s.peer.post(&record)
+}
+
+func (s *sending) Expose() (wire.Region, wire.Flags) {
+	return s.peer.expose(&s.region, s.data, false)
+}
+
+func (s *sending) Move(target wire.Region, from, to int) {
+	s.peer.startJob(&s.own, s, true, s.seq, s.data, target, from, to)
+}
+
+func (s *sending) Finish() {
+	s.history.ReceiverCame(s.arrival)
+	s.succeed(s.machine.Protocol())
+}
+
+func (s *sending) moved() { s.machine.Moved() }
+
+func (s *sending) succeed(protocol wire.Protocol) {
+	if o := s.release(); o != nil {
+		o.finishSend(protocol)
+	}
+}
+
+// release frees s, and returns its op for the caller to finish, if it has one.
+func (s *sending) release() *op {
+	p, o := s.peer, s.op
+	p.revoke(&s.region)
+	s.dropStaging()
+	s.own.node.Remove()
+	s.fetched.node.Remove()
+	if o != nil {
+		o.sending = nil
+	} else {
+		p.staged--
+	}
+	delete(p.sendings, s.seq)
+	p.engine.transfers--
+	*s = sending{}
+	p.engine.spareSendings.Put(s)
+	return o
+}

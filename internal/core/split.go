@@ -1,0 +1,80 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tryst/tryst/internal/collective"
+)
+
+// A ballot is what each rank tells all the others in Split.
+type ballot struct {
+	Color, Key int64
+	Context    uint32
+	Rank       int32
+}
+
+// Split is engine.Comm.Split.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	child, err := c.engine.reserveComm()
+	var ballots []ballot
+	err = c.Collective(ctx, err, func(g collective.Group) (err error) {
+		ballots, err = gatherBallots(g, ballot{int64(color), int64(key), child.messages.context, int32(c.rank)})
+		return err
+	})
+	if err != nil || color < 0 {
+		if child != nil {
+			_ = child.Close(ctx) // only the world's can fail
+		}
+		return nil, err
+	}
+	ballots = slices.DeleteFunc(ballots, func(b ballot) bool { return b.Color != int64(color) })
+	slices.SortStableFunc(ballots, func(a, b ballot) int { return cmp.Compare(a.Key, b.Key) })
+
+	c.engine.lock()
+	defer c.engine.unlock()
+	for rank, b := range ballots {
+		child.members = append(child.members, member{world: c.members[b.Rank].world, context: b.Context})
+		if int(b.Rank) == c.rank {
+			child.rank = rank
+		}
+	}
+	return child, nil
+}
+
+func (e *Engine) reserveComm() (*Comm, error) {
+	e.lock()
+	defer e.unlock()
+	switch {
+	case e.closing:
+		return nil, ErrClosed
+	case e.nextID == math.MaxUint32-1:
+		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", ErrLimit, math.MaxUint32/2)
+	}
+	return e.newComm(), nil
+}
+
+func gatherBallots(g collective.Group, mine ballot) ([]ballot, error) {
+	part, err := binary.Append(nil, binary.LittleEndian, mine)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := collective.Allgather(g, part)
+	if err != nil {
+		return nil, err
+	}
+	ballots := make([]ballot, g.Size())
+	if _, err := binary.Decode(parts, binary.LittleEndian, ballots); err != nil {
+		return nil, err
+	}
+	for rank, b := range ballots {
+		if int(b.Rank) != rank {
+			return nil, fmt.Errorf("%w: rank %d is in another collective than Split or Dup", ErrMismatch, rank)
+		}
+	}
+	return ballots, nil
+}

@@ -1,0 +1,103 @@
+package core
+
+import (
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	// The bytes that a rank may have staged, by its own choice and when hybrid is forced.
+	autoStagingLimit   = 64 << 20
+	forcedStagingLimit = 1 << 30
+	// stagingStep is copied between looks for a CTS.
+	stagingStep = 64 << 10
+)
+
+type stagingState struct {
+	impatient   list.List[*sending] // are to be staged, unless a CTS comes first
+	stagedBytes int
+}
+
+// promised reports whether s is hybrid from the start, and not yet copied.
+func (s *sending) promised() bool { return s.op != nil && s.machine.Protocol() == wire.Hybrid }
+
+// blocks is told that the program waits for s. If no receiver turns up soon, the
+// sender's idle time is better spent on a copy that sets it free.
+func (s *sending) blocks() {
+	e := s.peer.engine
+	if s.machine.Open() && s.machine.Protocol() == wire.SenderPut && e.forced == wire.Auto &&
+		s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
+		s.stageAt = now() + s.peer.costs.Patience(len(s.data), s.history)
+		e.impatient.Push(&s.node)
+	}
+}
+
+func (s *sending) reserveStaging() bool {
+	e := s.peer.engine
+	limit := autoStagingLimit
+	if e.forced == wire.Hybrid {
+		limit = forcedStagingLimit
+	}
+	if len(s.data) > limit-e.stagedBytes {
+		return false
+	}
+	staging, err := e.arena.Stage(len(s.data))
+	if err != nil {
+		return false // the message can wait in its own buffer
+	}
+	s.staging, s.copied = staging, 0
+	e.stagedBytes += len(staging)
+	return true
+}
+
+// dropStaging takes s out of its queue, and frees its copy.
+func (s *sending) dropStaging() {
+	s.node.Remove()
+	if s.staging != nil {
+		s.peer.engine.stagedBytes -= len(s.staging)
+		s.peer.engine.arena.Unstage(s.staging)
+		s.staging = nil
+	}
+}
+
+// stage copies a step of the oldest impatient message. A copy that may prove
+// needless gives way to any other work.
+func (e *Engine) stage(busy bool) (worked bool) {
+	s := e.impatient.First().Value
+	if busy && !s.promised() {
+		return false
+	}
+	e.flush() // the envelope must not wait for the copy
+	if e.impatient.Len() == 0 || s != e.impatient.First().Value {
+		return true // a message to self has been answered
+	}
+	start := now()
+	if s.staging == nil {
+		if start < s.stageAt {
+			return false
+		}
+		if !s.reserveStaging() {
+			s.node.Remove()
+			return true
+		}
+	}
+	n := copy(s.staging[s.copied:min(s.copied+stagingStep, len(s.data))], s.data[s.copied:])
+	s.peer.costs.Copied(n, now()-start)
+	if s.copied += n; s.copied == len(s.data) {
+		s.staged()
+	}
+	return true
+}
+
+func (s *sending) staged() {
+	o := s.op
+	s.node.Remove()
+	s.data, s.op, o.sending = s.staging, nil, nil
+	s.peer.staged++
+	s.history.ReceiverCame(s.arrival)
+	s.machine.Staged()
+	o.finishSend(wire.Hybrid)
+	if s.peer.costs.NeedsBothSides() {
+		s.peer.engine.hurry()
+	}
+}

@@ -1,0 +1,63 @@
+package core
+
+import "time"
+
+// shortAbsence is less than it takes to wake another goroutine.
+const shortAbsence = 20 * time.Microsecond
+
+var epoch = time.Now()
+
+func now() time.Duration { return time.Since(epoch) }
+
+// The absenceClock runs while the program is outside the calls that make
+// progress, so that posting a batch of requests, or waiting for one after the
+// other, does not look like computing. It stands unless a long request is pending,
+// which keeps the real clock off the eager path.
+type absenceClock struct {
+	timedOps int
+	absence  time.Duration
+	leftAt   time.Duration // 0 during a call
+}
+
+// arrive marks the start of a call that makes progress.
+func (c *absenceClock) arrive() {
+	if c.leftAt != 0 {
+		c.absence += now() - c.leftAt
+		c.leftAt = 0
+	}
+}
+
+// leave marks its end.
+func (c *absenceClock) leave() {
+	if c.timedOps > 0 {
+		c.leftAt = now()
+	}
+}
+
+func (o *op) startTiming() {
+	o.timed, o.absence = true, o.engine.absence
+	o.engine.timedOps++
+}
+
+// attended records that the program has come back for o.
+func (o *op) attended() {
+	if !o.timed {
+		return
+	}
+	e := o.engine
+	inCall := e.leftAt == 0
+	e.arrive()
+	o.history.WasAway(e.absence - o.absence)
+	o.timed = false
+	if e.timedOps--; !inCall {
+		e.leave()
+	}
+}
+
+// away predicts how long the program will leave o alone.
+func (o *op) away() time.Duration {
+	if o.blocking || len(o.waiters) > 0 || o.history == nil {
+		return 0
+	}
+	return o.history.Away()
+}

@@ -1,0 +1,106 @@
+// Package loopback is the link from a rank to itself, so that messages to self
+// take the same paths as any other. It is a part of the engine.
+package loopback
+
+import (
+	"encoding/binary"
+
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	chunk = 64 << 10
+	// capacity bounds the queued records; the core holds any more.
+	capacity = 1 << 20
+	// moveStep bounds the time that one Move holds the lock.
+	moveStep = 1 << 20
+)
+
+// A Link delivers its own records in Poll. Its zero value is ready.
+type Link struct {
+	receiver        transport.Receiver
+	queued, reading []byte // records, each after its length
+	exposed         map[uint64][]byte
+	lastKey         uint64
+}
+
+// Start implements transport.Link, as do the methods up to Close.
+func (l *Link) Start(r transport.Receiver) error {
+	l.receiver, l.exposed = r, map[uint64][]byte{}
+	return nil
+}
+
+// Traits describes a plain copy.
+func (l *Link) Traits() transport.Traits {
+	return transport.Traits{Chunk: chunk, EagerLimit: chunk, MoveRate: 16, RelayRate: 8}
+}
+
+// Send queues a record.
+func (l *Link) Send(head, body []byte) bool {
+	if len(l.queued) >= capacity {
+		return false
+	}
+	l.queued = binary.LittleEndian.AppendUint32(l.queued, uint32(len(head)+len(body)))
+	l.queued = append(append(l.queued, head...), body...)
+	return true
+}
+
+// Flush has nobody to wake.
+func (l *Link) Flush() {}
+
+// Drained reports whether no record is queued.
+func (l *Link) Drained() bool { return len(l.queued) == 0 }
+
+// Expose enters buf in a table.
+func (l *Link) Expose(buf []byte, _ bool) wire.Region {
+	l.lastKey++
+	l.exposed[l.lastKey] = buf
+	return wire.Region{Len: uint64(len(buf)), Key: l.lastKey}
+}
+
+// Revoke removes it.
+func (l *Link) Revoke(region wire.Region) { delete(l.exposed, region.Key) }
+
+// Move copies a step.
+func (l *Link) Move(m *transport.Move) transport.Outcome {
+	local := m.Local[m.Done:min(len(m.Local), m.Done+moveStep)]
+	remote := l.exposed[m.Remote.Key][m.Offset+m.Done:]
+	if m.Write {
+		copy(remote, local)
+	} else {
+		copy(local, remote)
+	}
+	m.Mover = "mapped"
+	if m.Done += len(local); m.Done < len(m.Local) {
+		return transport.Advanced
+	}
+	return transport.Finished
+}
+
+// Fence drops what is queued.
+func (l *Link) Fence() bool {
+	l.queued = nil
+	return true
+}
+
+// Close has nothing to free.
+func (l *Link) Close() {}
+
+// Poll delivers the queued records, and reports whether there were any.
+func (l *Link) Poll() bool {
+	if len(l.queued) == 0 {
+		return false
+	}
+	// Delivery may queue more.
+	l.queued, l.reading = l.reading[:0], l.queued
+	for rest := l.reading; len(rest) > 0; {
+		end := 4 + binary.LittleEndian.Uint32(rest)
+		l.receiver.Deliver(rest[4:end])
+		rest = rest[end:]
+	}
+	return true
+}
+
+// Arm reports whether there is nothing to deliver.
+func (l *Link) Arm() bool { return l.Drained() }

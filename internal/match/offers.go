@@ -1,0 +1,108 @@
+package match
+
+import (
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	// MaxOffers bounds the RTRs that one receiver has out at one sender.
+	MaxOffers = 1024
+	// logLength bounds the envelopes that an RTR may cross and still be used.
+	logLength = 64
+)
+
+type offer struct {
+	node list.Node[*offer]
+	turn int // it belongs to the envelope that finds its queue's count at this
+	rtr  wire.Control
+}
+
+// Offers numbers the envelopes that one rank sends to another, and works out
+// which of them each RTR belongs to. Dropping an RTR is always safe, since the
+// message then takes the usual way; pairing one wrongly corrupts a buffer.
+type Offers struct {
+	sent  uint64
+	table table[*offer, int] // per key, the envelopes sent since its queue began
+	len   int
+	spare list.Pool[offer]
+	log   [logLength]uint64 // the keys of the latest envelopes
+}
+
+func envelopeKey(context, tag uint32) uint64 { return uint64(context)<<32 | uint64(tag) }
+
+// Sent returns the number of the last envelope.
+func (o *Offers) Sent() uint64 { return o.sent }
+
+// Add keeps an RTR, unless the envelope that it belongs to has left.
+func (o *Offers) Add(rtr *wire.Control) {
+	if rtr.Seq > o.sent || o.sent-rtr.Seq > logLength || o.len == MaxOffers {
+		return
+	}
+	key, ahead := envelopeKey(rtr.Context, rtr.Tag), rtr.Offset
+	for seq := rtr.Seq + 1; seq <= o.sent; seq++ {
+		if o.log[seq%logLength] == key {
+			ahead--
+		}
+	}
+	if ahead < 0 {
+		return
+	}
+	q, f := o.table.obtain(key), o.spare.Get()
+	f.node.Value, f.turn, f.rtr = f, q.state+ahead, *rtr
+	q.Push(&f.node)
+	o.len++
+}
+
+// Peek returns the RTR of the next envelope with this context and tag, or nil.
+// It is valid until the next call of Add.
+func (o *Offers) Peek(context, tag uint32) *wire.Control {
+	q := o.table.find(envelopeKey(context, tag))
+	if q == nil || q.First().Value.turn != q.state {
+		return nil
+	}
+	return &q.First().Value.rtr
+}
+
+// Number counts an envelope as it enters the channel, and returns its number.
+// That uses up its RTR, if it has one.
+func (o *Offers) Number(context, tag uint32) uint64 {
+	key := envelopeKey(context, tag)
+	o.sent++
+	o.log[o.sent%logLength] = key
+	if o.len > 0 {
+		o.pass(key)
+	}
+	return o.sent
+}
+
+func (o *Offers) pass(key uint64) {
+	q := o.table.find(key)
+	if q == nil {
+		return
+	}
+	if q.First().Value.turn <= q.state {
+		o.dropFirst(q)
+	}
+	q.state++
+	if q.Len() == 0 {
+		o.table.drop(q)
+	}
+}
+
+// Withdraw forgets the RTRs with this context and tag.
+func (o *Offers) Withdraw(context, tag uint32) {
+	if q := o.table.find(envelopeKey(context, tag)); q != nil {
+		for q.Len() > 0 {
+			o.dropFirst(q)
+		}
+		o.table.drop(q)
+	}
+}
+
+func (o *Offers) dropFirst(q *queue[*offer, int]) {
+	f := q.First().Value
+	f.node.Remove()
+	o.spare.Put(f)
+	o.len--
+}

@@ -1,0 +1,12 @@
+// Package tuning lets the project's own tools change what a running engine does,
+// in ways that programs are not offered.
+package tuning
+
+import (
+	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// ForceProtocol replaces this rank's protocol setting, for the messages that follow.
+func ForceProtocol(c *engine.Comm, p wire.Protocol) { (*core.Comm)(c).ForceProtocol(p) }

@@ -1,0 +1,165 @@
+// Package selector picks a protocol for each message: the one with the least
+// predicted waiting, from when each side has come and gone lately (History) and
+// from what moving bytes costs (Costs). It does no I/O and reads no clock, and
+// the two sides need no common one.
+//
+// It is a part of the engine; programs import package engine instead.
+package selector
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// SmallLimit is the longest message that is always eager.
+const SmallLimit = 8 << 10
+
+// maxPatience bounds how long a sender spins for a CTS before it starts to stage.
+const maxPatience = 250 * time.Microsecond
+
+// A Party is one side of a message, as far as the deciding side knows it.
+type Party struct {
+	// Away is how long it is expected to compute before it waits; 0 if it waits now.
+	Away time.Duration
+	// Shared says that its buffer is from Alloc.
+	Shared bool
+}
+
+// A Message is what a choice is about.
+type Message struct {
+	Size             int
+	Sender, Receiver Party
+	// Sync says that the send must not end before it is matched.
+	Sync bool
+	// Forced is the protocol setting.
+	Forced wire.Protocol
+}
+
+// Eager reports whether a message over SmallLimit should skip the rendezvous.
+func (c *Costs) Eager(m *Message) bool {
+	return m.Forced == wire.Auto && !m.Sync && m.Size <= c.eagerLimit(m.Sender.Shared)
+}
+
+func (c *Costs) eagerLimit(shared bool) int {
+	if shared && c.traits.Maps {
+		// One copy instead of two pays for a handshake sooner.
+		return max(SmallLimit, c.traits.EagerLimit/4)
+	}
+	return c.traits.EagerLimit
+}
+
+// Offer reports whether a receive with room for m.Size bytes should send an RTR.
+func (c *Costs) Offer(m *Message, h *History) bool {
+	if m.Forced != wire.Auto {
+		return m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative
+	}
+	return m.Size > c.eagerLimit(m.Receiver.Shared) && h.unwanted < maxUnwanted
+}
+
+// Linger returns how long a sender that has no RTR should look out for one. Two
+// sides that finish one transfer together start the next together, and an RTR
+// that is nearly there is quicker than a CTS.
+func (c *Costs) Linger(m *Message, h *History) time.Duration {
+	if !h.offered || m.Sender.Away > 0 {
+		return 0
+	}
+	return 4 * c.traits.Latency
+}
+
+// Announce chooses how a send begins when its receive is not known: SenderGet,
+// SenderPut (which may yet become Hybrid or Cooperative) or Hybrid.
+func (c *Costs) Announce(m *Message) wire.Protocol {
+	switch {
+	case m.Forced == wire.SenderGet, m.Forced == wire.Hybrid && m.Sync:
+		return wire.SenderGet
+	case m.Forced == wire.Hybrid:
+		return wire.Hybrid
+	case m.Forced != wire.Auto:
+		return wire.SenderPut
+	}
+	read, alone := c.alone(m.Size, m.Sender.Shared)
+	switch {
+	case m.Sender.Away < read/2:
+		return wire.SenderPut // back before the receiver could be half done
+	case alone:
+		return wire.SenderGet
+	case c.traits.Maps && !m.Sync:
+		return wire.Hybrid // the receiver cannot reach this buffer, but can reach a copy
+	}
+	return wire.SenderPut
+}
+
+// Patience returns how long a blocked sender waits for a CTS before it starts a
+// staging copy. Waiting for as long as the copy takes at most doubles its wait,
+// and a receiver that was late last time gets no such credit.
+func (c *Costs) Patience(size int, h *History) time.Duration {
+	if h.late {
+		return 0
+	}
+	return 4*c.traits.Latency + min(c.copy.of(size), maxPatience)
+}
+
+// Pull reports whether the receiver of a sender-get envelope should read the
+// message, rather than answer with a CTS and leave the choice to the sender.
+func (c *Costs) Pull(m *Message) bool {
+	if m.Forced != wire.Auto || c.traits.Offloaded {
+		return true
+	}
+	read, _ := c.alone(m.Size, m.Sender.Shared)
+	return m.Receiver.Away <= m.Sender.Away+read
+}
+
+// Deliver chooses how a message moves once its receive is known, from an RTR or
+// a CTS: by ReceiverPut (which after a CTS is SenderPut), Cooperative, or, only
+// for an RTR, SenderGet.
+func (c *Costs) Deliver(m *Message, from wire.Kind) wire.Protocol {
+	if m.Forced == wire.Cooperative {
+		return wire.Cooperative
+	}
+	if m.Forced != wire.Auto || c.traits.Offloaded {
+		return wire.ReceiverPut // a device needs neither side's CPU
+	}
+	write, writesAlone := c.alone(m.Size, m.Receiver.Shared)
+	read, readsAlone := c.alone(m.Size, m.Sender.Shared)
+	sender, receiver := m.Sender.Away, m.Receiver.Away
+	both := max(sender, receiver)
+
+	// A side waits from when it is back until the transfer ends. The side that
+	// moves the bytes cannot start before it is back.
+	waiting := func(end time.Duration) time.Duration { return max(0, end-sender) + max(0, end-receiver) }
+	best, least := wire.ReceiverPut, waiting(both+write)
+	if writesAlone {
+		least = waiting(sender + write)
+	}
+	if get := waiting(receiver+read) + c.traits.Latency; from == wire.RTR && readsAlone && get < least {
+		best, least = wire.SenderGet, get
+	}
+	if c.traits.Pipelined || writesAlone && readsAlone {
+		together := min(write, read)
+		if writesAlone && readsAlone {
+			together = time.Duration(float64(write) * c.Share(m))
+		}
+		if waiting(both+together) <= least {
+			best = wire.Cooperative
+		}
+	}
+	return best
+}
+
+// Share returns the sender's part of a cooperative transfer in two halves, such
+// that both sides finish together.
+func (c *Costs) Share(m *Message) float64 {
+	write, _ := c.alone(m.Size, m.Receiver.Shared)
+	read, _ := c.alone(m.Size, m.Sender.Shared)
+	return float64(read+1) / float64(read+write+2)
+}
+
+// Relays reports whether a cooperative transfer goes through the channel rather
+// than in two halves, given whether the receiver asked for that.
+func (c *Costs) Relays(m *Message, asked bool) bool {
+	if !c.traits.Pipelined || m.Sender.Shared && m.Receiver.Shared {
+		return false
+	}
+	return asked || !c.direct
+}

@@ -1,0 +1,97 @@
+package shm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+// A greeting goes each way, with the descriptors of the segment and the arena.
+type greeting struct {
+	Slots, YourSlot uint32
+	Witness         uint64 // its address in the sender
+}
+
+func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, fmt.Errorf("shm cannot join over a %T", conn)
+	}
+	t.joining.Lock()
+	index := t.joined
+	t.joined++
+	t.joining.Unlock()
+	if index >= t.own.slots {
+		return nil, fmt.Errorf("all %d places for peers on this node are taken", t.own.slots)
+	}
+
+	mine := greeting{uint32(t.own.slots), uint32(index), uint64(arena.Address(t.own.witness()))}
+	theirs, files, err := greet(socket, mine, t.file, t.arena.File())
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(files[0])
+	l := &link{t: t, index: index, here: t.own.slot(index), arena: files[1]}
+	if l.peer, err = mapSegment(files[0], int(theirs.Slots)); err != nil {
+		return nil, errors.Join(err, unix.Close(l.arena))
+	}
+	if l.socket, err = transport.Keep(conn); err != nil {
+		return nil, errors.Join(err, unix.Close(l.arena), arena.Unmap(l.peer.memory))
+	}
+	l.there, l.peerArmed = l.peer.slot(int(theirs.YourSlot)), l.peer.armed()
+	l.outbox = t.cells.NewOutbox(l.peer.inbox(), l.there.consumed, int(theirs.YourSlot))
+	l.pid = reachableProcess(l.socket, theirs.Witness, l.peer.witness())
+	return l, nil
+}
+
+func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting, files []int, err error) {
+	message, err := binary.Append(nil, binary.LittleEndian, mine)
+	if err != nil {
+		return theirs, nil, err
+	}
+	rights := unix.UnixRights(myFiles...)
+	if _, _, err := socket.WriteMsgUnix(message, rights, nil); err != nil {
+		return theirs, nil, err
+	}
+	n, rightsLen, _, _, err := socket.ReadMsgUnix(message, rights)
+	if err != nil {
+		return theirs, nil, err
+	}
+	if controls, _ := unix.ParseSocketControlMessage(rights[:rightsLen]); len(controls) == 1 {
+		files, _ = unix.ParseUnixRights(&controls[0])
+	}
+	_, err = binary.Decode(message[:n], binary.LittleEndian, &theirs)
+	switch {
+	case err != nil || theirs.Slots > maxSlots || theirs.YourSlot >= theirs.Slots:
+		err = errors.New("the peer did not describe its shared memory")
+	case len(files) != len(myFiles):
+		err = errors.New("the peer's shared memory did not arrive; is `ulimit -n` too low?")
+	default:
+		return theirs, files, nil
+	}
+	for _, file := range files {
+		_ = unix.Close(file)
+	}
+	return theirs, nil, err
+}
+
+// reachableProcess returns the PID behind a socket if process_vm_readv finds the
+// peer's witness there, and otherwise 0. Yama, seccomp and PID namespaces can each prevent it.
+func reachableProcess(socket int, address uint64, witness []byte) int {
+	credentials, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0
+	}
+	found := make([]byte, len(witness))
+	if _, errno := crossCopy(int(credentials.Pid), false, found, address); errno != 0 || !bytes.Equal(found, witness) {
+		return 0
+	}
+	return int(credentials.Pid)
+}

@@ -1,0 +1,146 @@
+package shm
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/tryst/tryst/eager"
+)
+
+// A receiver lends its lanes to the senders that use its inbox most. A sender
+// announces each switch through the inbox, in order with its records there, so the
+// receiver always knows which of the two to read first.
+const (
+	recordCell = iota
+	// From the lender: use the lane with this index; give it back.
+	grantCell
+	recallCell
+	// From the borrower: what follows is in the lane; what follows is in the inbox.
+	enterCell
+	leaveCell
+)
+
+// hotCells from one sender earn it a lane.
+const hotCells = 16
+
+type lane struct {
+	reader   eager.LaneReader
+	link     *link // nil if free
+	entered  bool
+	lastUsed uint64 // by shm.clock
+}
+
+// readLane delivers up to limit records, and reports whether more are wanted.
+func (t *shm) readLane(lane *lane, limit int) (more bool) {
+	l := lane.link
+	lane.lastUsed = t.clock
+	for more = true; more && limit > 0 && lane.reader.Ready(); limit-- {
+		record, err := lane.reader.Record()
+		if err != nil || l.broken {
+			l.fail(err)
+			break
+		}
+		more = l.receiver.Deliver(record)
+		if lane.reader.Consume(record) {
+			l.offerRoom()
+		}
+	}
+	return more
+}
+
+// drainLane delivers all that a sender wrote before it stopped using the lane.
+func (t *shm) drainLane(lane *lane) {
+	for i := 0; i < eager.LaneSize && lane.entered && lane.reader.Ready() && !lane.link.broken; i++ {
+		t.readLane(lane, math.MaxInt)
+	}
+}
+
+func (l *link) onCell(a eager.Arrival) {
+	if l.broken {
+		return
+	}
+	switch t, lane := l.t, l.lane; {
+	case a.Kind == recordCell:
+		l.receiver.Deliver(a.Record)
+		t.considerLending(l)
+	case a.Kind == grantCell && len(a.Record) == 4 && binary.LittleEndian.Uint32(a.Record) < laneCount:
+		l.granted = l.peer.lane(int(binary.LittleEndian.Uint32(a.Record)))
+		l.enter()
+	case a.Kind == recallCell:
+		l.leave()
+	case a.Kind == enterCell && lane != nil && !lane.entered:
+		lane.entered, lane.lastUsed = true, t.clock
+		t.active = append(t.active, lane)
+	case a.Kind == leaveCell && lane != nil:
+		t.drainLane(lane)
+		t.retire(lane, true)
+	default:
+		l.fail(eager.ErrCorrupt)
+	}
+	l.here.consumed.Add(1)
+	l.offerRoom()
+}
+
+// enter switches to a granted lane. If the inbox has no room to say so, the next
+// Send tries again.
+func (l *link) enter() {
+	if l.sendCell(enterCell, nil, nil) {
+		l.writer, l.granted = eager.NewLaneWriter(l.granted), nil
+		l.Flush()
+	}
+}
+
+// leave gives a lane back. If the inbox has no room to say so, the lender asks again.
+func (l *link) leave() {
+	if l.writer != nil && l.sendCell(leaveCell, nil, nil) {
+		l.writer = nil
+		l.Flush()
+	}
+}
+
+// considerLending counts a cell from l. Once l is hot it gets a free lane, or else
+// the recall of one that has been idle for as long as that took.
+func (t *shm) considerLending(l *link) {
+	if l.cells++; l.cells < hotCells || l.lane != nil {
+		return
+	}
+	since := l.hotSince
+	l.cells, l.hotSince = 0, t.clock
+	for i := range t.lanes {
+		if lane := &t.lanes[i]; lane.link == nil {
+			lane.reader = eager.NewLaneReader(t.own.lane(i))
+			if l.signal(grantCell, binary.LittleEndian.AppendUint32(nil, uint32(i))) {
+				lane.link, l.lane = l, lane
+			}
+			return
+		}
+	}
+	for _, lane := range t.active {
+		if lane.lastUsed < since {
+			// Counting it as used moves on to another lane next time, in case this
+			// one's borrower is stopped.
+			lane.lastUsed = t.clock
+			lane.link.signal(recallCell, nil)
+			return
+		}
+	}
+}
+
+// signal sends a lender's cell. It needs no order with our records in a lane.
+func (l *link) signal(kind uint32, record []byte) bool {
+	if !l.sendCell(kind, record, nil) {
+		return false
+	}
+	l.Flush()
+	return true
+}
+
+// retire stops reading a lane, and frees it if its borrower is sure to have left it.
+func (t *shm) retire(retired *lane, free bool) {
+	t.active = slices.DeleteFunc(t.active, func(other *lane) bool { return other == retired })
+	retired.link.lane, retired.entered = nil, false
+	if free {
+		retired.link = nil
+	}
+}

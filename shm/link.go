@@ -1,0 +1,170 @@
+package shm
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/eager"
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+type link struct {
+	t         *shm
+	receiver  transport.Receiver
+	writer    *eager.LaneWriter // while we hold one of the peer's lanes
+	granted   []byte            // one that we may enter
+	peerArmed *atomic.Uint64
+	broken    bool // nothing more is sent or delivered
+	ended     bool // the peer has closed its socket, so touches nothing of ours
+
+	index       int  // of its slot here
+	here, there slot // its slot in our segment, and ours in its
+	peer        segment
+	socket      int
+	outbox      *eager.Outbox
+	admitted    bool // the peer has opened our slot
+	full        bool
+
+	lane     *lane // lent to the peer
+	cells    int   // taken from it since hotSince
+	hotSince uint64
+
+	pid      int // 0 if cross-memory attach does not work
+	arena    int
+	mapped   map[arena.Segment][]byte
+	writable int // regions exposed for writing
+}
+
+func (l *link) Start(r transport.Receiver) error {
+	t := l.t
+	l.receiver = r
+	for len(t.links) <= l.index {
+		t.links = append(t.links, nil)
+	}
+	t.links[l.index] = l
+	t.inbox.Admit(l.index, l.peer.cells())
+	l.here.state.Store(slotOpen)
+	l.offerRoom()
+	return t.host.Watch(l.socket, unix.EPOLLIN, l.onSocket)
+}
+
+func (l *link) Traits() transport.Traits {
+	traits := transport.Traits{
+		Chunk: eager.MaxBody, Pipelined: true, Maps: true, EagerLimit: 64 << 10,
+		Latency: 250 * time.Nanosecond, Setup: 2 * time.Microsecond, RelayRate: 16,
+	}
+	if l.pid != 0 {
+		traits.MoveRate = 8
+	}
+	return traits
+}
+
+func (l *link) Send(head, body []byte) bool {
+	if l.granted != nil {
+		l.enter()
+	}
+	if l.writer != nil && l.writer.Write(head, body) || l.writer == nil && l.sendCell(recordCell, head, body) {
+		return true
+	}
+	if !l.full {
+		l.full, l.t.full = true, append(l.t.full, l)
+	}
+	return false
+}
+
+func (l *link) sendCell(kind uint32, head, body []byte) bool {
+	l.admitted = l.admitted || l.there.state.Load() != slotNew
+	return l.admitted && !l.broken && l.outbox.Write(kind, head, body)
+}
+
+// hasMoved reports whether the peer has made room since Send last looked.
+func (l *link) hasMoved() bool {
+	switch {
+	case l.writer != nil:
+		return l.writer.Reported() != l.writer.Seen()
+	case l.admitted:
+		return l.there.consumed.Load() != l.outbox.Seen()
+	}
+	return l.there.state.Load() != slotNew
+}
+
+func (l *link) Flush() {
+	l.t.fence.Add(1) // orders the record's store before the load that follows
+	if l.peerArmed.Load() != 0 && l.peerArmed.CompareAndSwap(1, 0) {
+		l.ring()
+	}
+}
+
+// offerRoom wakes a peer that sleeps for want of room.
+func (l *link) offerRoom() {
+	if l.here.wantsRoom.Load() != 0 && l.here.wantsRoom.CompareAndSwap(1, 0) {
+		l.ring()
+	}
+}
+
+var chime = []byte{0}
+
+func (l *link) ring() {
+	// A full socket has been rung enough, and a broken one will tell onSocket.
+	_ = unix.Send(l.socket, chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+func (l *link) onSocket() {
+	var chimes [64]byte
+	n, err := unix.Read(l.socket, chimes[:])
+	if n > 0 || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+		return
+	}
+	l.t.host.Unwatch(l.socket)
+	l.t.readInbox()
+	if l.lane != nil {
+		l.t.drainLane(l.lane)
+	}
+	l.ended = true
+	l.fail(io.EOF)
+}
+
+func (l *link) fail(err error) {
+	if !l.broken {
+		l.stop()
+		l.receiver.Down(err)
+	}
+}
+
+func (l *link) stop() { l.broken, l.writer = true, nil }
+
+// Drained is always true, as the peer's mappings outlive this process.
+func (l *link) Drained() bool { return true }
+
+func (l *link) Fence() bool {
+	l.stop()
+	// The peer sets writing and then reads state, so one of us sees the other.
+	l.here.state.Store(slotFenced)
+	return l.ended || l.writable == 0 || l.here.writing.Load() == 0
+}
+
+func (l *link) Close() {
+	if l.receiver == nil {
+		_ = arena.Unmap(l.peer.memory)
+	} else {
+		// The segment stays mapped, for the inbox. What a living peer might still
+		// write to or read from cannot be given to another.
+		l.t.host.Unwatch(l.socket)
+		if l.lane != nil {
+			l.t.retire(l.lane, l.ended)
+		}
+		if l.ended {
+			l.outbox.Abandon()
+		}
+	}
+	for _, memory := range l.mapped {
+		_ = arena.Unmap(memory)
+	}
+	_ = unix.Close(l.arena)
+	_ = unix.Close(l.socket)
+}

@@ -1,0 +1,74 @@
+package shm
+
+import (
+	"sync/atomic"
+
+	"github.com/tryst/tryst/eager"
+	"github.com/tryst/tryst/internal/arena"
+)
+
+const (
+	// maxSlots bounds the peers on one node.
+	maxSlots  = 8192
+	laneCount = 8
+
+	armedAt     = 0
+	inboxAt     = eager.Apart
+	witnessAt   = 2 * eager.Apart
+	witnessSize = 16
+	slotsAt     = 3 * eager.Apart
+	slotSize    = 2 * eager.Apart
+)
+
+// A segment is the memory that a rank shares with its node: a few words, a slot for
+// each peer, its cells and its lanes. The file is sparse, so only what is used counts.
+type segment struct {
+	memory []byte
+	slots  int
+}
+
+func cellsAt(slots int) int     { return slotsAt + slots*slotSize }
+func lanesAt(slots int) int     { return cellsAt(slots) + eager.CellsSize(slots) }
+func segmentSize(slots int) int { return lanesAt(slots) + laneCount*eager.LaneSize }
+
+func mapSegment(file, slots int) (segment, error) {
+	memory, err := arena.Map(file, 0, segmentSize(slots))
+	return segment{memory, slots}, err
+}
+
+// armed is set by an owner about to sleep, and cleared by the sender that rings.
+func (s segment) armed() *atomic.Uint64 { return eager.Word(s.memory, armedAt) }
+func (s segment) inbox() *atomic.Uint64 { return eager.Word(s.memory, inboxAt) }
+
+// witness is random, so a peer that finds it at its address in a process has found the owner.
+func (s segment) witness() []byte { return s.memory[witnessAt:][:witnessSize] }
+func (s segment) cells() []byte   { return s.memory[cellsAt(s.slots):lanesAt(s.slots)] }
+
+func (s segment) lane(index int) []byte {
+	return s.memory[lanesAt(s.slots)+index*eager.LaneSize:][:eager.LaneSize]
+}
+
+// A slot is what a segment's owner and one peer tell each other.
+type slot struct {
+	// Set by the owner.
+	state    *atomic.Uint64
+	consumed *atomic.Uint64 // the peer's cells
+	// Set by the peer.
+	writing   *atomic.Uint64 // it is copying into the owner's memory
+	wantsRoom *atomic.Uint64 // it is to be rung when the owner has consumed something
+}
+
+// The states of a slot.
+const (
+	slotNew = iota
+	slotOpen
+	slotFenced
+)
+
+func (s segment) slot(index int) slot {
+	memory := s.memory[slotsAt+index*slotSize:]
+	return slot{
+		state: eager.Word(memory, 0), consumed: eager.Word(memory, 8),
+		writing: eager.Word(memory, eager.Apart), wantsRoom: eager.Word(memory, eager.Apart+8),
+	}
+}

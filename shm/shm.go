@@ -1,0 +1,152 @@
+// Package shm is the transport between processes on one node.
+//
+// Each rank has a segment (segment.go) with its inbox, its lanes and the cells that
+// it sends from, which peers map from a memfd passed over a Unix socket (join.go).
+// The socket stays, as a doorbell and to report the peer's end. Records go through
+// package eager (link.go, lanes.go).
+//
+// Long messages have three movers: a plain copy if the peer's buffer is from Alloc,
+// and process_vm_readv or writev if not (move.go), both without the peer's help;
+// and the core's relay, in which both sides copy at once, through a lane.
+//
+// It is a part of the engine; programs import package engine instead.
+package shm
+
+import (
+	"crypto/rand"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/eager"
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+// pollBatch bounds the records taken from one lane before the next has its turn.
+const pollBatch = 64
+
+type shm struct {
+	host  transport.Host
+	arena *arena.Arena
+	file  int
+	own   segment
+
+	armed  *atomic.Uint64
+	inbox  eager.Inbox
+	cells  *eager.Cells
+	links  []*link // by slot; nil until started
+	lanes  [laneCount]lane
+	active []*lane // those being written
+	clock  uint64  // counts the records that came through the inbox
+	full   []*link // have refused a record
+	pins   pins
+	fence  atomic.Uint32
+
+	// Join runs without the core's lock.
+	joining sync.Mutex
+	joined  int
+}
+
+// Open returns the transport of a rank in a job of a size, whose Alloc memory is in memory.
+func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transport, error) {
+	// A pair that fails to join may try again, with a new slot.
+	slots := min(2*ranks+16, maxSlots)
+	file, err := arena.NewFile("tryst-channels", segmentSize(slots))
+	if err != nil {
+		return nil, err
+	}
+	own, err := mapSegment(file, slots)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(file))
+	}
+	_, _ = rand.Read(own.witness()) // which never fails
+	return &shm{
+		host: host, arena: memory, file: file, own: own,
+		armed: own.armed(), inbox: eager.NewInbox(own.inbox()), cells: eager.NewCells(own.cells()),
+	}, nil
+}
+
+// AllowLauncher lets the other children of this process's parent reach its memory,
+// where Yama would allow only its ancestors.
+func AllowLauncher() {
+	// Everything descends from process 1. Without Yama the call fails, and is not needed.
+	if parent := unix.Getppid(); parent > 1 {
+		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(parent), 0, 0, 0)
+	}
+}
+
+func (t *shm) Name() string    { return "shm" }
+func (t *shm) Device() string  { return "memfd" }
+func (t *shm) Network() string { return "unix" }
+
+func (t *shm) Poll() (worked bool) {
+	for _, lane := range t.active {
+		if lane.reader.Ready() {
+			if worked = true; !t.readLane(lane, pollBatch) {
+				return true
+			}
+		}
+	}
+	if t.inbox.Ready() {
+		t.readInbox()
+		return true
+	}
+	return worked
+}
+
+func (t *shm) readInbox() {
+	arrivals, err := t.inbox.Take()
+	if err != nil {
+		// Anyone's records may have been lost with the rest of the stack.
+		for _, l := range t.links {
+			if l != nil {
+				l.fail(err)
+			}
+		}
+	}
+	for _, a := range arrivals {
+		t.clock++
+		t.links[a.Sender].onCell(a)
+	}
+}
+
+func (t *shm) Arm() bool {
+	// Stores to these words are ordered before the loads that follow, as a sender's
+	// record is before its look at them. So one side sees the other.
+	t.armed.Store(1)
+	for i := 0; i < len(t.full); i++ {
+		l := t.full[i]
+		if !l.broken {
+			l.there.wantsRoom.Store(1)
+		}
+		if l.broken || l.hasMoved() {
+			l.full, t.full[i] = false, t.full[len(t.full)-1]
+			t.full = t.full[:len(t.full)-1]
+			return t.disarm()
+		}
+	}
+	for _, lane := range t.active {
+		if lane.reader.Ready() {
+			return t.disarm()
+		}
+	}
+	return !t.inbox.Ready() || t.disarm()
+}
+
+func (t *shm) disarm() bool {
+	t.armed.Store(0)
+	return false
+}
+
+func (t *shm) Close() error {
+	err := errors.Join(arena.Unmap(t.own.memory), unix.Close(t.file))
+	for _, l := range t.links {
+		if l != nil {
+			err = errors.Join(err, arena.Unmap(l.peer.memory))
+		}
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/internal/transport"
+)
+
+const (
+	// inSize holds any short record. It is small because whatever of a long record
+	// is read into it has to be copied again.
+	inSize = 12 << 10
+	// landingStart is how much of a long record says where the rest belongs.
+	landingStart = 32
+	// maxReads bounds one turn of a link.
+	maxReads = 4
+)
+
+var errBadRecord = errors.New("the peer sent an invalid record")
+
+type inbound struct {
+	in      []byte // read, and not yet a whole record
+	landing []byte // where the next bytes belong, if they are those of a long record
+}
+
+// read delivers what has arrived, and reports whether there was anything.
+func (l *link) read() (worked bool) {
+	for range maxReads {
+		if l.broken {
+			break
+		}
+		room := l.in[len(l.in):cap(l.in)]
+		asked := len(l.landing) + len(room)
+		n, errno := receive(l.socket, l.landing, room)
+		switch {
+		case errno == unix.EAGAIN || errno == unix.EINTR:
+			return worked
+		case errno != 0:
+			l.fail(errno)
+		case n == 0:
+			l.fail(io.EOF)
+		default:
+			if more := l.consume(n); !more || n < asked {
+				return true
+			}
+		}
+		worked = true
+	}
+	return worked
+}
+
+// consume handles n new bytes, and reports whether more are wanted.
+func (l *link) consume(n int) (more bool) {
+	more = true
+	if len(l.landing) > 0 {
+		landed := min(n, len(l.landing))
+		if l.landing, n = l.landing[landed:], n-landed; len(l.landing) > 0 {
+			return true
+		}
+		more = l.receiver.Landed()
+	}
+	rest := l.in[:len(l.in)+n]
+	for len(rest) >= lengthSize && !l.broken {
+		size, record := int(binary.LittleEndian.Uint32(rest)), rest[lengthSize:]
+		switch {
+		case size <= len(record):
+			more, rest = l.receiver.Deliver(record[:size]), record[size:]
+			continue
+		case size > transport.MinRecord && len(record) >= landingStart:
+			l.land(record, size)
+			rest = nil
+		}
+		break
+	}
+	l.in = l.in[:copy(l.in[:cap(l.in)], rest)]
+	return more
+}
+
+// land directs the rest of a long record to its place.
+func (l *link) land(start []byte, size int) {
+	var place []byte
+	if size <= maxRecord {
+		place = l.receiver.Land(start, size)
+	}
+	head := size - len(place)
+	if place == nil || head > len(start) {
+		l.fail(errBadRecord)
+		return
+	}
+	l.landing = place[copy(place, start[head:]):]
+}

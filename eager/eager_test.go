@@ -1,0 +1,121 @@
+package eager
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+)
+
+// decoy returns a record of which every word looks like a header of the next lap.
+func decoy(random *rand.Rand, position uint64) []byte {
+	record := make([]byte, []int{1, 57, 2000, MaxRecord}[random.IntN(4)])
+	record = record[:random.IntN(len(record)+1)]
+	for i := 0; i+8 <= len(record); i += 8 {
+		binary.LittleEndian.PutUint64(record[i:], (stamp(position)+1)<<lengthBits|uint64(i%50))
+	}
+	return record
+}
+
+func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
+	random, memory := rand.New(rand.NewPCG(1, 2)), make([]byte, LaneSize)
+	for range 3 { // each tenant finds what the last one left
+		r, w := NewLaneReader(memory), NewLaneWriter(memory)
+		var queued [][]byte
+		for w.position < 6*ringSize {
+			for range random.IntN(200) {
+				record := decoy(random, w.position)
+				if !w.Write(record[:len(record)/2], record[len(record)/2:]) {
+					if len(queued) == 0 {
+						t.Fatal("an empty lane has no room")
+					}
+					break
+				}
+				queued = append(queued, record)
+			}
+			for n := random.IntN(300); n > 0 && len(queued) > 0; n-- {
+				ready := r.Ready()
+				got, err := r.Record()
+				if !ready || err != nil || !bytes.Equal(got, queued[0]) {
+					t.Fatalf("at %d: ready %v, %d bytes for %d, %v", r.position, ready, len(got), len(queued[0]), err)
+				}
+				r.Consume(got)
+				queued = queued[1:]
+			}
+			if len(queued) == 0 && r.Ready() {
+				t.Fatalf("at %d: a record that nobody wrote", r.position)
+			}
+		}
+	}
+}
+
+func TestInboxKeepsEachSendersOrder(t *testing.T) {
+	var top atomic.Uint64
+	var consumed [3]atomic.Uint64
+	var outboxes []*Outbox
+	inbox := NewInbox(&top)
+	for sender := range consumed {
+		memory := make([]byte, CellsSize(1))
+		inbox.Admit(sender, memory)
+		outboxes = append(outboxes, NewCells(memory).NewOutbox(&top, &consumed[sender], sender))
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	var queued [len(consumed)][][]byte
+	for range 200 {
+		for range random.IntN(100) {
+			sender, record := random.IntN(len(outboxes)), decoy(random, random.Uint64())
+			if outboxes[sender].Write(7, nil, record) {
+				queued[sender] = append(queued[sender], record)
+			}
+		}
+		arrivals, err := inbox.Take()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, a := range arrivals {
+			if a.Kind != 7 || !bytes.Equal(a.Record, queued[a.Sender][0]) {
+				t.Fatalf("sender %d: another record than its next", a.Sender)
+			}
+			queued[a.Sender] = queued[a.Sender][1:]
+			consumed[a.Sender].Add(1)
+		}
+		if len(queued[0])+len(queued[1])+len(queued[2]) > 0 {
+			t.Fatal("records were left behind")
+		}
+	}
+}
+
+func TestStoppedReceiversDoNotStarveAnother(t *testing.T) {
+	const peers = 100
+	cells, record := NewCells(make([]byte, CellsSize(peers))), make([]byte, MaxRecord)
+	for peer := range peers {
+		outbox, written := cells.NewOutbox(new(atomic.Uint64), new(atomic.Uint64), 0), 0
+		for outbox.Write(0, nil, record) {
+			written++
+		}
+		if written == 0 {
+			t.Fatalf("no cell is left for peer %d", peer)
+		}
+	}
+}
+
+func TestCorruptInboxIsAnError(t *testing.T) {
+	const first = 1 << 32
+	for name, spoil := range map[string]func(top *atomic.Uint64, cells []byte){
+		"unknown sender": func(top *atomic.Uint64, _ []byte) { top.Store(2 * first) },
+		"wild offset":    func(top *atomic.Uint64, _ []byte) { top.Store(first | 1<<30) },
+		"wild length":    func(_ *atomic.Uint64, cells []byte) { binary.LittleEndian.PutUint32(cells[8:], 1<<31) },
+		"cycle":          func(_ *atomic.Uint64, cells []byte) { binary.LittleEndian.PutUint64(cells, first) },
+	} {
+		var top atomic.Uint64
+		cells, inbox := make([]byte, 4096), NewInbox(&top)
+		inbox.Admit(0, cells)
+		top.Store(first)
+		spoil(&top, cells)
+		if _, err := inbox.Take(); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -85,9 +85,9 @@ func (e *Engine) arm() bool {
 // nextTimeout bounds a sleep, for the things that no descriptor announces.
 func (e *Engine) nextTimeout() time.Duration {
 	switch {
-	case e.milestone.reached != nil || e.impatient.Len() > 0:
+	case e.closing || e.impatient.Len() > 0:
 		return shortestNap
-	case len(e.fencing) > 0 || len(e.suspects) > 0:
+	case e.milestone.reached != nil || len(e.fencing) > 0 || len(e.suspects) > 0:
 		return 20 * time.Millisecond
 	}
 	return 0

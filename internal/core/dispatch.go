@@ -137,6 +137,7 @@ func (p *peer) toReceiving(c *wire.Control) error {
 type landing struct {
 	more    bool
 	fetched *job
+	written *receiving
 }
 
 // Land implements transport.Receiver.
@@ -150,6 +151,9 @@ func (p *peer) Land(start []byte, size int) []byte {
 		return p.filling.place(size - wire.PieceSize)
 	}
 	if r := p.receivings[piece.Seq]; r != nil && piece.Kind == wire.Data {
+		if piece.Flags&wire.Last != 0 {
+			p.landing.written = r
+		}
 		return r.place(piece.Offset, size-wire.PieceSize)
 	}
 	return nil
@@ -161,6 +165,10 @@ func (p *peer) Landed() bool {
 	case !p.up():
 	case p.landing.more && p.filling.filled == len(p.filling.buf):
 		p.filled()
+	case p.landing.written != nil:
+		if err := p.landing.written.machine.Written(); err != nil {
+			p.Down(err)
+		}
 	case j != nil && j.move.Done == len(j.move.Local):
 		j.finish()
 	}

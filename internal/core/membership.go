@@ -19,6 +19,9 @@ import (
 // word comes within noticeGrace, has exited.
 const noticeGrace = 250 * time.Millisecond
 
+// dialPatience is how long a starting rank waits to be dialled.
+const dialPatience = time.Second
+
 type membershipState struct {
 	fencing  []*peer
 	suspects []*peer
@@ -32,14 +35,21 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 	for distance := 1; distance < e.size; distance *= 2 {
 		for _, rank := range []int{e.rank + distance, e.rank + e.size - distance} {
 			p := e.peer(rank % e.size)
-			p.neighbour = true
-			p.connect()
+			if p.neighbour = true; p.rank > e.rank {
+				p.connect()
+			}
 			neighbours = append(neighbours, p)
 		}
 	}
 	var failure error
+	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
+	// and only dialling it will tell.
+	dialAt := now() + dialPatience
 	err := e.awaitMilestone(ctx, func() bool {
 		for _, p := range neighbours {
+			if p.state == unconnected && now() > dialAt {
+				p.connect()
+			}
 			if !p.met && p.state >= suspect {
 				failure = &PeerError{Rank: p.rank, Err: p.trouble}
 				return true

@@ -11,6 +11,7 @@ type messageState uint8
 const (
 	whole     messageState = iota // data holds it
 	announced                     // rts says how to get it
+	staged                        // rts says where its copy is
 	deferred                      // it is small, and a Payload will bring it
 	pulling                       // it is being read from a sender that is closing
 	lost                          // its sender went before it could be had
@@ -94,8 +95,8 @@ func (m *message) meet(o *op) {
 			p.post(&wire.Control{Kind: wire.Taken, Seq: m.seq})
 		}
 		m.deliver(o)
-	case announced:
-		if err := p.newReceiving(m.seq, o, buf).begin(m.rts); err != nil {
+	case announced, staged:
+		if err := m.fetch(p.newReceiving(m.seq, o, buf)); err != nil {
 			p.Down(err)
 		}
 		m.discard()
@@ -108,6 +109,14 @@ func (m *message) meet(o *op) {
 		o.fail(p.departure)
 		m.discard()
 	}
+}
+
+// fetch replays to r the records that have come for m.
+func (m *message) fetch(r *receiving) error {
+	if err := r.begin(m.rts); err != nil || m.state == announced {
+		return err
+	}
+	return r.onStaged(m.rts)
 }
 
 func (m *message) deliver(o *op) {
@@ -141,11 +150,11 @@ func (p *peer) onPayload(piece wire.Piece, data []byte) error {
 	return nil
 }
 
-func (m *message) onStaged(staged *wire.Control) error {
+func (m *message) onStaged(record *wire.Control) error {
 	if m.state != announced {
 		return rendezvous.ErrOutOfTurn
 	}
-	m.rts.Protocol, m.rts.Flags, m.rts.Region = wire.Hybrid, staged.Flags|wire.Ready, staged.Region
+	m.state, m.rts.Protocol, m.rts.Flags, m.rts.Region = staged, wire.Hybrid, record.Flags, record.Region
 	if m.peer.departure != nil {
 		return m.peer.pullStaged()
 	}
@@ -156,7 +165,7 @@ func (m *message) onStaged(staged *wire.Control) error {
 func (p *peer) pullStaged() error {
 	total := 0
 	for _, m := range p.announced {
-		if m.state != announced || m.rts.Flags&wire.Ready == 0 {
+		if m.state != staged {
 			continue
 		}
 		if m.length > forcedStagingLimit-total {
@@ -166,7 +175,7 @@ func (p *peer) pullStaged() error {
 		m.state = pulling
 		r := p.newReceiving(m.seq, nil, make([]byte, m.length))
 		r.pulled = m
-		if err := r.begin(m.rts); err != nil {
+		if err := m.fetch(r); err != nil {
 			return err
 		}
 	}

@@ -20,11 +20,12 @@ const (
 
 // A job is one side's part of a message.
 type job struct {
-	node   list.Node[*job] // in peer.direct or peer.relayed
-	move   transport.Move
-	owner  interface{ moved() } // nil when it serves a Fetch
-	active bool
-	shared bool // the peer's buffer is from Alloc
+	node     list.Node[*job] // in peer.direct or peer.relayed
+	move     transport.Move
+	owner    interface{ moved() } // nil when it serves a Fetch
+	active   bool
+	reported bool // its last Data record has said that it is done
+	shared   bool // the peer's buffer is from Alloc
 }
 
 func (p *peer) startJob(j *job, owner interface{ moved() }, write bool, seq uint64, local []byte, remote wire.Region, from, to int) {
@@ -137,9 +138,14 @@ func (p *peer) relay() (worked bool) {
 		j := p.relayed.First().Value
 		m := &j.move
 		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.pieceSize(len(m.Local)))]; len(piece) > 0 {
-			if !p.trySend(p.pieceHead(wire.Piece{Kind: wire.Data, Seq: m.ID, Offset: m.Offset + m.Done}), piece) {
+			head := wire.Piece{Kind: wire.Data, Seq: m.ID, Offset: m.Offset + m.Done}
+			if j.owner != nil && m.Done+len(piece) == len(m.Local) {
+				head.Flags = wire.Last
+			}
+			if !p.trySend(p.pieceHead(head), piece) {
 				break
 			}
+			j.reported = head.Flags == wire.Last
 			m.Done += len(piece)
 			sent += len(piece)
 		}

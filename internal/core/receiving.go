@@ -40,9 +40,7 @@ func (r *receiving) begin(rts *wire.Control) error {
 	case wire.Cooperative:
 		return r.cooperate(rts)
 	case wire.Hybrid:
-		if r.machine.AwaitStaged(); rts.Flags&wire.Ready != 0 {
-			return r.onStaged(rts)
-		}
+		r.machine.AwaitStaged()
 	default:
 		m := r.op.asReceiver(len(r.buf))
 		if m.Sender = party(rts); rts.Protocol == wire.SenderGet && r.peer.costs.Pull(&m) {
@@ -59,9 +57,9 @@ func (r *receiving) begin(rts *wire.Control) error {
 	return nil
 }
 
-func (r *receiving) onStaged(staged *wire.Control) error {
-	r.own.shared = party(staged).Shared
-	return r.machine.Staged(staged.Region)
+func (r *receiving) onStaged(record *wire.Control) error {
+	r.own.shared = party(record).Shared
+	return r.machine.Staged(record.Region)
 }
 
 func (r *receiving) cooperate(announcement *wire.Control) error {

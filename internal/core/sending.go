@@ -174,6 +174,9 @@ func (s *sending) onReturned(kind wire.Kind) error {
 
 // Post implements rendezvous.Port, as do Expose, Move and Finish.
 func (s *sending) Post(record wire.Control) {
+	if record.Kind == wire.Written && s.own.reported {
+		return
+	}
 	record.Seq = s.seq
 	s.peer.post(&record)
 }

@@ -89,11 +89,18 @@ func (m *Mesh) tryTransports(p *peer) error {
 		return err
 	}
 	var failures reasons
+	refused := false // over the last transport that both ranks have
 	for _, t := range m.config.Transports {
 		if err = m.tryTransport(p, c, t); err == nil || p.unsettled.Err() != nil {
 			return err
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", t.Name(), err))
+		if !errors.Is(err, errNotAllowed) {
+			refused = errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ETIMEDOUT)
+		}
+	}
+	if refused {
+		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
 	}
 	return failures
 }

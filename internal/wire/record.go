@@ -69,8 +69,8 @@ const (
 	Relay
 	// Crossed on a CTS says that the receive had sent an RTR, which came too late.
 	Crossed
-	// Ready on an RTS says that its Region is a finished staging copy.
-	Ready
+	// Last on a Data record stands for the Written that would follow it.
+	Last
 )
 
 // Sizes of the fixed parts of records.

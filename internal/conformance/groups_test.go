@@ -81,6 +81,7 @@ func unevenHistories(t *rank, c *engine.Comm) {
 		t.recvAs(comms[i], engine.AnySource, engine.AnyTag, message{comms[i].Rank() ^ 1, 0, medium + i})
 	}
 	t.wait(sends...)
+	t.meet()
 	t.hasMembers(comms[len(comms)-2], 0, 1, 2, 3)
 }
 

@@ -142,7 +142,7 @@ func transportMovesBytes(t *rank, c *engine.Comm) {
 		transport := t.transportTo(peer)
 		t.exchange(c, peer, small)
 		equal(t, "Transport", c.Transport(peer), transport)
-		movers := map[string][]string{"shm": {"cross-memory", "relay"}, "tcp": {"relay"}, "rdma": {"rdma"}}[transport]
+		movers := map[string][]string{"shm": {"mapped", "cross-memory", "relay"}, "tcp": {"relay"}, "rdma": {"rdma"}}[transport]
 		const size = 1 << 20
 		if moved := t.movedByPair(c, peer, movers, func() { t.exchange(c, peer, size) }); moved < 2*size {
 			t.Fatalf("%v moved %d of %d bytes; this rank's totals are %v", movers, moved, 2*size, c.Stats().Moved)

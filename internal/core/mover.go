@@ -16,6 +16,8 @@ const (
 	minPiece = 2 << 10
 	// relayStep is sent in one round of progress, so that arrivals are not kept waiting.
 	relayStep = 64 << 10
+	// launchSteps fill a socket's buffer, or a device's queue.
+	launchSteps = 16
 )
 
 // A job is one side's part of a message.
@@ -63,8 +65,10 @@ func (j *job) finish() {
 // launch starts the moves that need little of this side's CPU, for a program that
 // is about to leave the engine.
 func (p *peer) launch() {
-	if p.busy.Listed() && !p.traits.Pipelined {
-		p.advance()
+	if p.traits.Maps {
+		return // copying is all that there is to do
+	}
+	for step := 0; step < launchSteps && p.busy.Listed() && p.advance(); step++ {
 	}
 }
 

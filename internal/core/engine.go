@@ -142,6 +142,14 @@ type host struct {
 
 func (h host) Wake() { h.engine.interrupt() }
 
+func (h host) Check() bool {
+	ready := h.Poller.Check()
+	if ready && h.engine.listening {
+		h.engine.interrupt() // this may have swallowed the doorbell that it sleeps on
+	}
+	return ready
+}
+
 // lock begins a call into the engine.
 func (e *Engine) lock() {
 	if !e.mu.TryLock() {

@@ -162,7 +162,9 @@ func (e *Engine) drive(ctx context.Context, w *waiter) {
 		if w.remaining <= 0 || e.waking > 0 {
 			break
 		}
-		e.breathe()
+		if e.breathe(); w.remaining <= 0 {
+			break
+		}
 		if worked {
 			e.pace.reset()
 		} else if e.pace.due() && !e.idle() {

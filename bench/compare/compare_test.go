@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tryst/tryst/bench"
+)
+
+// TestMain lets the test binary be a rank of tryst, as the command is.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "rank" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// madeUp returns a comparison of one row, with these times for tryst, two peers and a tuned one.
+func madeUp(t targets, times ...[]float64) (*comparison, *row) {
+	all := []*contender{{name: "tryst", ours: true}, {name: "steady"}, {name: "lucky"}, {name: "tuned", tuned: true}}
+	r := &row{name: "shm/row", arena: shm, targets: t, times: map[*contender][]float64{}}
+	for i, who := range all {
+		r.times[who] = times[i]
+	}
+	return &comparison{options: options{rounds: 3}, table: []*row{r}, contenders: map[arena][]*contender{shm: all}}, r
+}
+
+var ours, steady, lucky, tuned = []float64{1, 2, 8}, []float64{4, 4, 10}, []float64{1, 9, 9}, []float64{1, 1, 4}
+
+func TestVerdicts(t *testing.T) {
+	for _, test := range []struct {
+		targets
+		lucky []float64
+		want  string
+	}{
+		{targets{installed: 0.5}, lucky, met},
+		{targets{installed: 0.4}, lucky, missed},
+		{targets{0.5, 2}, lucky, met},
+		{targets{0.5, 1}, lucky, missed},
+		{targets{installed: 0.5}, lucky[:1], incomplete},
+		{targets{installed: 0.4}, nil, missed},
+	} {
+		c, r := madeUp(test.targets, ours, steady, test.lucky, tuned)
+		if got := c.verdict(r); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+	}
+	if c, r := madeUp(targets{installed: 1}, nil, steady, lucky, tuned); c.verdict(r) != incomplete {
+		t.Errorf("with no time of ours: got %s", c.verdict(r))
+	}
+}
+
+func TestReportAndPlot(t *testing.T) {
+	c, _ := madeUp(targets{0.5, 1}, ours, steady, lucky, tuned)
+	c.markdown, c.plot, c.failures = true, filepath.Join(t.TempDir(), "ratios.svg"), []string{"other: timed out"}
+	var text strings.Builder
+	if err := errors.Join(c.write(&text), c.draw()); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"| shm/row | 2.00 | steady | 4.00 | 0.50 (0.25–0.80) | ≤ 0.5 | tuned | 1.00 | 2.00 (1.00–2.00) | ≤ 1 | MISSED |",
+		"other: timed out",
+	} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in\n%s", want, &text)
+		}
+	}
+	if picture, err := os.ReadFile(c.plot); !strings.Contains(string(picture), "shm/row") {
+		t.Errorf("the plot does not name the row: %v", err)
+	}
+}
+
+func TestWrongPathsAreRefused(t *testing.T) {
+	for _, test := range []struct {
+		who contender
+		answer
+		ok bool
+	}{
+		{contender{arena: shm}, answer{Payload: 1000}, true},
+		{contender{arena: shm}, answer{Payload: 1000, Loopback: 1100}, false},
+		{contender{arena: shm}, answer{Payload: 1000, Elsewhere: 1100}, false},
+		{contender{arena: tcp}, answer{Payload: 1000, Loopback: 1100}, true},
+		{contender{arena: tcp}, answer{Payload: 1000}, false},
+		{contender{arena: tcp}, answer{Payload: 1000, Loopback: 600, Elsewhere: 500}, false},
+		{contender{arena: tcp, ours: true}, answer{Transport: "tcp"}, true},
+		{contender{arena: tcp, ours: true}, answer{Transport: "shm"}, false},
+	} {
+		if err := checkPath(&test.who, []answer{test.answer}); (err == nil) != test.ok {
+			t.Errorf("%s, %+v: got %v", test.who.arena.name, test.answer, err)
+		}
+	}
+}
+
+func TestWrongPlacementIsRefused(t *testing.T) {
+	for _, test := range []struct {
+		arena
+		cpus [][]int
+		ok   bool
+	}{
+		{shm, [][]int{{0, 4}, {1, 5}}, true},
+		{shm, [][]int{{0, 1}, {0, 1}}, false},
+		{ring, [][]int{{0, 1}, {0, 1}}, true},
+		{ring, [][]int{{0}, {1}}, false},
+		{ring, [][]int{{0, 1, 2}, {0, 1, 2}}, false},
+	} {
+		if err := checkPlacement(test.arena, test.cpus); (err == nil) != test.ok {
+			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
+func TestPeersThatFailOrHangAreReported(t *testing.T) {
+	alone := arena{name: "alone", ranks: 1}
+	for want, peer := range map[string]func(context.Context, string, io.Writer) error{
+		"the job ended\nno such device": func(context.Context, string, io.Writer) error { return errors.New("no such device") },
+		"timed out": func(ctx context.Context, socket string, _ io.Writer) error {
+			conn, err := net.Dial("unix", socket)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			fmt.Fprintln(conn, `{"Rank":0}`)
+			<-ctx.Done()
+			return nil
+		},
+	} {
+		timeout := time.Minute
+		if want == "timed out" {
+			timeout = 100 * time.Millisecond
+		}
+		r := &row{name: "row", arena: alone, Case: bench.Case{Kind: bench.PingPong}, times: map[*contender][]float64{}}
+		c := &comparison{
+			options: options{rounds: 3, timeout: timeout}, dir: shortTempDir(t), table: []*row{r},
+			contenders: map[arena][]*contender{alone: {{name: "peer", arena: alone, run: peer}}},
+		}
+		if err := c.measure(t.Context()); err != nil || len(c.failures) != 1 || !strings.HasSuffix(c.failures[0], want) {
+			t.Errorf("want one failure with %q, got %q, %v", want, c.failures, err)
+		}
+	}
+}
+
+// shortTempDir leaves room in a socket's address, which t.TempDir may not.
+func shortTempDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "compare") //nolint:usetesting // see above
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func TestTrystAnswersInEveryArena(t *testing.T) {
+	if cpus, err := bench.CPUs(0); err != nil || len(cpus) < 2 {
+		t.Skipf("two ranks cannot be bound to CPUs %v (%v)", cpus, err)
+	}
+	c := &comparison{options: options{rounds: 1, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
+	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
+		t.Fatal(err)
+	}
+	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, ring: {tryst(ring)}, tcp: {tryst(tcp)}}
+	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 4 || len(c.extras) != 2 {
+		t.Fatalf("%d rows, %d extras: %v, %q", len(c.table), len(c.extras), err, c.failures)
+	}
+	for _, r := range c.table {
+		if times := r.times[c.contenders[r.arena][0]]; median(times) <= 0 {
+			t.Errorf("%s: got %v", r.name, times)
+		}
+	}
+	for _, e := range c.extras {
+		if median(e.values) <= 0 {
+			t.Errorf("%s: got %v", e.name, e.values)
+		}
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for args, want := range map[string]string{
+		"--rows nothing":         "shm/pingpong/8B",
+		"--rows (":               "--rows",
+		"--rounds 0":             "above zero",
+		"--plot ratios.gif":      ".svg or .png",
+		"--mpicc /no/such/mpicc": "install-peers",
+	} {
+		cmd := newCommand()
+		cmd.SetArgs(strings.Fields(args))
+		cmd.SetErr(io.Discard)
+		if err := cmd.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}

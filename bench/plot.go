@@ -1,0 +1,168 @@
+package bench
+
+import (
+	"fmt"
+	"image/color"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+// Colours that stay apart for colour-blind readers.
+var (
+	Blue   = color.RGBA{0x00, 0x72, 0xb2, 0xff}
+	Orange = color.RGBA{0xe6, 0x8a, 0x00, 0xff}
+)
+
+type figure struct {
+	*plot.Plot
+	width, height vg.Length
+}
+
+// CheckPlotFile finds, before a run, the usual reasons why its plot could not be saved.
+func CheckPlotFile(path string) error {
+	if ext := strings.ToLower(filepath.Ext(path)); ext != ".svg" && ext != ".png" {
+		return fmt.Errorf("cannot plot to %q: the name must end in .svg or .png", path)
+	}
+	if _, err := os.Stat(filepath.Dir(path) + "/."); err != nil {
+		return fmt.Errorf("cannot plot to %q: %w", path, err)
+	}
+	return nil
+}
+
+// Plot draws the report, as SVG or PNG according to the file's name.
+func (b Benchmark) Plot(path string, r *Report) error {
+	f, err := b.view.plot(r)
+	if err != nil {
+		return err
+	}
+	f.Title.Text = fmt.Sprintf("tryst bench %s (%s; protocol: %s; %s; %s)\n%s",
+		b.Name, r.Ranks[0].Transport, r.Protocol, r.Options.buffers(), r.Options.data(), f.Title.Text)
+	return f.Save(f.width, f.height, path)
+}
+
+// NewPlot returns an empty plot in the suite's style.
+func NewPlot() *plot.Plot {
+	p := plot.New()
+	for _, style := range []*draw.TextStyle{
+		&p.Title.TextStyle, &p.Legend.TextStyle, &p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label,
+	} {
+		style.Font.Variant = "Sans"
+	}
+	p.Title.Padding = vg.Points(6)
+	return p
+}
+
+// NewGrid returns grid lines that stay in the background.
+func NewGrid() *plotter.Grid {
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xe0}, color.Gray{0xe0}
+	return grid
+}
+
+// LogScale makes an axis logarithmic, from a round number to a round number
+// around its data. Call it after adding the data.
+func LogScale(axis *plot.Axis) {
+	var ticks plot.ConstantTicks
+	for exponent := -6; exponent < 12; exponent++ {
+		for _, digit := range []string{"1", "2", "5"} {
+			value, _ := strconv.ParseFloat(digit+"e"+strconv.Itoa(exponent), 64)
+			if value < axis.Min {
+				ticks = ticks[:0]
+			}
+			if len(ticks) == 0 || ticks[len(ticks)-1].Value <= axis.Max {
+				ticks = append(ticks, plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'f', -1, 64)})
+			}
+		}
+	}
+	axis.Scale, axis.Tick.Marker = plot.LogScale{}, ticks
+	axis.Min, axis.Max = ticks[0].Value, ticks[len(ticks)-1].Value
+}
+
+// A curve has a value for each size.
+type curve struct {
+	name   string
+	values []float64
+}
+
+// curves plots two curves over evenly spaced sizes.
+func curves(title, yLabel string, sizes []int, first, second curve) (figure, error) {
+	p := NewPlot()
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "Message size", yLabel
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
+	p.Add(NewGrid())
+	for i, c := range []curve{first, second} {
+		points := make(plotter.XYs, len(sizes))
+		for x, y := range c.values {
+			points[x] = plotter.XY{X: float64(x), Y: y}
+		}
+		line, marks, err := plotter.NewLinePoints(points)
+		if err != nil {
+			return figure{}, err
+		}
+		line.Color, line.Width, marks.Shape = Blue, vg.Points(1.5), draw.CircleGlyph{}
+		if i == 1 {
+			line.Color, line.Dashes, marks.Shape = Orange, []vg.Length{4, 3}, draw.SquareGlyph{}
+		}
+		marks.Color = line.Color
+		p.Add(line, marks)
+		p.Legend.Add(c.name, line, marks)
+	}
+	var ticks plot.ConstantTicks
+	for i, size := range sizes {
+		tick := plot.Tick{Value: float64(i)}
+		if i%ceilDiv(len(sizes), 12) == 0 {
+			tick.Label = FormatSize(size)
+		}
+		ticks = append(ticks, tick)
+	}
+	p.X.Tick.Marker, p.X.Min, p.X.Max = ticks, -0.5, float64(len(sizes))-0.5
+	return figure{p, 8 * vg.Inch, 5 * vg.Inch}, nil
+}
+
+func sweepCurves(r *Report, title, yLabel string, median, p99 column) (figure, error) {
+	var sizes []int
+	first, second := curve{name: "median"}, curve{name: "p99"}
+	for _, row := range r.Rows {
+		sizes = append(sizes, row.Size)
+		first.values, second.values = append(first.values, median.value(row)), append(second.values, p99.value(row))
+	}
+	return curves(title, yLabel, sizes, first, second)
+}
+
+func latencyPlot(r *Report) (figure, error) {
+	f, err := sweepCurves(r, "Lower is better", "Half a round trip (µs)", latencyColumns[1], latencyColumns[2])
+	if err == nil {
+		LogScale(&f.Y)
+	}
+	return f, err
+}
+
+func bandwidthPlot(r *Report) (figure, error) {
+	f, err := sweepCurves(r, "Higher is better", "Bandwidth (MB/s)", medianBandwidth, p99Bandwidth)
+	if err == nil {
+		f.Y.Min, f.Y.Max = 0, math.Max(1.15*f.Y.Max, 1) // room for the legend
+	}
+	return f, err
+}
+
+func overlapPlot(r *Report) (figure, error) {
+	var sizes []int
+	send, recv := curve{name: "the sender computes"}, curve{name: "the receiver computes"}
+	for _, row := range r.Overlaps {
+		sizes = append(sizes, row.Size)
+		send.values, recv.values = append(send.values, row.Send.Percent), append(recv.values, row.Recv.Percent)
+	}
+	f, err := curves("Higher is better", "Share of the transfer that is hidden (%)", sizes, send, recv)
+	if err == nil {
+		f.Y.Min, f.Y.Max = 0, 115 // room for the legend
+	}
+	return f, err
+}

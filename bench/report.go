@@ -1,0 +1,74 @@
+package bench
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// formatVersion rises when a field of Report changes its meaning or goes away.
+const formatVersion = 1
+
+// A Report is the result of a run. One of Rows, Overlaps and Cells is filled.
+type Report struct {
+	Format    int     `json:"format"`
+	Benchmark string  `json:"benchmark"`
+	Go        string  `json:"go"`
+	Arch      string  `json:"arch"`
+	Protocol  string  `json:"protocol"` // the setting; each result says what ran
+	Options   Options `json:"options"`
+	Ranks     []Rank  `json:"ranks"`
+
+	Rows     []Row     `json:"rows,omitempty"`
+	Overlaps []Overlap `json:"overlaps,omitempty"`
+	Cells    []Cell    `json:"cells,omitempty"`
+}
+
+func newReport(benchmark string, o Options) *Report {
+	return &Report{
+		Format: formatVersion, Benchmark: benchmark, Go: runtime.Version(), Arch: runtime.GOARCH,
+		Protocol: cmp.Or(os.Getenv("TRYST_PROTOCOL"), wire.Auto.String()), Options: o,
+	}
+}
+
+// WriteJSON writes the report as one JSON object.
+func (r *Report) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// An Event is what rank 0 tells the command that started it, which has the terminal.
+type Event struct {
+	Done, Total int
+	Report      *Report // in the last event
+}
+
+// Write writes e in short lines, which any launcher passes on whole.
+func (e Event) Write(w io.Writer) error { return writeJSON(w, e) }
+
+// Follow reads events until they end, and returns their report.
+func Follow(events io.Reader, progress Progress) (*Report, error) {
+	var report *Report
+	for decoder := json.NewDecoder(events); ; {
+		var e Event
+		switch err := decoder.Decode(&e); {
+		case errors.Is(err, io.EOF) && report != nil:
+			return report, nil
+		case err != nil:
+			return nil, fmt.Errorf("reading the results of rank 0: %w", err)
+		case e.Report != nil:
+			report = e.Report
+		default:
+			progress(e.Done, e.Total)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const maxSize = 1 << 30
+
+// Sizes is a range of message lengths in bytes. It is a flag value.
+type Sizes struct {
+	Min int `json:"min"`
+	Max int `json:"max"`
+}
+
+// Set reads "MIN:MAX", "MIN:", ":MAX" or "MAX". What is left out stays as it was.
+func (s *Sizes) Set(text string) error {
+	low, high, ranged := strings.Cut(text, ":")
+	if !ranged {
+		low, high = "", text
+	}
+	var err error
+	if low != "" {
+		if s.Min, err = parseSize(low); err != nil {
+			return err
+		}
+	}
+	if high != "" || low == "" {
+		s.Max, err = parseSize(high)
+	}
+	return err
+}
+
+func (s *Sizes) String() string { return fmt.Sprintf("%d:%d", s.Min, s.Max) }
+
+// Type names the value in a command's help.
+func (s *Sizes) Type() string { return "[MIN:]MAX" }
+
+func parseSize(text string) (int, error) {
+	digits, shift := text, 0
+	for i, suffix := range []string{"K", "M", "G"} {
+		if rest, ok := strings.CutSuffix(strings.ToUpper(text), suffix); ok {
+			digits, shift = rest, 10*(i+1)
+		}
+	}
+	n, err := strconv.Atoi(digits)
+	if err != nil || n < 0 || n > maxSize>>shift {
+		return 0, fmt.Errorf("%q is not a size from 0 to 1G, such as 512, 64K or 4M", text)
+	}
+	return n << shift, nil
+}
+
+// list returns Min, and its multiples by powers of factor up to Max.
+func (s *Sizes) list(factor int) []int {
+	var sizes []int
+	for size := s.Min; size <= s.Max; size = max(1, size*factor) {
+		sizes = append(sizes, size)
+	}
+	return sizes
+}
+
+// FormatSize writes a number of bytes in the largest binary unit that divides it.
+func FormatSize(bytes int) string {
+	units := []string{"B", "KiB", "MiB", "GiB"}
+	for len(units) > 1 && bytes > 0 && bytes%1024 == 0 {
+		bytes, units = bytes/1024, units[1:]
+	}
+	return strconv.Itoa(bytes) + units[0]
+}

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/launch"
+)
+
+func newBenchCommand() *cobra.Command {
+	var names []string
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure latency, bandwidth and overlap",
+		Long: "Measure latency, bandwidth and overlap, in the manner of the OSU micro-benchmarks.\n" +
+			"A benchmark starts its own ranks on this host, unless a launcher has started it as a rank.",
+		Args:               cobra.ArbitraryArgs,
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // a wrong name is the likelier mistake
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			return fmt.Errorf("no benchmark is called %q; there are %s", args[0], strings.Join(names, ", "))
+		},
+	}
+	for _, b := range bench.All() {
+		names = append(names, b.Name)
+		cmd.AddCommand(newBenchmarkCommand(b))
+	}
+	return cmd
+}
+
+// A benchRun is one benchmark with its flags.
+type benchRun struct {
+	bench.Benchmark
+	options         bench.Options
+	ranks           int
+	bind            bool
+	json, benchstat bool
+	plot            string
+	events          bool // this is a rank of "tryst bench" itself, which does the printing
+	settings        func() ([]string, error)
+}
+
+func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
+	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2}
+	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Args: cobra.NoArgs, RunE: r.run}
+
+	flags, o := cmd.Flags(), &r.options
+	flags.SortFlags = false
+	flags.VarP(&o.Sizes, "message-size", "m", "message sizes in bytes; K, M and G are powers of 1024")
+	flags.IntVarP(&o.Iterations, "iterations", "i", o.Iterations, "timed iterations for each result")
+	flags.IntVarP(&o.Warmup, "warmup", "x", o.Warmup, "untimed iterations before them")
+	if o.Iterations == bench.Automatic {
+		flags.Lookup("iterations").DefValue = "as many as fit in --time"
+		flags.Lookup("warmup").DefValue = "a third of --time"
+		flags.DurationVar(&o.Time, "time", o.Time, "how long to measure each size")
+	}
+	if o.Window > 0 {
+		flags.IntVarP(&o.Window, "window-size", "W", o.Window, "messages in flight")
+	}
+	if o.Goroutines > 0 {
+		flags.IntVarP(&o.Goroutines, "goroutines", "t", o.Goroutines, "goroutines in each rank")
+	}
+	if b.ManyPairs {
+		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start, an even number")
+	}
+	flags.BoolVarP(&o.Validate, "validation", "c", false, "check every byte of every message (implies --fresh)")
+	flags.BoolVar(&o.Fresh, "fresh", false, "send newly written data, not the same bytes again")
+	flags.BoolVar(&o.Alloc, "alloc", false, "use buffers from engine.Alloc")
+	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
+	flags.BoolVar(&r.json, "json", false, "print JSON")
+	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
+	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
+	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
+	flags.BoolVar(&r.events, "events", false, "")
+	flags.Lookup("events").Hidden = true
+	r.settings = settingFlags(cmd)
+	return cmd
+}
+
+func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
+	var env []string
+	if !r.events { // else the settings are in the environment already
+		if env, err = r.settings(); err != nil {
+			return err
+		}
+	}
+	if err := r.Check(r.options, r.ranks); err != nil {
+		return err
+	}
+	if r.plot != "" {
+		if err := bench.CheckPlotFile(r.plot); err != nil {
+			return err
+		}
+	}
+	out := cmd.OutOrStdout()
+	progress, erase := progressBar(r.Name)
+	if r.events {
+		// A broken pipe shows when the report is written.
+		progress = func(done, total int) { _ = bench.Event{Done: done, Total: total}.Write(out) }
+	}
+	measure := r.startRanks
+	if boot.Launched(append(os.Environ(), env...)) {
+		measure = r.beRank
+	}
+	report, err := measure(cmd.Context(), env, progress)
+	erase()
+	if err != nil || report == nil {
+		return err
+	}
+	return r.print(out, report)
+}
+
+// startRanks runs this same command line as a job, and follows its rank 0.
+func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.Progress) (*bench.Report, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cpus, err := bench.CPUs(0)
+	if err != nil {
+		return nil, err
+	}
+	args := os.Args[1:]
+	argv := slices.Concat([]string{self}, slices.Insert(slices.Clone(args), slices.Index(args, r.Name)+1, "--events"))
+
+	events, stdout := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		defer stdout.Close()
+		ended <- launch.Run(ctx, launch.Job{
+			Ranks: r.ranks, Argv: argv, Env: env, Bind: r.bind && r.ranks <= len(cpus), Stdout: stdout, Stderr: os.Stderr,
+		})
+	}()
+	report, err := bench.Follow(events, progress)
+	_, _ = io.Copy(io.Discard, events) // the job must not block on its output
+	if jobErr := <-ended; jobErr != nil {
+		return nil, jobErr
+	}
+	return report, err
+}
+
+// beRank returns a report on rank 0 alone.
+func (r *benchRun) beRank(ctx context.Context, env []string, progress bench.Progress) (report *bench.Report, err error) {
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return nil, err
+		}
+	}
+	world, err := engine.Init(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, world.Close(ctx)) }()
+	return r.Run(ctx, world, r.options, progress)
+}
+
+func (r *benchRun) print(out io.Writer, report *bench.Report) (err error) {
+	switch {
+	case r.events:
+		return bench.Event{Report: report}.Write(out)
+	case r.json:
+		err = report.WriteJSON(out)
+	case r.benchstat:
+		err = report.WriteBenchstat(out)
+	default:
+		err = r.WriteText(out, report)
+	}
+	if err != nil || r.plot == "" {
+		return err
+	}
+	return r.Plot(r.plot, report)
+}
+
+// progressBar draws on a terminal, from the first call of progress until erase.
+func progressBar(name string) (progress bench.Progress, erase func()) {
+	var bar *progressbar.ProgressBar
+	progress = func(done, total int) {
+		if bar == nil {
+			bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(name),
+				progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+				progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+		}
+		_ = bar.Set(done)
+	}
+	return progress, func() {
+		if bar != nil {
+			_ = bar.Finish()
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tryst/tryst/bench"
+)
+
+// A benchmark runs its own executable as its ranks, which here is the test binary.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == "bench" {
+		main()
+		syscall.Exit(0)
+	}
+}
+
+func TestBenchRefusesBadFlags(t *testing.T) {
+	for args, want := range map[string]string{
+		"latncy -m 8":                    "there are latency, bw",
+		"latency extra":                  "extra",
+		"latency -m big":                 `"big" is not a size`,
+		"latency -m 8:4":                 "above the largest",
+		"latency -i 0":                   "--iterations must be",
+		"latency -x -5":                  "--warmup must be",
+		"latency --time 0s":              "--time must be",
+		"latency -W 8":                   "unknown shorthand flag",
+		"latency --json --benchstat":     "none of the others",
+		"latency --plot out.gif":         ".svg or .png",
+		"latency --plot /no/dir/out.svg": "no such file",
+		"latency --transport pigeon":     "shm",
+		"bw -W 0":                        "--window-size must be",
+		"bw -c -m 1G":                    "over the limit of 4GiB",
+		"mbw-mr -n 3":                    "even number",
+		"latency-mt -t 0":                "--goroutines must be",
+		"scenarios -i -1":                "--iterations must be",
+		"scenarios -x -1":                "--warmup must be",
+	} {
+		root := newRootCommand()
+		root.SetArgs(strings.Fields("bench " + args))
+		root.SetOut(io.Discard)
+		if err := root.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestBenchRunsByItselfAndUnderALauncher(t *testing.T) {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, launcher := range map[string][]string{
+		"by itself": nil,
+		"launched":  {"run", "-n", "2", self},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			plot := filepath.Join(t.TempDir(), "plot.svg")
+			cmd := exec.CommandContext(ctx, self, append(launcher, "bench", "bw", "-c", "-m", "16K:32K", "-i", "2", "-x", "1", "-W", "3",
+				"--transport", "tcp", "--protocol", "sender-put", "--json", "--plot", plot)...)
+			if launcher != nil {
+				cmd.Args[0] = commandName
+			}
+			var stderr strings.Builder
+			cmd.Stderr = &stderr
+			stdout, err := cmd.Output()
+			if err != nil || stderr.Len() > 0 {
+				t.Fatalf("%v\n%s", err, &stderr)
+			}
+			var r bench.Report
+			if err := json.Unmarshal(stdout, &r); err != nil || len(r.Rows) != 2 || len(r.Ranks) != 2 {
+				t.Fatalf("%v\n%s", err, stdout)
+			}
+			if r.Format != 1 || r.Protocol != "sender-put" || r.Ranks[1].Transport != "tcp" || r.Rows[1].Protocols["sender-put"] != 2*3 {
+				t.Errorf("got\n%s", stdout)
+			}
+			if _, err := os.Stat(plot); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}

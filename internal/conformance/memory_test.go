@@ -6,6 +6,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/tryst/tryst/engine"
@@ -156,6 +157,7 @@ func steadily(size int, round roundFunc) func(*rank, *engine.Comm) {
 		const batches = 5
 		rounds := max(scaled(40), 20)
 		out, in := make([]byte, size), make([]byte, size)
+		stockWaitRecords()
 		least := uint64(math.MaxUint64)
 		var before, after runtime.MemStats
 		for range batches {
@@ -170,4 +172,20 @@ func steadily(size int, round roundFunc) func(*rank, *engine.Comm) {
 			t.Errorf("%d round trips made %d allocations, at best", rounds, least)
 		}
 	}
+}
+
+// stockWaitRecords has many goroutines block at once. The runtime allocates a
+// record for each wait until its caches hold a few hundred, which would count here.
+func stockWaitRecords() {
+	const goroutines = 1000
+	runtime.GC() // A later collection would empty the caches.
+	var arrived, done sync.WaitGroup
+	arrived.Add(goroutines)
+	for range goroutines {
+		done.Go(func() {
+			arrived.Done()
+			arrived.Wait()
+		})
+	}
+	done.Wait()
 }

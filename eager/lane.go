@@ -1,6 +1,10 @@
 package eager
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/tryst/tryst/internal/wire"
+)
 
 // A lane is the reader's position, then a ring. Each record in the ring begins a
 // cache line with a header word, which is stored last and holds the record's length
@@ -17,6 +21,8 @@ const (
 	// The reader gives space back in batches, as the writer must fetch each report.
 	reportEvery = ringSize / 8
 	lengthBits  = 24
+	// commonHead is that of a small message, which is worth copying without a call.
+	commonHead = wire.EnvelopeSize
 )
 
 // stamp is the upper part of the header at a position. It is never zero.
@@ -60,7 +66,12 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	}
 	record := w.ring[offset+headerSize:][:length]
 	copy(record[len(head):], body)
-	copy(record, head)
+	if len(head) == commonHead {
+		// In words, as it was written: a wider load would have to wait for those stores.
+		*(*[8]byte)(record), *(*[8]byte)(record[8:]) = [8]byte(head), [8]byte(head[8:])
+	} else {
+		copy(record, head)
+	}
 	publish(Word(w.ring, offset), stamp(w.position)<<lengthBits|uint64(length))
 	if lines := int(next-w.position) / line; lines > 1 {
 		w.soil(offset/line+1, offset/line+lines)

@@ -76,36 +76,41 @@ func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer) error {
 		e.unlock()
 		return nil
 	}
-	o := e.newOp(sendOp, &c.messages, dst, tag, buf)
-	o.run(ctx)
-	_, err := o.release()
-	e.unlock()
+	_, err := c.call(ctx, sendOp, dst, tag, buf)
 	return err
 }
 
+// call carries out a blocking call, and unlocks.
 func (c *Comm) call(ctx context.Context, kind opKind, rank, tag int, buf Buffer) (Status, error) {
-	e := c.engine
-	e.lock()
-	o := e.newOp(kind, &c.messages, rank, tag, buf)
+	o := c.engine.newOp(kind, &c.messages, rank, tag, buf)
 	o.run(ctx)
 	status, err := o.release()
-	e.unlock()
+	c.engine.unlock()
 	return status, err
 }
 
 // Ssend is engine.Ssend.
 func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer) error {
+	c.engine.lock()
 	_, err := c.call(ctx, syncSendOp, dst, tag, buf)
 	return err
 }
 
 // Recv is engine.Recv.
 func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer) (Status, error) {
+	c.engine.lock()
+	if ctx.Err() == nil {
+		if length, ok := c.recvAtOnce(src, tag, buf); ok {
+			c.engine.unlock()
+			return Status{Source: src, Tag: tag, Count: length >> buf.Shift}, nil
+		}
+	}
 	return c.call(ctx, recvOp, src, tag, buf)
 }
 
 // Probe is engine.Probe.
 func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, error) {
+	c.engine.lock()
 	return c.call(ctx, probeOp, src, tag, Buffer{Shift: shift})
 }
 

@@ -67,8 +67,7 @@ func (p *peer) flush() {
 	switch {
 	case !p.up():
 	case p.rank == p.engine.rank:
-		// Nobody else would, and the next call must find the message there.
-		p.engine.self.Poll()
+		p.engine.self.Deliver()
 	default:
 		p.link.Flush()
 	}

@@ -10,6 +10,9 @@ import (
 // Deliver implements transport.Receiver. A record that makes no sense ends the link.
 func (p *peer) Deliver(record []byte) bool {
 	raceSync()
+	if x := &p.engine.expected; x.peer != nil && x.meets(p, record) {
+		return false
+	}
 	if p.state == greeted && len(record) > 0 && wire.Kind(record[0]) == wire.Short {
 		if envelope, ok := wire.ParseEnvelope(record); ok {
 			p.onEager(envelope, record[wire.EnvelopeSize:], false)
@@ -142,6 +145,7 @@ type landing struct {
 
 // Land implements transport.Receiver.
 func (p *peer) Land(start []byte, size int) []byte {
+	p.engine.expected.peer = nil
 	piece, ok := wire.ParsePiece(start)
 	if !ok || p.state != greeted {
 		return nil

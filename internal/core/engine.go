@@ -35,12 +35,6 @@ type Network interface {
 	io.Closer
 }
 
-// A source is something that progress polls.
-type source interface {
-	Poll() bool
-	Arm() bool
-}
-
 // An Engine is one rank.
 type Engine struct {
 	rank, size int
@@ -55,7 +49,7 @@ type Engine struct {
 
 	forced  wire.Protocol
 	network Network
-	sources []source // those with a link
+	sources []transport.Transport // those with a link
 	self    loopback.Link
 	peers   map[int]*peer
 	world   *Comm
@@ -68,6 +62,7 @@ type Engine struct {
 	transfers int              // live sendings and receivings
 	stalled   int              // peers at their envelope limit
 
+	expected expectation
 	waitState
 	backgroundState
 	membershipState
@@ -131,7 +126,6 @@ func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
 	defer e.unlock()
 	e.network = network
 	e.peer(e.rank).attach(&e.self)
-	e.sources = append(e.sources, &e.self)
 	return e.world, e.meetNeighbours(ctx)
 }
 

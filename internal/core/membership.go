@@ -76,7 +76,7 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 		link.Close()
 		return
 	}
-	if !slices.Contains(e.sources, source(via)) {
+	if !slices.Contains(e.sources, via) {
 		e.sources = append(e.sources, via)
 		if e.devices == nil {
 			e.devices = map[string]string{}

@@ -9,6 +9,7 @@ func (e *Engine) progress() bool {
 	}
 	if len(e.dirty) > 0 {
 		e.flush()
+		return true // records to self have just been delivered
 	}
 	return worked
 }

@@ -18,8 +18,18 @@ func (c *Comm) sendAtOnce(dst, tag int, data []byte) bool {
 	if p == nil || m.left || p.departure != nil || p.credit < len(data) || p.envelopes == 0 || p.waiting.Len() > 0 {
 		return false
 	}
-	p.sendEager(wire.Envelope{Context: m.context, Tag: uint32(tag)}, data)
-	c.engine.sent[wire.Eager]++
+	e, envelope := c.engine, wire.Envelope{Context: m.context, Tag: uint32(tag)}
+	e.sent[wire.Eager]++
+	// The record goes first and the counting after, which is then off the critical path.
+	raceSync()
+	if envelope.Put(&e.envelope); len(data) <= minPiece && p.state == greeted && dst != c.rank &&
+		p.backlog.empty() && p.link.Send(e.envelope[:], data) {
+		p.number(envelope)
+		p.credit -= len(data)
+		p.link.Flush()
+		return true
+	}
+	p.sendEager(envelope, data)
 	return true
 }
 

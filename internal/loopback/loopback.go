@@ -17,7 +17,7 @@ const (
 	moveStep = 1 << 20
 )
 
-// A Link delivers its own records in Poll. Its zero value is ready.
+// A Link delivers its own records. Its zero value is ready.
 type Link struct {
 	receiver        transport.Receiver
 	queued, reading []byte // records, each after its length
@@ -87,11 +87,9 @@ func (l *Link) Fence() bool {
 // Close has nothing to free.
 func (l *Link) Close() {}
 
-// Poll delivers the queued records, and reports whether there were any.
-func (l *Link) Poll() bool {
-	if len(l.queued) == 0 {
-		return false
-	}
+// Deliver hands over the queued records. It stands in for Flush, from which a link
+// may not call its receiver.
+func (l *Link) Deliver() {
 	// Delivery may queue more.
 	l.queued, l.reading = l.reading[:0], l.queued
 	for rest := l.reading; len(rest) > 0; {
@@ -99,8 +97,4 @@ func (l *Link) Poll() bool {
 		l.receiver.Deliver(rest[4:end])
 		rest = rest[end:]
 	}
-	return true
 }
-
-// Arm reports whether there is nothing to deliver.
-func (l *Link) Arm() bool { return l.Drained() }

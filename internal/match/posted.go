@@ -45,16 +45,24 @@ func (p *Posted[R]) Post(r *Receive[R], key Key) {
 	r.queue.Push(&r.node)
 }
 
+// Takes reports whether a message would match one of the receives.
+func (p *Posted[R]) Takes(message Key) bool { return p.len > 0 && p.earliest(message) != nil }
+
 // Match removes and returns the earliest receive that accepts a message, or nil.
 func (p *Posted[R]) Match(message Key) *Receive[R] {
+	r := p.earliest(message)
+	if r != nil {
+		p.Remove(r)
+	}
+	return r
+}
+
+func (p *Posted[R]) earliest(message Key) *Receive[R] {
 	r := p.first(message)
 	if p.wildcards > 0 {
 		if w := p.firstWildcard(message); w != nil && (r == nil || w.order < r.order) {
 			r = w
 		}
-	}
-	if r != nil {
-		p.Remove(r)
 	}
 	return r
 }

@@ -92,8 +92,17 @@ type Envelope struct {
 
 // Put writes the header of a Short record.
 func (e Envelope) Put(b *[EnvelopeSize]byte) {
-	le.PutUint64(b[0:], uint64(Short)|uint64(e.Flags)<<8|uint64(e.Context)<<32)
+	le.PutUint64(b[0:], e.firstWord())
 	le.PutUint64(b[8:], uint64(e.Tag))
+}
+
+// Heads reports whether record is a Short with exactly this envelope.
+func (e Envelope) Heads(record []byte) bool {
+	return len(record) >= EnvelopeSize && le.Uint64(record) == e.firstWord() && le.Uint64(record[8:]) == uint64(e.Tag)
+}
+
+func (e Envelope) firstWord() uint64 {
+	return uint64(Short) | uint64(e.Flags)<<8 | uint64(e.Context)<<32
 }
 
 // ParseEnvelope reads the header of a Short record.

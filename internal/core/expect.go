@@ -1,0 +1,65 @@
+package core
+
+import (
+	"math"
+
+	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// An expectation is a blocking receive that spins for a moment before it is posted.
+// If the very next record is its message, that needs no op and no queue. Any other
+// record ends it, and the receive then starts in the usual way, as if called later.
+type expectation struct {
+	peer     *peer // nil if there is none
+	envelope wire.Envelope
+	buf      Buffer
+	length   int // of the message, once it has come
+	met      bool
+}
+
+// recvAtOnce is the whole of most small receives. It returns the message's length,
+// or false if it has received nothing.
+func (c *Comm) recvAtOnce(src, tag int, buf Buffer) (length int, ok bool) {
+	e, box := c.engine, &c.messages
+	if uint(src) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || len(buf.Bytes) > minPiece || c.closed {
+		return 0, false
+	}
+	p := c.members[src].peer
+	if p == nil || p.state != greeted || !e.calm() {
+		return 0, false
+	}
+	if key := (match.Key{Source: int32(p.rank), Tag: int32(tag)}); box.posted.Takes(key) || box.unexpected.Find(key) != nil {
+		return 0, false
+	}
+	x := &e.expected
+	x.peer, x.envelope, x.buf, x.met = p, wire.Envelope{Context: box.context, Tag: uint32(tag)}, buf, false
+	for round := 1; !e.poll() && e.contenders.Load() == 0 && round < expectRounds; round++ {
+	}
+	x.peer, x.buf.Bytes = nil, nil
+	return x.length, x.met
+}
+
+// expectRounds of polling take a few microseconds on shared memory.
+const expectRounds = 512
+
+// calm reports whether nothing but the transports needs the caller's attention.
+func (e *Engine) calm() bool {
+	return e.driver == nil && e.waking|e.parked.Len()|e.pace.crowded|e.timedOps == 0 && !e.listening && !e.hasChores()
+}
+
+// meets ends the expectation, and reports whether the record was its message.
+func (x *expectation) meets(from *peer, record []byte) bool {
+	expected := from == x.peer && from.state == greeted && x.envelope.Heads(record)
+	if x.peer = nil; !expected {
+		return false
+	}
+	data := record[wire.EnvelopeSize:]
+	if len(data) > len(x.buf.Bytes) || len(data)&(1<<x.buf.Shift-1) != 0 {
+		return false
+	}
+	x.length, x.met = copy(x.buf.Bytes, data), true
+	from.seen++
+	from.repay(len(data), 1)
+	return true
+}

@@ -70,7 +70,7 @@ func heatMap(r *Report) (figure, error) {
 	for _, shade := range shades {
 		p.Legend.Add(shade.name, &plotter.Polygon{Color: shade.color})
 	}
-	p.Legend.Top = true
+	p.Legend.Top, p.Legend.Padding = true, vg.Points(3)
 	p.X.Max += 1.3 // room for the legend
 	return figure{p, 9 * vg.Inch, vg.Inch + vg.Points(17*float64(len(cells)))}, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,9 +40,12 @@ func (e *extra) met() bool {
 
 // cells runs scenarios the first time that it is called.
 func (c *comparison) cells(ctx context.Context) ([]bench.Cell, error) {
+	if c.gridFailed {
+		return nil, errors.New("scenarios has failed")
+	}
 	if c.grid == nil {
 		answers, err := c.ask(ctx, c.contenders[shm][0], request{Scenarios: true}, c.timeout+time.Minute)
-		if err != nil {
+		if c.gridFailed = err != nil; c.gridFailed {
 			return nil, err
 		}
 		c.grid = answers[0].Report
@@ -51,6 +55,10 @@ func (c *comparison) cells(ctx context.Context) ([]bench.Cell, error) {
 
 func autoDistance(ctx context.Context, c *comparison, e *extra) error {
 	cells, err := c.cells(ctx)
+	if err != nil {
+		return err
+	}
+	e.what += fmt.Sprintf(", of %d", len(cells))
 	for _, cell := range cells {
 		if !cell.AutoIsClose() {
 			e.details = append(e.details, fmt.Sprintf("%s %s: auto (%s) %s µs, %s %s µs, %+.0f%%",
@@ -58,9 +66,8 @@ func autoDistance(ctx context.Context, c *comparison, e *extra) error {
 				cell.Best, bench.FormatMicros(cell.BestTrial().Total.Median), cell.Distance))
 		}
 	}
-	e.what += fmt.Sprintf(", of %d", len(cells))
 	e.values = []float64{float64(len(e.details))}
-	return err
+	return nil
 }
 
 func autoSettling(ctx context.Context, c *comparison, e *extra) error {

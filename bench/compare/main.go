@@ -49,7 +49,7 @@ func newCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.mpiccs, "mpicc", nil, "an MPI's compiler `PATH`, with mpiexec beside it; may be repeated (default: those of scripts/install-peers)")
 	flags.StringVar(&o.rows, "rows", "", "measure only the rows whose names match `REGEXP`")
-	flags.IntVar(&o.rounds, "rounds", 12, "how often every library measures every row")
+	flags.IntVar(&o.rounds, "rounds", 10, "how often every library measures every row")
 	flags.DurationVar(&o.time, "time", 20*time.Millisecond, "length of one measurement")
 	flags.DurationVar(&o.timeout, "timeout", 20*time.Second, "how long a job may take to start, or to answer")
 	flags.BoolVar(&o.mean, "mean", false, "take the mean of a measurement's samples, not the median")

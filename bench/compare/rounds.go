@@ -20,7 +20,7 @@ import (
 const (
 	// roundsPerJob is how long a job lives. Where its memory happens to lie
 	// affects its speed, so one job is not sample enough.
-	roundsPerJob = 4
+	roundsPerJob = 5
 	// maxHangs bounds the time that a contender's timeouts can cost.
 	maxHangs = 2
 )
@@ -34,6 +34,7 @@ type comparison struct {
 	libraries  []library
 	contenders map[arena][]*contender // tryst is first
 	grid       *bench.Report          // of scenarios
+	gridFailed bool
 	failures   []string
 }
 

@@ -3,11 +3,7 @@ package conformance
 import (
 	"flag"
 	"net"
-	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"testing"
 )
 
@@ -58,9 +54,6 @@ func TestAcrossHosts(t *testing.T) {
 	if !isRank() && (*hostFlag < 0 || *rootFlag == "") {
 		t.Skip("needs -host and -root, on two hosts")
 	}
-	all := slices.Concat(matchingCases, sliceCases, ownershipCases, requestCases, cancelCases, truncationCases,
-		progressCases, bufferingCases, concurrencyCases, deathCases, closeCases, callCases, allocCases,
-		statsCases, groupCases, collectiveCases, modelCases)
 	transport := "tcp"
 	if *verbs {
 		transport = "rdma"
@@ -79,9 +72,9 @@ func TestAcrossHosts(t *testing.T) {
 		t.Run(j.transport+"/"+j.protocol+"/"+name, func(t *testing.T) { j.runAcrossHosts(t, jobs-1) })
 	}
 	for _, cfg := range configs {
-		cases := filter(all, func(tc testCase) bool {
-			return tc.appliesTo(cfg) && !tc.is(oneHost|heavy) && tc.size() <= ranksAcross
-		})
+		cases := affordable(cfg, filter(allCases(), func(tc testCase) bool {
+			return !tc.is(oneHost|heavy) && tc.size() <= ranksAcross
+		}))
 		shared := sharedJob(cfg, filter(cases, func(tc testCase) bool { return !tc.is(ownWorld) }))
 		shared.size = ranksAcross
 		run("processes", shared)
@@ -116,36 +109,4 @@ func (j job) runAcrossHosts(t *testing.T, number int) {
 		defer checkDeviceWorks(t)()
 	}
 	j.spawn(t, root, "conformance across hosts", hubAddress, func(rank int) bool { return rank%2 == *hostFlag })
-}
-
-// checkDeviceWorks returns a function that fails the test unless this host's RDMA
-// devices have since counted the packets of one large message, at least.
-func checkDeviceWorks(t *testing.T) func() {
-	const largestPacket = 4096
-	before := deviceCounters(t)
-	return func() {
-		if rise := deviceCounters(t) - before; rise < large/largestPacket {
-			t.Errorf("the RDMA devices' counters rose by only %d", rise)
-		}
-	}
-}
-
-// deviceCounters adds up all counters, since their names depend on the driver.
-func deviceCounters(t *testing.T) (sum int) {
-	files, err := filepath.Glob("/sys/class/infiniband/*/ports/1/hw_counters/*")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no RDMA device has counters (%v)", err)
-	}
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		count, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		if err != nil {
-			t.Fatal(err)
-		}
-		sum += count
-	}
-	return sum
 }

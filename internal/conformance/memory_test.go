@@ -117,7 +117,13 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	if raceEnabled {
 		t.Skip("the race detector allocates")
 	}
-	var cases []testCase
+	check(t, steadyCases())
+}
+
+func steadyCases() (cases []testCase) {
+	if raceEnabled {
+		return nil
+	}
 	for _, kind := range []struct {
 		name   string
 		size   int
@@ -127,7 +133,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 			testCase{name: kind.name + ", blocking", traits: kind.traits, run: steadily(kind.size, blockingRound)},
 			testCase{name: kind.name + ", with requests", traits: kind.traits, run: steadily(kind.size, requestRound)})
 	}
-	check(t, cases)
+	return cases
 }
 
 type roundFunc func(ctx context.Context, c *engine.Comm, out, in []byte) error

@@ -24,7 +24,7 @@ var argumentCases = []testCase{
 	{name: "a nil Comm", ranks: 1, traits: smallOnly, run: nilComm},
 	{name: "a wrong root or a nil op", traits: smallOnly, run: wrongCollective},
 	{name: "a bad or second Free", ranks: 1, traits: smallOnly, run: wrongFree},
-	{name: "stray bytes at a rank's sockets", traits: ownWorld | ownProcess, only: underAuto, run: strayBytes},
+	{name: "stray bytes at a rank's sockets", traits: ownWorld | ownProcess | oneHost, only: underAuto, run: strayBytes},
 }
 
 type call struct {

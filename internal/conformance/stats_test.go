@@ -9,7 +9,7 @@ import (
 )
 
 func TestStatsShowWhatRan(t *testing.T) {
-	if *verbs && !isRank() {
+	if *verbs && !condensed() && !isRank() {
 		defer checkDeviceWorks(t)()
 	}
 	check(t, statsCases)

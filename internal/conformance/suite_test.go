@@ -41,7 +41,7 @@ type trait int
 const (
 	ownWorld   trait = 1 << iota // closes or breaks the world, so shares no job
 	ownProcess                   // signals or measures the process of a rank
-	oneHost                      // uses another rank's process ID
+	oneHost                      // uses another rank's process ID, or loopback
 	heavy                        // takes seconds or gigabytes
 	smallOnly                    // has no large message, so brief runs try only auto
 
@@ -103,6 +103,9 @@ func filter(cases []testCase, keep func(testCase) bool) []testCase {
 
 // check runs cases in every configuration and mode.
 func check(t *testing.T, cases []testCase) {
+	if condensed() {
+		t.Skip("TestVerbsInFewJobs runs these cases")
+	}
 	for _, transport := range transports() {
 		for _, protocol := range protocols {
 			cfg := config{transport, protocol}

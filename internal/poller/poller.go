@@ -111,6 +111,9 @@ func (p *Poller) sleepStep(uintptr) (done bool) {
 	done, p.started = p.started, true
 	if !done && p.listen {
 		p.forward(unix.EPOLLIN)
+		// An event from before raises no new edge if the outer set still lists the last one.
+		var event [1]unix.EpollEvent
+		done = readyNow(p.outerFD, event[:]) > 0
 	}
 	return done
 }

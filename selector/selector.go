@@ -158,7 +158,7 @@ func (c *Costs) Share(m *Message) float64 {
 // Relays reports whether a cooperative transfer goes through the channel rather
 // than in two halves, given whether the receiver asked for that.
 func (c *Costs) Relays(m *Message, asked bool) bool {
-	if !c.traits.Pipelined || m.Sender.Shared && m.Receiver.Shared {
+	if !c.traits.Pipelined || c.traits.Offloaded || m.Sender.Shared && m.Receiver.Shared {
 		return false
 	}
 	return asked || !c.direct

@@ -37,10 +37,11 @@ func (t *tcp) lookForSilence() {
 		if err != nil {
 			continue
 		}
-		// An answer may be just about to come, so it takes two looks.
+		// An answer may be just about to come, so it takes two looks; and a living host
+		// limits how often it answers probes of a full window, so one may be ignored.
 		quiet := time.Duration(info.Last_ack_recv) * time.Millisecond
 		wasSilent := l.silent
-		l.silent = (info.Unacked > 0 || info.Probes > 0) && quiet >= t.timeout-2*t.timeout/looksPerTimeout
+		l.silent = (info.Unacked > 0 || info.Probes > 1) && quiet >= t.timeout-2*t.timeout/looksPerTimeout
 		if l.silent && wasSilent {
 			for l.read() {
 			}

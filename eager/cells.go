@@ -15,7 +15,7 @@ const (
 	// sharedCells is the memory that a sender spends on whichever peers are busy.
 	// Beyond it a peer gets a new cell only when it has none, so that one that
 	// has stopped reading cannot hold up the others.
-	sharedCells  = 1 << 20
+	sharedCells  = 512 << 10
 	cellsPerPeer = 128 + 512 + 2<<10 + 8<<10 + MaxBody + 3*Apart
 
 	// MaxCellsInFlight and maxBytesInFlight bound what one peer has not consumed.

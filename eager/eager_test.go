@@ -14,7 +14,7 @@ func decoy(random *rand.Rand, position uint64) []byte {
 	record := make([]byte, []int{1, 57, 2000, MaxRecord}[random.IntN(4)])
 	record = record[:random.IntN(len(record)+1)]
 	for i := 0; i+8 <= len(record); i += 8 {
-		binary.LittleEndian.PutUint64(record[i:], (stamp(position)+1)<<lengthBits|uint64(i%50))
+		binary.LittleEndian.PutUint64(record[i:], (stamp(position)+1)<<stampShift|headerSize<<16|uint64(i%50))
 	}
 	return record
 }
@@ -41,7 +41,7 @@ func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
 				if !ready || err != nil || !bytes.Equal(got, queued[0]) {
 					t.Fatalf("at %d: ready %v, %d bytes for %d, %v", r.position, ready, len(got), len(queued[0]), err)
 				}
-				r.Consume(got)
+				r.Consume()
 				queued = queued[1:]
 			}
 			if len(queued) == 0 && r.Ready() {

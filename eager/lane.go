@@ -3,24 +3,29 @@ package eager
 import (
 	"sync/atomic"
 
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/wire"
 )
 
 // A lane is the reader's position, then a ring. Each record in the ring begins a
-// cache line with a header word, which is stored last and holds the record's length
-// and the number of the lap. The last record of a lap runs on into slack beyond
+// cache line with a header word, which is stored last and holds the number of the
+// lap, and the record's distance from the header and length. The last record of a lap runs on into slack beyond
 // the ring's end, so no record is ever split.
 const (
-	ringSize   = 256 << 10
+	ringSize   = 512 << 10
 	headerSize = 8
-	slack      = (headerSize + MaxRecord + Apart - 1) / Apart * Apart
+	slack      = (line + MaxRecord + Apart - 1) / Apart * Apart
 
 	// LaneSize is the memory of a lane.
 	LaneSize = Apart + ringSize + slack
 
 	// The reader gives space back in batches, as the writer must fetch each report.
-	reportEvery = ringSize / 8
-	lengthBits  = 24
+	reportEvery   = ringSize / 8
+	stampShift    = 24
+	claimDistance = 4 * line
+	maxClaim      = 20 * line
+	// A body this long begins a cache line, which makes copying it faster.
+	alignedBody = 512
 	// commonHead is that of a small message, which is worth copying without a call.
 	commonHead = wire.EnvelopeSize
 )
@@ -28,9 +33,9 @@ const (
 // stamp is the upper part of the header at a position. It is never zero.
 func stamp(position uint64) uint64 { return position/ringSize + 1 }
 
-// after returns the position that follows a record.
-func after(position uint64, length int) uint64 {
-	end := position + uint64(headerSize+length+line-1)&^(line-1)
+// after returns the position that follows a record of a size, with its header.
+func after(position uint64, size int) uint64 {
+	end := position + uint64(size+line-1)&^(line-1)
 	return min(end, position&^(ringSize-1)+ringSize)
 }
 
@@ -53,7 +58,11 @@ func NewLaneWriter(lane []byte) *LaneWriter {
 // Write adds a record, and reports false if there is no room.
 func (w *LaneWriter) Write(head, body []byte) bool {
 	length := len(head) + len(body)
-	next := after(w.position, length)
+	start := headerSize
+	if len(body) >= alignedBody && len(head) <= line-headerSize {
+		start = line - len(head)
+	}
+	next := after(w.position, start+length)
 	if next-w.read >= ringSize {
 		if w.read = w.reported.Load(); next-w.read >= ringSize {
 			return false
@@ -61,21 +70,24 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	}
 	offset := int(w.position % ringSize)
 	if index := next % ringSize / line; w.clean[index/64]&(1<<(index%64)) == 0 {
-		publish(Word(w.ring, int(index*line)), 0)
+		cpu.Publish(Word(w.ring, int(index*line)), 0)
 		w.clean[index/64] |= 1 << (index % 64)
 	}
-	record := w.ring[offset+headerSize:][:length]
-	copy(record[len(head):], body)
+	record := w.ring[offset+start:][:length]
+	cpu.Copy(record[len(head):], body)
 	if len(head) == commonHead {
 		// In words, as it was written: a wider load would have to wait for those stores.
 		*(*[8]byte)(record), *(*[8]byte)(record[8:]) = [8]byte(head), [8]byte(head[8:])
 	} else {
 		copy(record, head)
 	}
-	publish(Word(w.ring, offset), stamp(w.position)<<lengthBits|uint64(length))
+	cpu.Publish(Word(w.ring, offset), stamp(w.position)<<stampShift|uint64(start)<<16|uint64(length))
 	if lines := int(next-w.position) / line; lines > 1 {
 		w.soil(offset/line+1, offset/line+lines)
 	}
+	// Own the lines of the next such record by the time that it is written, but leave
+	// the nearest to the reader, which is about to poll them.
+	cpu.Claim(w.ring[next%ringSize+claimDistance:][:min(next-w.position, maxClaim)])
 	w.position = next
 	return true
 }
@@ -99,6 +111,7 @@ func (w *LaneWriter) Seen() uint64 { return w.read }
 type LaneReader struct {
 	header   *atomic.Uint64 // of the next record
 	stamp    uint64
+	size     int // of the last Record, from its header on
 	ring     []byte
 	reported *atomic.Uint64
 	position uint64
@@ -116,25 +129,26 @@ func NewLaneReader(lane []byte) LaneReader {
 
 func (r *LaneReader) seek(position uint64) {
 	r.position, r.header = position, Word(r.ring, int(position%ringSize))
-	r.stamp = stamp(position) << lengthBits >> lengthBits
+	r.stamp = stamp(position) << stampShift >> stampShift
 }
 
 // Ready reports whether a record has arrived.
-func (r *LaneReader) Ready() bool { return r.header.Load()>>lengthBits == r.stamp }
+func (r *LaneReader) Ready() bool { return r.header.Load()>>stampShift == r.stamp }
 
 // Record returns the record that is Ready. It is valid until Consume.
 func (r *LaneReader) Record() ([]byte, error) {
-	length := r.header.Load() & (1<<lengthBits - 1)
-	if length > MaxRecord {
+	header := r.header.Load()
+	start, length := int(uint8(header>>16)), int(uint16(header))
+	if r.size = start + length; length > MaxRecord || start < headerSize || start > line {
 		return nil, ErrCorrupt
 	}
-	return r.ring[r.position%ringSize+headerSize:][:length], nil
+	return r.ring[int(r.position%ringSize)+start:][:length], nil
 }
 
 // Consume moves past that record. It reports whether it gave space back, with a
 // store that is ordered before later loads.
-func (r *LaneReader) Consume(record []byte) (reported bool) {
-	r.seek(after(r.position, len(record)))
+func (r *LaneReader) Consume() (reported bool) {
+	r.seek(after(r.position, r.size))
 	if r.position-r.read < reportEvery {
 		return false
 	}

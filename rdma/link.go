@@ -81,7 +81,7 @@ func (l *link) Start(r transport.Receiver) error {
 func (l *link) Traits() transport.Traits {
 	rate := max(l.adapter.port.gigabits, 1) / 8
 	return transport.Traits{
-		Chunk: chunk, EagerLimit: chunk, Pipelined: true, Offloaded: true,
+		Chunk: chunk, EagerLimit: chunk, Offloaded: true,
 		Latency:  2 * time.Microsecond,
 		Setup:    30 * time.Microsecond, // a registration at each end
 		MoveRate: 0.9 * rate,

@@ -38,6 +38,7 @@ type History struct {
 	general *History
 
 	aways    [4]time.Duration // newest first
+	peerAway time.Duration    // sending
 	late     bool             // sending: the last receiver did not come in time
 	offered  bool             // sending: the last receiver was there at about the same time
 	unwanted uint8            // receiving: messages in a row that had no use for an RTR
@@ -89,12 +90,15 @@ const (
 	Late                  // it did not
 )
 
-// ReceiverCame records an arrival.
-func (h *History) ReceiverCame(when Arrival) {
+// ReceiverCame records an arrival, and how long that receiver expected to be away.
+func (h *History) ReceiverCame(when Arrival, away time.Duration) {
 	for _, h := range h.both() {
-		h.late, h.offered = when == Late, when == Early
+		h.late, h.offered, h.peerAway = when == Late, when == Early, away
 	}
 }
+
+// ReceiverAway returns the last such expectation.
+func (h *History) ReceiverAway() time.Duration { return h.peerAway }
 
 // OfferWanted records whether a message that found its receive posted used an
 // RTR, or would have.

@@ -1,77 +1,67 @@
 package selector
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
-// movers decides between the two forms of a cooperative transfer over shared
-// memory: two halves, or a relay. Which is faster depends on the caches that the
-// two cores share at the moment, so it uses the one that was faster lately and
-// tries the other now and then. The receiver decides, as it sees both end.
+// movers decides how two sides that both wait move a message over shared memory:
+// in two halves, or relayed through the channel. Which is faster depends on the
+// caches that the two cores share at the moment, so it uses the one that was faster
+// lately and tries the other now and then. The receiver decides, as it sees both end.
 type movers struct {
-	cost    [2]float32 // nanoseconds per byte, of halves and of a relay; 0 until tried
-	relay   bool       // the favourite is the relay
-	trial   uint8      // transfers left in the other form's trial
-	untried uint16     // transfers since the last one
+	favourite, other float32 // nanoseconds per byte; 0 until tried
+	halves           bool    // is the favourite
+	trial            uint8   // times that the other is still to be asked for
+	untried          uint16  // transfers since it last was
 }
 
 const (
 	// A trial takes several transfers because the first runs on cold caches.
 	trialLength = 3
 	// Trials are spaced so that they cost about this fraction of the time.
-	trialBudget             = 0.01
-	minSpacing, maxSpacing  = 24, 1024
-	riseLimit               = 1.15 // per transfer, so that one stall does not unseat the favourite
-	halvesIndex, relayIndex = 0, 1
+	trialBudget            = 0.02
+	minSpacing, maxSpacing = 24, 512
+	// The favourite's cost rises by this much per transfer at most, so that one
+	// stall does not unseat it.
+	riseLimit = 1.15
 )
 
-func formIndex(relay bool) int {
-	if relay {
-		return relayIndex
-	}
-	return halvesIndex
-}
-
-// PrefersRelay returns the form to ask for in the next RTR or CTS.
-func (h *History) PrefersRelay() bool {
+// AskRelay returns whether the next receive should ask for a relay.
+func (h *History) AskRelay() bool {
 	m := &h.general.movers
-	if m.cost == [2]float32{} {
-		m.relay = true
+	if m.trial > 0 {
+		m.trial--
+		return m.halves
 	}
-	return m.relay != (m.trial > 0)
+	return !m.halves
 }
 
-// Cooperated records how long a cooperative transfer took.
+// Cooperated records how long a transfer took with both sides there.
 func (h *History) Cooperated(relay bool, size int, took time.Duration) {
 	m := &h.general.movers
 	sample := max(float32(took), 1) / float32(max(size, 1))
-	favourite, other := &m.cost[formIndex(m.relay)], &m.cost[formIndex(!m.relay)]
-	switch {
-	case relay == m.relay:
-		if *favourite > 0 {
-			sample = min(sample, *favourite*riseLimit)
+	if relay == m.halves {
+		if m.other == 0 || sample < m.other {
+			m.other = sample
 		}
-		*favourite = sample
-		m.untried = min(m.untried+1, maxSpacing)
-	case m.trial == trialLength || *other == 0:
-		*other = sample
-	default:
-		*other = min(*other, sample)
+	} else {
+		if m.favourite > 0 {
+			sample = min(sample, m.favourite*riseLimit)
+		}
+		m.favourite, m.untried = sample, m.untried+1
 	}
 
-	if m.trial > 0 {
-		if relay != m.relay {
-			m.trial--
-		}
-		return
-	}
 	spacing := float32(trialLength)
-	if *other > 0 && *favourite > 0 {
-		if *other < *favourite {
-			m.relay, m.untried = !m.relay, 0
-			return
-		}
-		spacing = min(max(trialLength*(*other / *favourite - 1)/trialBudget, minSpacing), maxSpacing)
+	switch {
+	case m.other == 0:
+	case m.other < m.favourite:
+		m.favourite, m.other, m.halves, m.trial, m.untried = m.other, m.favourite, !m.halves, 0, 0
+		return
+	default:
+		spacing = min(max(trialLength*(m.other/m.favourite-1)/trialBudget, minSpacing), maxSpacing)
 	}
 	if float32(m.untried) >= spacing {
-		m.trial, m.untried = trialLength, 0
+		m.other, m.trial, m.untried = math.MaxFloat32, trialLength, 0
 	}
 }

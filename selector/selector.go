@@ -36,26 +36,51 @@ type Message struct {
 	Forced wire.Protocol
 }
 
+// Lengths up to the link's eager limit usually skip the rendezvous. But over shared
+// memory a handshake can pay from a quarter of that on, if it saves a copy or the two
+// cores share no cache. The receiver, which times both ways, says so with an RTR.
+
+// AlwaysEager reports whether size is too short for any rendezvous to pay.
+func (c *Costs) AlwaysEager(size int) bool {
+	if c.traits.Maps {
+		return size <= c.traits.EagerLimit/4
+	}
+	return size <= c.traits.EagerLimit
+}
+
+// Borderline reports whether size goes eager unless the receiver sends an RTR.
+func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit && !c.AlwaysEager(size) }
+
 // Eager reports whether a message over SmallLimit should skip the rendezvous.
-func (c *Costs) Eager(m *Message) bool {
-	return m.Forced == wire.Auto && !m.Sync && m.Size <= c.eagerLimit(m.Sender.Shared)
+func (c *Costs) Eager(m *Message, offered bool) bool {
+	return m.Forced == wire.Auto && !m.Sync &&
+		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || !c.bothWait(m)))
 }
 
-func (c *Costs) eagerLimit(shared bool) int {
-	if shared && c.traits.Maps {
-		// One copy instead of two pays for a handshake sooner.
-		return max(SmallLimit, c.traits.EagerLimit/4)
-	}
-	return c.traits.EagerLimit
+// bothWait reports whether neither side is away for as long as a copy takes.
+func (c *Costs) bothWait(m *Message) bool {
+	return max(m.Sender.Away, m.Receiver.Away) < c.traits.Setup+c.copy.of(m.Size)
 }
 
-// Offer reports whether a receive with room for m.Size bytes should send an RTR.
-func (c *Costs) Offer(m *Message, h *History) bool {
-	if m.Forced != wire.Auto {
+// AskRelay reports whether a receive with room for m.Size bytes should ask for a
+// relay rather than for two halves, should both sides turn out to wait.
+func (c *Costs) AskRelay(m *Message, h *History) bool {
+	return c.traits.Pipelined && (m.Forced == wire.Auto && c.AlwaysEager(m.Size) || !c.bothWait(m) || h.AskRelay())
+}
+
+// Offer reports whether that receive should send an RTR.
+func (c *Costs) Offer(m *Message, h *History, asksRelay bool) bool {
+	switch {
+	case m.Forced != wire.Auto:
 		return m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative
+	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && asksRelay:
+		return false
 	}
-	return m.Size > c.eagerLimit(m.Receiver.Shared) && h.unwanted < maxUnwanted
+	return h.unwanted < maxUnwanted
 }
+
+// Handshake returns what a rendezvous costs beyond the part that its receiver can time.
+func (c *Costs) Handshake() time.Duration { return 2 * c.traits.Latency }
 
 // Linger returns how long a sender that has no RTR should look out for one. Two
 // sides that finish one transfer together start the next together, and an RTR
@@ -82,6 +107,8 @@ func (c *Costs) Announce(m *Message) wire.Protocol {
 	switch {
 	case m.Sender.Away < read/2:
 		return wire.SenderPut // back before the receiver could be half done
+	case c.stagingBeatsWaiting(m):
+		return wire.Hybrid
 	case alone:
 		return wire.SenderGet
 	case c.traits.Maps && !m.Sync:
@@ -90,12 +117,20 @@ func (c *Costs) Announce(m *Message) wire.Protocol {
 	return wire.SenderPut
 }
 
+// stagingBeatsWaiting is about two sides that both compute. Neither has idle time in
+// which to move the message for free, and whichever does holds up the other, so two
+// plain copies, one on each side, are better than one slower move.
+func (c *Costs) stagingBeatsWaiting(m *Message) bool {
+	read, _ := c.alone(m.Size, m.Sender.Shared)
+	return c.traits.Maps && !m.Sync && min(m.Sender.Away, m.Receiver.Away) > read && c.copy.of(m.Size) < read
+}
+
 // Patience returns how long a blocked sender waits for a CTS before it starts a
 // staging copy. Waiting for as long as the copy takes at most doubles its wait,
-// and a receiver that was late last time gets no such credit.
+// and a receiver that was late last time gets only a round trip.
 func (c *Costs) Patience(size int, h *History) time.Duration {
 	if h.late {
-		return 0
+		return 2 * c.traits.Latency
 	}
 	return 4*c.traits.Latency + min(c.copy.of(size), maxPatience)
 }
@@ -112,13 +147,16 @@ func (c *Costs) Pull(m *Message) bool {
 
 // Deliver chooses how a message moves once its receive is known, from an RTR or
 // a CTS: by ReceiverPut (which after a CTS is SenderPut), Cooperative, or, only
-// for an RTR, SenderGet.
+// for an RTR, SenderGet or Hybrid.
 func (c *Costs) Deliver(m *Message, from wire.Kind) wire.Protocol {
 	if m.Forced == wire.Cooperative {
 		return wire.Cooperative
 	}
 	if m.Forced != wire.Auto || c.traits.Offloaded {
 		return wire.ReceiverPut // a device needs neither side's CPU
+	}
+	if from == wire.RTR && c.stagingBeatsWaiting(m) {
+		return wire.Hybrid
 	}
 	write, writesAlone := c.alone(m.Size, m.Receiver.Shared)
 	read, readsAlone := c.alone(m.Size, m.Sender.Shared)
@@ -158,7 +196,7 @@ func (c *Costs) Share(m *Message) float64 {
 // Relays reports whether a cooperative transfer goes through the channel rather
 // than in two halves, given whether the receiver asked for that.
 func (c *Costs) Relays(m *Message, asked bool) bool {
-	if !c.traits.Pipelined || c.traits.Offloaded || m.Sender.Shared && m.Receiver.Shared {
+	if !c.traits.Pipelined || m.Sender.Shared && m.Receiver.Shared {
 		return false
 	}
 	return asked || !c.direct

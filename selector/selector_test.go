@@ -74,14 +74,14 @@ func TestUnusedOffersStopAndResume(t *testing.T) {
 	var table Table
 	costs, m, h := NewCosts(memory), Message{Size: 1 << 20}, table.History(Receiving, 1, 0, 1<<20)
 	for range maxUnwanted {
-		if !costs.Offer(&m, h) {
+		if !costs.Offer(&m, h, false) {
 			t.Fatal("RTRs stopped early")
 		}
 		h.OfferWanted(false)
 	}
-	stopped := !costs.Offer(&m, h)
-	if h.OfferWanted(true); !stopped || !costs.Offer(&m, h) {
-		t.Errorf("stopped: %v, resumed: %v", stopped, costs.Offer(&m, h))
+	stopped := !costs.Offer(&m, h, false)
+	if h.OfferWanted(true); !stopped || !costs.Offer(&m, h, false) {
+		t.Errorf("stopped: %v, resumed: %v", stopped, costs.Offer(&m, h, false))
 	}
 }
 
@@ -93,7 +93,7 @@ func TestTheFasterFormOfCooperationWins(t *testing.T) {
 		var total time.Duration
 		const transfers = 10_000
 		for range transfers {
-			relayed, took := h.PrefersRelay(), halves
+			relayed, took := h.AskRelay(), halves
 			if relayed {
 				took = relay
 			}

@@ -42,7 +42,7 @@ func (t *shm) readLane(lane *lane, limit int) (more bool) {
 			break
 		}
 		more = l.receiver.Deliver(record)
-		if lane.reader.Consume(record) {
+		if lane.reader.Consume() {
 			l.offerRoom()
 		}
 	}

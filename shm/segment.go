@@ -10,7 +10,7 @@ import (
 const (
 	// maxSlots bounds the peers on one node.
 	maxSlots  = 8192
-	laneCount = 8
+	laneCount = 6
 
 	armedAt     = 0
 	inboxAt     = eager.Apart

@@ -12,9 +12,12 @@ import (
 
 const (
 	lengthSize = 4
+	// filler, in place of a length, stands for no record.
+	filler    = 1<<31 - 1
+	cacheLine = 64
 	// chunk is long enough to amortise a system call, and short enough that small
 	// records pass a long message.
-	chunk     = 256 << 10
+	chunk     = 512 << 10
 	maxRecord = chunk + 32
 )
 

@@ -67,6 +67,9 @@ func (l *link) consume(n int) (more bool) {
 	for len(rest) >= lengthSize && !l.broken {
 		size, record := int(binary.LittleEndian.Uint32(rest)), rest[lengthSize:]
 		switch {
+		case size == filler:
+			rest = record
+			continue
 		case size <= len(record):
 			more, rest = l.receiver.Deliver(record[:size]), record[size:]
 			continue

@@ -43,6 +43,14 @@ func (l *link) Send(head, body []byte) bool {
 		return false
 	}
 	var length [lengthSize]byte
+	if long {
+		// The kernel copies several times faster, on some CPUs, between addresses that
+		// are aligned alike than between ones a few bytes apart.
+		binary.LittleEndian.PutUint32(length[:], filler)
+		for range -(len(l.out) + lengthSize + len(head)) & (cacheLine - 1) / lengthSize {
+			l.queue(length[:])
+		}
+	}
 	binary.LittleEndian.PutUint32(length[:], uint32(len(head)+len(body)))
 	l.queue(length[:])
 	l.queue(head)

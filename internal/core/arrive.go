@@ -1,6 +1,9 @@
 package core
 
 import (
+	"time"
+
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -28,6 +31,9 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 	sync := envelope.Flags&wire.Sync != 0
 	o, box := p.match(envelope.Context, envelope.Tag)
 	switch {
+	case o != nil && !sync && o.takesPlainly(len(data)):
+		o.status = Status{Source: o.rank, Tag: int(envelope.Tag), Count: cpu.Copy(o.buf, data) >> (o.shift & 63)}
+		o.markDone()
 	case o != nil:
 		copy(o.acceptEager(p, int(envelope.Tag), len(data)), data)
 		o.finish(nil)
@@ -54,10 +60,15 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 	}
 }
 
+// takesPlainly reports whether a message leaves accept and finish nothing special to do.
+func (o *op) takesPlainly(length int) bool {
+	return o.history == nil && o.peer != nil && length <= len(o.buf) && length&(1<<(o.shift&63)-1) == 0
+}
+
 // acceptEager is accept for a message that came without a rendezvous.
 func (o *op) acceptEager(from *peer, tag, length int) []byte {
 	if o.history != nil {
-		o.history.OfferWanted(false)
+		o.history.OfferWanted(from.costs.Borderline(length))
 	}
 	return o.accept(from, tag, length)
 }
@@ -69,6 +80,7 @@ type filling struct {
 	buf      []byte // the receive's, or else one from the pool
 	pooled   bool
 	filled   int
+	since    time.Duration
 }
 
 // onLong matches the envelope of a message that comes in pieces. If that fails
@@ -82,6 +94,9 @@ func (p *peer) onLong(long *wire.Control) error {
 	if f.op, _ = p.match(long.Context, long.Tag); f.op != nil {
 		p.seen++
 		f.buf = f.op.acceptEager(p, int(long.Tag), long.Length)
+		if p.costs.Borderline(long.Length) {
+			f.since = f.op.startCooperating()
+		}
 	}
 	if f.pooled = len(f.buf) < long.Length; f.pooled {
 		f.buf = p.engine.spareBuffers.get(long.Length)
@@ -108,6 +123,9 @@ func (p *peer) filled() {
 	if f.pooled {
 		copy(f.op.buf, f.buf)
 		p.engine.spareBuffers.put(f.buf)
+	}
+	if f.since != 0 {
+		f.op.cooperated(f.since, true, len(f.buf))
 	}
 	f.op.finish(nil)
 	p.repay(len(f.buf), 1)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/tryst/tryst/internal/match"
 )
 
 // Wildcards, and the rank that is nobody.
@@ -179,37 +181,63 @@ func halves(sendErr, recvErr error) error {
 }
 
 // Isend is engine.Isend.
-func (c *Comm) Isend(dst, tag int, buf Buffer) Request { return c.request(sendOp, dst, tag, buf) }
-
-// Issend is engine.Issend.
-func (c *Comm) Issend(dst, tag int, buf Buffer) Request { return c.request(syncSendOp, dst, tag, buf) }
-
-// Irecv is engine.Irecv.
-func (c *Comm) Irecv(src, tag int, buf Buffer) Request { return c.request(recvOp, src, tag, buf) }
-
-func (c *Comm) request(kind opKind, rank, tag int, buf Buffer) Request {
+func (c *Comm) Isend(dst, tag int, buf Buffer) Request {
 	if c == nil {
 		return Request{op: withoutComm}
 	}
 	e := c.engine
 	e.lock()
-	o := e.newOp(kind, &c.messages, rank, tag, buf)
-	switch {
-	case len(buf.Bytes) > smallLimit:
-		o.startLong()
-	case kind == sendOp && c.sendAtOnce(rank, tag, buf.Bytes):
+	sent := c.sendAtOnce(dst, tag, buf.Bytes)
+	o := e.newOp(sendOp, &c.messages, dst, tag, buf)
+	if sent {
 		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> buf.Shift}, true
-	default:
-		o.start()
+	} else {
+		o.startRequest()
 	}
 	r := Request{o, o.generation}
 	e.unlock()
 	return r
 }
 
-// startLong begins a request that may take a rendezvous, and does what it can
-// for it before the program goes off to compute.
-func (o *op) startLong() {
+// Issend is engine.Issend.
+func (c *Comm) Issend(dst, tag int, buf Buffer) Request {
+	if c == nil {
+		return Request{op: withoutComm}
+	}
+	c.engine.lock()
+	defer c.engine.unlock()
+	o := c.engine.newOp(syncSendOp, &c.messages, dst, tag, buf)
+	o.startRequest()
+	return Request{o, o.generation}
+}
+
+// Irecv is engine.Irecv.
+func (c *Comm) Irecv(src, tag int, buf Buffer) Request {
+	if c == nil {
+		return Request{op: withoutComm}
+	}
+	e, box := c.engine, &c.messages
+	e.lock()
+	o := e.newOp(recvOp, box, src, tag, buf)
+	// Most receives are small, come before their message, and name a peer in use.
+	if p := c.usualPeer(src, tag); p != nil && !p.stalled && box.unexpected.Len() == 0 && p.needsNoOffer(len(buf.Bytes)) {
+		o.peer = p
+		box.posted.Post(&o.posted, match.Key{Source: int32(p.rank), Tag: int32(tag)})
+	} else {
+		o.startRequest()
+	}
+	r := Request{o, o.generation}
+	e.unlock()
+	return r
+}
+
+// startRequest begins o. For one that may take a rendezvous, it does what it can
+// before the program goes off to compute.
+func (o *op) startRequest() {
+	if len(o.buf) <= smallLimit {
+		o.start()
+		return
+	}
 	e := o.engine
 	e.arrive()
 	o.start()

@@ -168,7 +168,8 @@ func talkNonsense(t *testing.T, random *rand.Rand) {
 		buf, tag := bytesOf([]int{8, long}[random.IntN(2)]), random.IntN(2)
 		switch step := random.IntN(10); {
 		case step < 3:
-			requests = append(requests, s.world.request(opKind(step), 1, tag, buf))
+			start := []func(int, int, Buffer) Request{s.world.Isend, s.world.Issend, s.world.Irecv}[step]
+			requests = append(requests, start(1, tag, buf))
 		case step == 3:
 			requests = append(requests, s.world.Irecv(AnySource, tag, buf))
 		case step == 4 && len(requests) > 0:

@@ -14,8 +14,8 @@ const (
 	envelopeLimit = 1 << 20
 	// promisedBytes of small messages always fit in a window.
 	promisedBytes = 64 * smallLimit
-	// Credit goes back in batches of this part of the window or the limit.
-	creditBatches = 8
+	// Credit goes back once this many bytes, or envelopes, are owed.
+	creditBatch = 256 << 10
 )
 
 // creditWindow shares a total budget between the ranks, within bounds.
@@ -29,7 +29,7 @@ type usage struct{ bytes, envelopes int }
 // affordsLong reports whether a long eager message leaves the credit that small
 // ones are promised, even with a batch of credit yet to come back.
 func (p *peer) affordsLong(length int) bool {
-	return p.credit-length >= promisedBytes+p.engine.window/creditBatches
+	return p.credit-length >= promisedBytes+creditBatch
 }
 
 // hold accounts for what is kept for a later receive.
@@ -45,7 +45,7 @@ func (p *peer) hold(bytes, envelopes int) {
 func (p *peer) repay(bytes, envelopes int) {
 	p.owed.bytes += bytes
 	p.owed.envelopes += envelopes
-	if p.owed.bytes >= p.engine.window/creditBatches || p.owed.envelopes >= envelopeLimit/creditBatches || p.stalled {
+	if p.owed.bytes >= creditBatch || p.owed.envelopes >= creditBatch || p.stalled {
 		p.returnCredit()
 	}
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -37,7 +38,7 @@ func (p *peer) dispatch(record []byte) error {
 		if place == nil {
 			return errMalformed
 		}
-		copy(place, record[wire.PieceSize:])
+		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
 	case wire.Payload:
@@ -103,7 +104,7 @@ func (p *peer) toSending(c *wire.Control) error {
 	case c.Kind == wire.CTS:
 		s.onCTS(c)
 	case c.Kind == wire.Taken:
-		return s.onTaken()
+		return s.onTaken(c)
 	case c.Kind == wire.Fetch:
 		return s.onFetch(c)
 	default:

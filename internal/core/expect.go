@@ -1,8 +1,7 @@
 package core
 
 import (
-	"math"
-
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/match"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -22,11 +21,8 @@ type expectation struct {
 // or false if it has received nothing.
 func (c *Comm) recvAtOnce(src, tag int, buf Buffer) (length int, ok bool) {
 	e, box := c.engine, &c.messages
-	if uint(src) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || len(buf.Bytes) > minPiece || c.closed {
-		return 0, false
-	}
-	p := c.members[src].peer
-	if p == nil || p.state != greeted || !e.calm() {
+	p := c.usualPeer(src, tag)
+	if p == nil || p.state != greeted || !p.needsNoOffer(len(buf.Bytes)) || !e.calm() {
 		return 0, false
 	}
 	if key := (match.Key{Source: int32(p.rank), Tag: int32(tag)}); box.posted.Takes(key) || box.unexpected.Find(key) != nil {
@@ -58,7 +54,7 @@ func (x *expectation) meets(from *peer, record []byte) bool {
 	if len(data) > len(x.buf.Bytes) || len(data)&(1<<x.buf.Shift-1) != 0 {
 		return false
 	}
-	x.length, x.met = copy(x.buf.Bytes, data), true
+	x.length, x.met = cpu.Copy(x.buf.Bytes, data), true
 	from.seen++
 	from.repay(len(data), 1)
 	return true

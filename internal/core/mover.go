@@ -12,8 +12,6 @@ import (
 // write sends them, and a read asks for them with Fetch.
 
 const (
-	// minPiece is the shortest piece whose overlap pays for its record.
-	minPiece = 2 << 10
 	// relayStep is sent in one round of progress, so that arrivals are not kept waiting.
 	relayStep = 64 << 10
 	// launchSteps fill a socket's buffer, or a device's queue.
@@ -126,22 +124,13 @@ func (p *peer) Moved(m *transport.Move) {
 	}
 }
 
-// pieceSize divides length bytes into records. Where the receiver copies one
-// while the sender copies the next, the first and last are all that do not overlap.
-func (p *peer) pieceSize(length int) int {
-	if p.traits.Pipelined {
-		return min(max(length/8&^63, minPiece), p.traits.Chunk)
-	}
-	return p.traits.Chunk
-}
-
 // relay sends a step of Data records, as far as there is room.
 func (p *peer) relay() (worked bool) {
 	sent := 0
 	for p.relayed.Len() > 0 && sent < relayStep {
 		j := p.relayed.First().Value
 		m := &j.move
-		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.pieceSize(len(m.Local)))]; len(piece) > 0 {
+		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.traits.Chunk)]; len(piece) > 0 {
 			head := wire.Piece{Kind: wire.Data, Seq: m.ID, Offset: m.Offset + m.Done}
 			if j.owner != nil && m.Done+len(piece) == len(m.Local) {
 				head.Flags = wire.Last

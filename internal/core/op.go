@@ -61,6 +61,7 @@ type op struct {
 	timed   bool          // its time away is being measured,
 	absence time.Duration // from this reading of the absenceClock
 	offered bool          // it sent an RTR
+	form    wire.Flags    // what that asked for
 	region  wire.Region   // a receive's exposed buffer
 }
 
@@ -76,17 +77,23 @@ func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op
 // release reports the outcome of o, which is done, and recycles it.
 func (o *op) release() (Status, error) {
 	status, err := o.status, o.err
-	if o.history != nil {
+	if !o.plain() {
 		o.attended()
-		o.history = nil
+		o.err, o.history, o.cause, o.signal = nil, nil, nil, nil
 	}
-	if err != nil || o.cause != nil || o.signal != nil {
-		o.err, o.cause, o.signal = nil, nil, nil
-	}
+	o.engine.recycle(o)
+	return status, err
+}
+
+// plain reports whether o has succeeded, with nothing for release to clean up.
+func (o *op) plain() bool {
+	return o.err == nil && o.history == nil && o.cause == nil && o.signal == nil
+}
+
+func (e *Engine) recycle(o *op) {
 	o.generation++
 	o.peer, o.buf, o.limit, o.status, o.blocking, o.done = nil, nil, 0, Status{}, false, false
-	o.engine.spareOps.Put(o)
-	return status, err
+	e.spareOps.Put(o)
 }
 
 // finish gives the buffer back to the program. A nil err keeps an earlier one.
@@ -101,7 +108,16 @@ func (o *op) finish(err error) {
 	if o.region.Len != 0 {
 		o.peer.revoke(&o.region)
 	}
-	o.done = true
+	o.markDone()
+}
+
+func (o *op) markDone() {
+	if o.done = true; len(o.waiters) > 0 || o.signal != nil {
+		o.announceDone()
+	}
+}
+
+func (o *op) announceDone() {
 	for i, w := range o.waiters {
 		o.engine.notify(w)
 		o.waiters[i] = nil

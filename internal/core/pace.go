@@ -8,21 +8,25 @@ import (
 )
 
 const (
-	// A waiter spins for a few times the cost of being woken, and for longer
-	// during a transfer, whose next step is sure to come.
-	spinLimit         = 100 * time.Microsecond
-	transferSpinLimit = time.Millisecond
+	// A waiter spins for a few times the cost of being woken. It spins for longer
+	// during a transfer, or if its last sleep turned out short: besides the wake-up, a
+	// sleep costs whatever the core had in its caches.
+	shortSpin = 100 * time.Microsecond
+	longSpin  = 2 * time.Millisecond
 
 	// Idle rounds of progress between looks at the clock.
-	roundsPerLook = 64
-	// How often a spinner offers its CPU to other threads, and to other goroutines.
-	// The latter wakes an idle thread, if there is one, so it costs more.
-	threadYieldEvery    = 4 * time.Microsecond
-	goroutineYieldEvery = 40 * time.Microsecond
+	roundsPerLook = 128
+	// How often a spinner offers its CPU to other threads.
+	threadYieldEvery = 5 * time.Microsecond
+	// It offers its processor to other goroutines after this long, and each time the
+	// wait has doubled. That wakes an idle thread, if there is one, so it costs more.
+	firstGoroutineYield = 25 * time.Microsecond
 	// A sched_yield that takes this long has let another thread run.
 	contendedYield = 2 * time.Microsecond
 	// After one, this many yields come without spinning first.
 	crowdedYields = 16
+	// Others' turns count for this little, as they cost this rank no CPU.
+	othersDiscount = 32
 )
 
 // enginesInProcess is above one in tests, where a rank's peers are goroutines.
@@ -30,10 +34,12 @@ var enginesInProcess atomic.Int32
 
 // pace is the driver's sense of how long it has had nothing to do.
 type pace struct {
-	rounds                        int
-	since                         time.Duration // 0 until the first look
-	threadYield, goroutineYielded time.Duration
-	crowded                       int
+	rounds                  int
+	since, lastLook         time.Duration // since is 0 until the first look
+	spun                    time.Duration
+	nextThread, nextRoutine time.Duration // yields, by spun
+	crowded                 int
+	patient                 bool
 }
 
 func (p *pace) reset() { p.rounds, p.since = 0, 0 }
@@ -44,32 +50,48 @@ func (p *pace) due() bool {
 	return p.rounds%roundsPerLook == 0 || p.crowded > 0
 }
 
+// woken learns from a sleep.
+func (p *pace) woken() {
+	if p.since != 0 {
+		p.patient = now()-p.since < longSpin
+	}
+}
+
 // idle gives the CPU to whoever needs it, and reports whether to keep spinning.
 func (e *Engine) idle() bool {
 	p, t := &e.pace, now()
 	if p.since == 0 {
-		p.since, p.threadYield, p.goroutineYielded = t, t, t
+		p.since, p.lastLook, p.spun = t, t, 0
+		p.nextThread, p.nextRoutine = threadYieldEvery, firstGoroutineYield
 	}
-	limit := spinLimit
-	if e.transfers > 0 {
-		limit = transferSpinLimit
+	p.spun, p.lastLook = p.spun+t-p.lastLook, t
+	limit := shortSpin
+	if p.patient || e.transfers > 0 {
+		limit = longSpin
 	}
-	if t-p.since > limit && e.impatient.Len() == 0 {
+	if p.spun > limit && e.impatient.Len() == 0 {
 		return false
 	}
-	if t-p.goroutineYielded > goroutineYieldEvery || enginesInProcess.Load() > 1 {
+	if p.spun > p.nextRoutine || enginesInProcess.Load() > 1 {
+		p.nextRoutine = 2 * p.spun
 		e.poller.Check()
 		e.yield()
 		t = now()
-		p.goroutineYielded = t
 	}
-	if t-p.threadYield > threadYieldEvery || p.crowded > 0 {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		if p.threadYield = now(); p.threadYield-t > contendedYield {
-			p.crowded = crowdedYields
-		} else {
-			p.crowded = max(0, p.crowded-1)
-		}
+	if p.spun > p.nextThread || p.crowded > 0 {
+		p.nextThread = p.spun + threadYieldEvery
+		p.yieldThread(t)
 	}
 	return true
+}
+
+func (p *pace) yieldThread(start time.Duration) {
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	took := now() - start
+	if took < contendedYield {
+		p.crowded = max(0, p.crowded-1)
+		return
+	}
+	p.crowded = crowdedYields
+	p.lastLook += took - max(took/othersDiscount, contendedYield/2)
 }

@@ -48,9 +48,9 @@ func (r *receiving) begin(rts *wire.Control) error {
 			r.machine.Get(rts)
 			return nil
 		}
-		cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.preference()}
-		if r.op.offered {
-			cts.Flags |= wire.Crossed
+		cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.form | wire.Crossed}
+		if !r.op.offered {
+			cts.Flags = r.op.preference(&m)
 		}
 		r.machine.Clear(cts)
 	}
@@ -65,9 +65,8 @@ func (r *receiving) onStaged(record *wire.Control) error {
 func (r *receiving) cooperate(announcement *wire.Control) error {
 	r.own.shared = party(announcement).Shared
 	r.relayed = announcement.Flags&wire.Relay != 0
-	// Between two buffers from Alloc there is no choice of form to learn about.
-	if o := r.op; o != nil && o.history != nil && o.away() == 0 && (!r.own.shared || !o.engine.shared(r.buf)) {
-		r.since = now()
+	if r.op != nil {
+		r.since = r.op.startCooperating()
 	}
 	return r.machine.Cooperate(announcement)
 }
@@ -75,6 +74,9 @@ func (r *receiving) cooperate(announcement *wire.Control) error {
 // Post implements rendezvous.Port, as do Expose, Move and Finish.
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
+	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
+		record.Away = o.history.Away()
+	}
 	r.peer.post(&record)
 }
 
@@ -87,12 +89,9 @@ func (r *receiving) Move(source wire.Region, from, to int) {
 }
 
 func (r *receiving) Finish() {
-	p, o, pulled, buf := r.peer, r.op, r.pulled, r.buf
+	o, pulled, buf := r.op, r.pulled, r.buf
 	if r.since != 0 {
-		// In a stream, a transfer's time begins when the one before it has ended.
-		end := now()
-		o.history.Cooperated(r.relayed, len(buf), end-max(r.since, p.lastMoved))
-		p.lastMoved = end
+		o.cooperated(r.since, r.relayed, len(buf))
 	}
 	r.release()
 	if o != nil {

@@ -1,10 +1,26 @@
 package core
 
 import (
+	"math"
+
 	"github.com/tryst/tryst/internal/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
+
+// usualPeer returns the peer of a call with no wildcard and nothing amiss, or nil.
+func (c *Comm) usualPeer(rank, tag int) *peer {
+	if uint(rank) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || c.closed {
+		return nil
+	}
+	if m := &c.members[rank]; m.peer != nil && !m.left && m.peer.departure == nil {
+		return m.peer
+	}
+	return nil
+}
+
+// needsNoOffer reports whether a receive is too short for an RTR, or the selector, to matter.
+func (p *peer) needsNoOffer(length int) bool { return length <= smallLimit || p.surelyWhole(length) }
 
 // startRecv begins a receive or a probe.
 func (o *op) startRecv() {
@@ -15,6 +31,7 @@ func (o *op) startRecv() {
 	key := o.key()
 	if len(o.buf) > smallLimit {
 		o.history = o.engine.history.History(selector.Receiving, int(key.Source), o.tag, len(o.buf))
+		o.engine.poll() // an envelope that is already here makes an RTR pointless
 	}
 	if box.unexpected.Len() > 0 {
 		if m := box.find(key); m != nil {
@@ -93,8 +110,8 @@ func (o *op) asReceiver(length int) selector.Message {
 }
 
 // preference returns the flags by which an RTR or CTS asks for a form of transfer.
-func (o *op) preference() wire.Flags {
-	if o.history != nil && o.peer.traits.Pipelined && o.history.PrefersRelay() {
+func (o *op) preference(m *selector.Message) wire.Flags {
+	if o.history != nil && o.peer.costs.AskRelay(m, o.history) {
 		return wire.Relay
 	}
 	return 0
@@ -104,7 +121,10 @@ func (o *op) preference() wire.Flags {
 // useful and safe. A buffer that may yet be replaced by a longer one is not offered.
 func (o *op) offer() {
 	p, m := o.peer, o.asReceiver(len(o.buf))
-	if p.state != greeted || p.offersOut == match.MaxOffers || o.limit > len(o.buf) || !p.costs.Offer(&m, o.history) {
+	if p.state != greeted || p.offersOut == match.MaxOffers || o.limit > len(o.buf) {
+		return
+	}
+	if o.form = o.preference(&m); !p.costs.Offer(&m, o.history, o.form == wire.Relay) {
 		return
 	}
 	ahead, ok := o.box.posted.Offer(&o.posted)
@@ -115,7 +135,7 @@ func (o *op) offer() {
 	p.offersOut++
 	region, flags := p.expose(&o.region, o.buf, true)
 	p.post(&wire.Control{
-		Kind: wire.RTR, Flags: flags | o.preference(), Context: o.box.context, Tag: uint32(o.tag),
+		Kind: wire.RTR, Flags: flags | o.form, Context: o.box.context, Tag: uint32(o.tag),
 		Seq: p.seen, Offset: ahead, Length: len(o.buf), Away: m.Receiver.Away, Region: region,
 	})
 }

@@ -129,7 +129,11 @@ func WaitAll(ctx context.Context, requests []Request) error {
 		e.lock()
 		e.completeRequests(ctx, requests[first:end])
 		for ; first < end; first++ {
-			if r := requests[first]; r.op != nil {
+			switch r := requests[first]; {
+			case r.op == nil:
+			case !r.ended() && r.op.plain():
+				e.recycle(r.op)
+			default:
 				_, err := r.end()
 				failures = appendFailure(failures, first, err)
 			}

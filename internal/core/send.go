@@ -1,36 +1,47 @@
 package core
 
 import (
-	"math"
-
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
 
-// sendAtOnce is the whole of most sends: a small message, with credit, to a peer
-// in use. It reports false, having done nothing, for any other.
+// sendAtOnce is the whole of most sends: a message that fits one record, with credit
+// and room, to a peer in use. It reports false, having done nothing, for any other.
 func (c *Comm) sendAtOnce(dst, tag int, data []byte) bool {
-	if uint(dst) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || len(data) > smallLimit || c.closed {
+	e, p := c.engine, c.usualPeer(dst, tag)
+	if p == nil || p.state != greeted || dst == c.rank || p.waiting.Len() > 0 || !p.backlog.empty() ||
+		p.credit < len(data) || p.envelopes == 0 {
 		return false
 	}
-	m := &c.members[dst]
-	p := m.peer
-	if p == nil || m.left || p.departure != nil || p.credit < len(data) || p.envelopes == 0 || p.waiting.Len() > 0 {
+	if len(data) > smallLimit && (!p.surelyWhole(len(data)) || !p.affordsLong(len(data))) {
 		return false
 	}
-	e, envelope := c.engine, wire.Envelope{Context: m.context, Tag: uint32(tag)}
-	e.sent[wire.Eager]++
-	// The record goes first and the counting after, which is then off the critical path.
 	raceSync()
-	if envelope.Put(&e.envelope); len(data) <= minPiece && p.state == greeted && dst != c.rank &&
-		p.backlog.empty() && p.link.Send(e.envelope[:], data) {
-		p.number(envelope)
-		p.credit -= len(data)
-		p.link.Flush()
-		return true
+	envelope := wire.Envelope{Context: c.members[dst].context, Tag: uint32(tag)}
+	if envelope.Put(&e.envelope); !p.link.Send(e.envelope[:], data) {
+		return false
 	}
-	p.sendEager(envelope, data)
+	// Counting comes after the record has left, where the receiver does not wait for it.
+	p.number(envelope)
+	p.credit -= len(data)
+	e.sent[wire.Eager]++
+	p.link.Flush()
 	return true
+}
+
+// surelyWhole reports whether a message over smallLimit is eager, and in one record,
+// whatever the selector has seen.
+func (p *peer) surelyWhole(length int) bool {
+	return length <= p.wholeLimit() && p.engine.forced == wire.Auto && p.costs.AlwaysEager(length)
+}
+
+// wholeLimit is the longest message for one record. A link without shared memory may
+// ask where a longer record belongs, and only a piece can say.
+func (p *peer) wholeLimit() int {
+	if p.traits.Maps {
+		return p.traits.Chunk
+	}
+	return smallLimit
 }
 
 func (o *op) startSend() {
@@ -96,7 +107,7 @@ func (o *op) asSender() selector.Message {
 func (o *op) lookForOffer() {
 	p, m := o.peer, o.asSender()
 	context, tag := o.remoteContext(), uint32(o.tag)
-	if p.state != greeted || p.costs.Eager(&m) || p.offers.Peek(context, tag) != nil {
+	if p.state != greeted || p.costs.Eager(&m, true) || p.offers.Peek(context, tag) != nil {
 		return
 	}
 	o.engine.flush()
@@ -114,10 +125,15 @@ func (o *op) sendEnvelope() {
 	switch {
 	case len(o.buf) > smallLimit:
 		m := o.asSender()
-		if !p.costs.Eager(&m) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
-			o.newSending(rendezvousSending).begin(envelope, &m)
+		rtr := p.offers.Peek(envelope.Context, envelope.Tag)
+		if rtr != nil {
+			m.Receiver = party(rtr)
+		}
+		if !p.costs.Eager(&m, rtr != nil) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
+			o.newSending(rendezvousSending).begin(envelope, rtr, &m)
 			return
 		}
+		o.history.ReceiverCame(selector.OnTime, 0)
 	case p.credit < len(o.buf):
 		o.newSending(deferredSending).deferPayload(envelope)
 		return
@@ -141,7 +157,7 @@ func (p *peer) number(envelope wire.Envelope) {
 func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
 	p.number(envelope)
 	p.credit -= len(data)
-	if len(data) > minPiece && envelope.Flags == 0 && (len(data) > smallLimit || p.traits.Pipelined) {
+	if len(data) > p.wholeLimit() {
 		p.sendInPieces(envelope, data)
 		return
 	}
@@ -151,9 +167,9 @@ func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
 
 func (p *peer) sendInPieces(envelope wire.Envelope, data []byte) {
 	p.post(&wire.Control{Kind: wire.Long, Context: envelope.Context, Tag: envelope.Tag, Length: len(data)})
-	head, size := p.pieceHead(wire.Piece{Kind: wire.More}), p.pieceSize(len(data))
+	head := p.pieceHead(wire.Piece{Kind: wire.More})
 	for len(data) > 0 {
-		n := min(size, len(data))
+		n := min(p.traits.Chunk, len(data))
 		p.send(head, data[:n])
 		data = data[n:]
 	}

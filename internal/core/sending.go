@@ -30,8 +30,9 @@ type sending struct {
 	retracting bool
 	node       list.Node[*sending] // in Engine.impatient or peer.deferred
 
-	history *selector.History
-	arrival selector.Arrival
+	history      *selector.History
+	arrival      selector.Arrival
+	receiverAway time.Duration
 
 	staging []byte
 	copied  int
@@ -52,9 +53,8 @@ func (o *op) newSending(kind sendingKind) *sending {
 }
 
 // begin chooses a rendezvous and sends its envelope.
-func (s *sending) begin(envelope wire.Envelope, m *selector.Message) {
+func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.Message) {
 	p := s.peer
-	rtr := p.offers.Peek(envelope.Context, envelope.Tag)
 	p.number(envelope)
 	s.machine = rendezvous.NewSender(s, len(s.data))
 	rts := wire.Control{
@@ -62,10 +62,10 @@ func (s *sending) begin(envelope wire.Envelope, m *selector.Message) {
 	}
 	var protocol wire.Protocol
 	if rtr != nil && (m.Forced == wire.Auto || m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative) {
-		s.arrival, m.Receiver = selector.Early, party(rtr)
+		s.arrival, s.receiverAway = selector.Early, rtr.Away
 		protocol = p.costs.Deliver(m, wire.RTR)
 	} else {
-		s.arrival = selector.Late
+		s.arrival, m.Receiver.Away = selector.Late, s.history.ReceiverAway()
 		protocol = p.costs.Announce(m)
 	}
 	switch {
@@ -102,12 +102,12 @@ func (s *sending) onCTS(cts *wire.Control) {
 		s.sendPayload(0)
 		return
 	}
-	s.arrival = selector.OnTime
-	if cts.Flags&wire.Crossed != 0 {
-		s.arrival = selector.Early
-	}
 	if !s.machine.Open() {
 		return // Staged has crossed it
+	}
+	s.arrival, s.receiverAway = selector.OnTime, cts.Away
+	if cts.Flags&wire.Crossed != 0 {
+		s.arrival = selector.Early
 	}
 	s.dropStaging()
 	m := s.op.asSender()
@@ -120,11 +120,12 @@ func (s *sending) onCTS(cts *wire.Control) {
 	s.machine.Put(cts)
 }
 
-func (s *sending) onTaken() error {
+func (s *sending) onTaken(taken *wire.Control) error {
 	if s.kind == syncSending {
 		s.succeed(wire.Eager)
 		return nil
 	}
+	s.receiverAway = taken.Away
 	return s.machine.Taken()
 }
 
@@ -190,7 +191,7 @@ func (s *sending) Move(target wire.Region, from, to int) {
 }
 
 func (s *sending) Finish() {
-	s.history.ReceiverCame(s.arrival)
+	s.history.ReceiverCame(s.arrival, s.receiverAway)
 	s.succeed(s.machine.Protocol())
 }
 

@@ -94,7 +94,7 @@ func (s *sending) staged() {
 	s.node.Remove()
 	s.data, s.op, o.sending = s.staging, nil, nil
 	s.peer.staged++
-	s.history.ReceiverCame(s.arrival)
+	s.history.ReceiverCame(s.arrival, s.history.ReceiverAway())
 	s.machine.Staged()
 	o.finishSend(wire.Hybrid)
 	if s.peer.costs.NeedsBothSides() {

@@ -61,3 +61,23 @@ func (o *op) away() time.Duration {
 	}
 	return o.history.Away()
 }
+
+// startCooperating returns the time at which a receive's transfer begins, or 0 if
+// the program is not waiting for it, which would spoil the measurement.
+func (o *op) startCooperating() time.Duration {
+	if o.history == nil || !o.blocking && len(o.waiters) == 0 {
+		return 0
+	}
+	return now()
+}
+
+// cooperated tells the selector how long that transfer took.
+func (o *op) cooperated(since time.Duration, relayed bool, length int) {
+	p, end := o.peer, now()
+	took := end - max(since, p.lastMoved) // in a stream, from the end of the one before
+	if !relayed && p.costs.Borderline(length) {
+		took += p.costs.Handshake()
+	}
+	p.lastMoved = end
+	o.history.Cooperated(relayed, length, took)
+}

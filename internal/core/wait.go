@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/list"
 )
 
@@ -80,7 +81,20 @@ func (e *Engine) complete(ctx context.Context, ops ...*op) {
 
 // completeRequests is complete for requests.
 func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
-	if err := e.awaitRequests(ctx, requests, all); err != nil {
+	// Requests tend to finish in order, so waiting for the last usually covers the rest.
+	// Long ones must all know that they are awaited.
+	var err error
+	for end := len(requests); end > 0 && err == nil; end-- {
+		if r := requests[end-1]; r.op == nil || !r.pending() {
+			continue
+		}
+		first := end - 1
+		if e.timedOps > 0 || e.transfers > 0 {
+			first = 0
+		}
+		err = e.awaitRequests(ctx, requests[first:end], all)
+	}
+	if err != nil {
 		cause := canceled(err)
 		for _, r := range requests {
 			if r.op != nil && r.pending() {
@@ -167,7 +181,7 @@ func (e *Engine) drive(ctx context.Context, w *waiter) {
 		}
 		if worked {
 			e.pace.reset()
-		} else if e.pace.due() && !e.idle() {
+		} else if cpu.Relax(); e.pace.due() && !e.idle() {
 			break
 		}
 		if round%256 == 0 && ctx.Err() != nil {
@@ -200,6 +214,7 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 		return
 	}
 	e.waking--
+	e.pace.woken()
 	if !woken {
 		<-w.wake
 	}

@@ -62,6 +62,15 @@ func (l *List[T]) Push(n *Node[T]) {
 	l.len++
 }
 
+// Pop removes the first of two or more nodes, and returns its value.
+func (l *List[T]) Pop() T {
+	n := l.first
+	l.first, n.next.prev = n.next, nil
+	l.len--
+	n.next, n.list = nil, nil
+	return n.Value
+}
+
 // AppendTo appends the values to s, for walks that change the list.
 func (l *List[T]) AppendTo(s []T) []T {
 	for n := l.first; n != nil; n = n.next {

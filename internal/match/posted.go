@@ -41,7 +41,9 @@ func (p *Posted[R]) Post(r *Receive[R], key Key) {
 		p.wildcards++
 	}
 	r.node.Value, r.order, r.key, r.canceled = r, p.order, key, false
-	r.queue = p.table.obtain(key.packed())
+	if r.queue = p.table.find(key.packed()); r.queue == nil {
+		r.queue = p.table.add(key.packed())
+	}
 	r.queue.Push(&r.node)
 }
 
@@ -50,6 +52,11 @@ func (p *Posted[R]) Takes(message Key) bool { return p.len > 0 && p.earliest(mes
 
 // Match removes and returns the earliest receive that accepts a message, or nil.
 func (p *Posted[R]) Match(message Key) *Receive[R] {
+	// The usual case, with no wildcard about and more receives behind this one.
+	if q := p.table.find(message.packed()); p.wildcards == 0 && q != nil && q.Len() > 1 {
+		p.len--
+		return q.Pop()
+	}
 	r := p.earliest(message)
 	if r != nil {
 		p.Remove(r)

@@ -52,6 +52,10 @@ func (t *table[T, S]) obtain(key uint64) *queue[T, S] {
 	if q := t.find(key); q != nil {
 		return q
 	}
+	return t.add(key)
+}
+
+func (t *table[T, S]) add(key uint64) *queue[T, S] {
 	if t.len >= len(t.buckets)/2 {
 		t.resize(max(minBuckets, 2*len(t.buckets)))
 	}

@@ -32,7 +32,7 @@ const (
 	Staged    // message Seq has been copied to Region
 	Fetch     // relay message Seq from Offset up to Length
 	Written   // the sender's part of message Seq is in place
-	Taken     // the receiver has its part of message Seq
+	Taken     // the receiver has its part of message Seq: Away
 	Retract   // take back message Seq, if it is unmatched
 	Retracted // message Seq is taken back
 	Refused   // the communicator of message Seq is closed

@@ -1,0 +1,17 @@
+//go:build !amd64
+
+package cpu
+
+import "sync/atomic"
+
+// Publish is a release store.
+func Publish(word *atomic.Uint64, value uint64) { word.Store(value) }
+
+// Claim would fetch b's cache lines for writing.
+func Claim([]byte) {}
+
+// Relax would let the core's other thread have it for a moment.
+func Relax() {}
+
+// Copy is copy.
+func Copy(dst, src []byte) int { return copy(dst, src) }

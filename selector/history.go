@@ -85,7 +85,7 @@ type Arrival uint8
 
 // The arrivals.
 const (
-	Early  Arrival = iota // its RTR came before the envelope left, or crossed it
+	Early  Arrival = iota // it sent an RTR, or would have had it come first
 	OnTime                // it answered before the sender had given up waiting
 	Late                  // it did not
 )
@@ -96,6 +96,9 @@ func (h *History) ReceiverCame(when Arrival, away time.Duration) {
 		h.late, h.offered, h.peerAway = when == Late, when == Early, away
 	}
 }
+
+// Offered reports whether the last receiver came Early.
+func (h *History) Offered() bool { return h.offered }
 
 // ReceiverAway returns the last such expectation.
 func (h *History) ReceiverAway() time.Duration { return h.peerAway }

@@ -52,6 +52,7 @@ func (c *Costs) AlwaysEager(size int) bool {
 func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit && !c.AlwaysEager(size) }
 
 // Eager reports whether a message over SmallLimit should skip the rendezvous.
+// Offered says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
 	return m.Forced == wire.Auto && !m.Sync &&
 		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || !c.bothWait(m)))
@@ -65,7 +66,14 @@ func (c *Costs) bothWait(m *Message) bool {
 // AskRelay reports whether a receive with room for m.Size bytes should ask for a
 // relay rather than for two halves, should both sides turn out to wait.
 func (c *Costs) AskRelay(m *Message, h *History) bool {
-	return c.traits.Pipelined && (m.Forced == wire.Auto && c.AlwaysEager(m.Size) || !c.bothWait(m) || h.AskRelay())
+	switch {
+	case !c.traits.Pipelined:
+		return false
+	case !c.bothWait(m), m.Forced == wire.Auto && c.AlwaysEager(m.Size):
+		return true
+	}
+	// The sender writes to a buffer from Alloc with one copy, where a relay takes two.
+	return !m.Receiver.Shared && h.AskRelay()
 }
 
 // Offer reports whether that receive should send an RTR.

@@ -57,12 +57,12 @@ type op struct {
 	sending *sending
 
 	// Only for long buffers.
-	history *selector.History
-	timed   bool          // its time away is being measured,
-	absence time.Duration // from this reading of the absenceClock
-	offered bool          // it sent an RTR
-	form    wire.Flags    // what that asked for
-	region  wire.Region   // a receive's exposed buffer
+	history       *selector.History
+	timed         bool          // its time away is being measured,
+	absence       time.Duration // from this reading of the absenceClock
+	offered       bool          // it sent an RTR
+	formed, relay bool          // it has chosen a form of cooperation to ask for, and which
+	region        wire.Region   // a receive's exposed buffer
 }
 
 func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {

@@ -48,9 +48,9 @@ func (r *receiving) begin(rts *wire.Control) error {
 			r.machine.Get(rts)
 			return nil
 		}
-		cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.form | wire.Crossed}
-		if !r.op.offered {
-			cts.Flags = r.op.preference(&m)
+		cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.preference(&m)}
+		if r.op.offered {
+			cts.Flags |= wire.Crossed
 		}
 		r.machine.Clear(cts)
 	}

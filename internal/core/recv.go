@@ -31,7 +31,7 @@ func (o *op) startRecv() {
 	key := o.key()
 	if len(o.buf) > smallLimit {
 		o.history = o.engine.history.History(selector.Receiving, int(key.Source), o.tag, len(o.buf))
-		o.engine.poll() // an envelope that is already here makes an RTR pointless
+		o.formed = false
 	}
 	if box.unexpected.Len() > 0 {
 		if m := box.find(key); m != nil {
@@ -49,7 +49,10 @@ func (o *op) startRecv() {
 	}
 	box.posted.Post(&o.posted, key)
 	if o.history != nil && o.peer != nil {
-		o.offer()
+		// An envelope that is already here makes an RTR pointless.
+		if o.engine.poll(); o.posted.Pending() && o.cause == nil {
+			o.offer()
+		}
 	}
 }
 
@@ -111,7 +114,13 @@ func (o *op) asReceiver(length int) selector.Message {
 
 // preference returns the flags by which an RTR or CTS asks for a form of transfer.
 func (o *op) preference(m *selector.Message) wire.Flags {
-	if o.history != nil && o.peer.costs.AskRelay(m, o.history) {
+	if o.history == nil {
+		return 0
+	}
+	if !o.formed {
+		o.formed, o.relay = true, o.peer.costs.AskRelay(m, o.history)
+	}
+	if o.relay {
 		return wire.Relay
 	}
 	return 0
@@ -124,7 +133,8 @@ func (o *op) offer() {
 	if p.state != greeted || p.offersOut == match.MaxOffers || o.limit > len(o.buf) {
 		return
 	}
-	if o.form = o.preference(&m); !p.costs.Offer(&m, o.history, o.form == wire.Relay) {
+	form := o.preference(&m)
+	if !p.costs.Offer(&m, o.history, form == wire.Relay) {
 		return
 	}
 	ahead, ok := o.box.posted.Offer(&o.posted)
@@ -135,7 +145,7 @@ func (o *op) offer() {
 	p.offersOut++
 	region, flags := p.expose(&o.region, o.buf, true)
 	p.post(&wire.Control{
-		Kind: wire.RTR, Flags: flags | o.form, Context: o.box.context, Tag: uint32(o.tag),
+		Kind: wire.RTR, Flags: flags | form, Context: o.box.context, Tag: uint32(o.tag),
 		Seq: p.seen, Offset: ahead, Length: len(o.buf), Away: m.Receiver.Away, Region: region,
 	})
 }

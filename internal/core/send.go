@@ -129,7 +129,7 @@ func (o *op) sendEnvelope() {
 		if rtr != nil {
 			m.Receiver = party(rtr)
 		}
-		if !p.costs.Eager(&m, rtr != nil) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
+		if !p.costs.Eager(&m, rtr != nil || o.history.Offered()) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
 			o.newSending(rendezvousSending).begin(envelope, rtr, &m)
 			return
 		}

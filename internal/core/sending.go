@@ -106,7 +106,7 @@ func (s *sending) onCTS(cts *wire.Control) {
 		return // Staged has crossed it
 	}
 	s.arrival, s.receiverAway = selector.OnTime, cts.Away
-	if cts.Flags&wire.Crossed != 0 {
+	if cts.Flags&wire.Crossed != 0 || cts.Flags&wire.Relay == 0 && s.peer.costs.Borderline(len(s.data)) {
 		s.arrival = selector.Early
 	}
 	s.dropStaging()

@@ -63,9 +63,9 @@ func (o *op) away() time.Duration {
 }
 
 // startCooperating returns the time at which a receive's transfer begins, or 0 if
-// the program is not waiting for it, which would spoil the measurement.
+// that would teach the selector nothing.
 func (o *op) startCooperating() time.Duration {
-	if o.history == nil || !o.blocking && len(o.waiters) == 0 {
+	if o.history == nil || !o.blocking && len(o.waiters) == 0 || o.engine.shared(o.buf) {
 		return 0
 	}
 	return now()

@@ -45,6 +45,7 @@ type LaneWriter struct {
 	reported *atomic.Uint64
 	position uint64
 	read     uint64 // the last report seen
+	copier   copier
 	// clean has a bit for each line that does not begin with old payload, which the
 	// reader could take for a header. Only the other lines have to be cleared ahead.
 	clean [ringSize / line / 64]uint64
@@ -74,7 +75,12 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 		w.clean[index/64] |= 1 << (index % 64)
 	}
 	record := w.ring[offset+start:][:length]
-	cpu.Copy(record[len(head):], body)
+	long := len(body) >= minStreamed && start > headerSize
+	if long {
+		w.copier.copy(record[len(head):], body)
+	} else {
+		cpu.Copy(record[len(head):], body)
+	}
 	if len(head) == commonHead {
 		// In words, as it was written: a wider load would have to wait for those stores.
 		*(*[8]byte)(record), *(*[8]byte)(record[8:]) = [8]byte(head), [8]byte(head[8:])
@@ -87,7 +93,9 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	}
 	// Own the lines of the next such record by the time that it is written, but leave
 	// the nearest to the reader, which is about to poll them.
-	cpu.Claim(w.ring[next%ringSize+claimDistance:][:min(next-w.position, maxClaim)])
+	if !long {
+		cpu.Claim(w.ring[next%ringSize+claimDistance:][:min(next-w.position, maxClaim)])
+	}
 	w.position = next
 	return true
 }

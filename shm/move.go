@@ -19,7 +19,7 @@ const (
 	fieldMask   = 1<<fieldBits - 1
 
 	// moveStep bounds the time that one Move holds the core's lock.
-	moveStep = 512 << 10
+	moveStep = 1 << 20
 	// maxMapped bounds our mappings of one peer's arena, which grows geometrically.
 	maxMapped = 256
 )

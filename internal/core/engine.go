@@ -102,6 +102,7 @@ func New(rank, size int, forced wire.Protocol) (*Engine, error) {
 		poller: p, arena: memory, closed: make(chan struct{}),
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
 	}
+	e.pace = newPace()
 	e.world = e.newComm()
 	e.world.rank, e.world.members = rank, make([]member, size)
 	for r := range e.world.members {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +20,9 @@ const (
 	// How often a spinner offers its CPU to other threads.
 	threadYieldEvery = 5 * time.Microsecond
 	// It offers its processor to other goroutines after this long, and each time the
-	// wait has doubled. That wakes an idle thread, if there is one, so it costs more.
-	firstGoroutineYield = 25 * time.Microsecond
+	// wait has doubled. With several processors that is seldom needed, and wakes a thread.
+	onlyProcessorYield = 25 * time.Microsecond
+	anyProcessorYield  = 400 * time.Microsecond
 	// A sched_yield that takes this long has let another thread run.
 	contendedYield = 2 * time.Microsecond
 	// After one, this many yields come without spinning first.
@@ -38,8 +40,16 @@ type pace struct {
 	since, lastLook         time.Duration // since is 0 until the first look
 	spun                    time.Duration
 	nextThread, nextRoutine time.Duration // yields, by spun
+	firstRoutine            time.Duration
 	crowded                 int
 	patient                 bool
+}
+
+func newPace() pace {
+	if runtime.GOMAXPROCS(0) == 1 {
+		return pace{firstRoutine: onlyProcessorYield}
+	}
+	return pace{firstRoutine: anyProcessorYield}
 }
 
 func (p *pace) reset() { p.rounds, p.since = 0, 0 }
@@ -62,7 +72,7 @@ func (e *Engine) idle() bool {
 	p, t := &e.pace, now()
 	if p.since == 0 {
 		p.since, p.lastLook, p.spun = t, t, 0
-		p.nextThread, p.nextRoutine = threadYieldEvery, firstGoroutineYield
+		p.nextThread, p.nextRoutine = threadYieldEvery, p.firstRoutine
 	}
 	p.spun, p.lastLook = p.spun+t-p.lastLook, t
 	limit := shortSpin

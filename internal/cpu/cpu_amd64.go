@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"golang.org/x/sys/cpu"
 )
@@ -34,3 +35,19 @@ func Copy(dst, src []byte) int {
 
 //go:noescape
 func vectorCopy(dst, src *byte, n int)
+
+// Stream is Copy past the caches, for a reader that shares none with this core. Dst
+// is as long as src, and should begin a cache line. The stores are ordered before later ones.
+func Stream(dst, src []byte) {
+	const line = 64
+	whole := len(src) &^ (line - 1)
+	if whole == 0 || !cpu.X86.HasAVX2 || uintptr(unsafe.Pointer(&dst[0]))%line != 0 {
+		copy(dst, src)
+		return
+	}
+	streamCopy(&dst[:whole][0], &src[0], whole)
+	copy(dst[whole:], src[whole:])
+}
+
+//go:noescape
+func streamCopy(dst, src *byte, n int)

@@ -66,3 +66,23 @@ block:
 	VMOVDQU Y3, 96(R9)
 	VZEROUPPER
 	RET
+
+// func streamCopy(dst, src *byte, n int)
+// dst begins a cache line, and n is a positive multiple of 64.
+TEXT ·streamCopy(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+
+line:
+	VMOVDQU  (SI), Y0
+	VMOVDQU  32(SI), Y1
+	VMOVNTDQ Y0, (DI)
+	VMOVNTDQ Y1, 32(DI)
+	ADDQ     $64, SI
+	ADDQ     $64, DI
+	SUBQ     $64, CX
+	JNZ      line
+	SFENCE
+	VZEROUPPER
+	RET

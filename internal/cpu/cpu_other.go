@@ -15,3 +15,6 @@ func Relax() {}
 
 // Copy is copy.
 func Copy(dst, src []byte) int { return copy(dst, src) }
+
+// Stream is copy.
+func Stream(dst, src []byte) { copy(dst, src) }

@@ -7,6 +7,9 @@ import "time"
 const (
 	shortestNap = time.Millisecond
 	longestNap  = 4 * time.Millisecond
+	// With more threads than CPUs a look costs several switches, and a rank waits for
+	// its turn that long anyway.
+	crowdedNap = 32 * time.Millisecond
 )
 
 type backgroundState struct {
@@ -58,10 +61,7 @@ func (e *Engine) look() (armed bool) {
 		awaited := e.parked.Len() > 0 || e.watchers > 0
 		needed := awaited || e.hurried || e.busy.Len() > 0 || worked && e.transfers > 0
 		if e.driver != nil || e.waking > 0 || !needed && (active || worked) {
-			e.nap = min(2*e.nap, longestNap)
-			if awaited || e.nap == 0 {
-				e.nap = shortestNap
-			}
+			e.lengthenNap(awaited)
 			return false
 		}
 		if e.nap = 0; e.arm() {
@@ -71,6 +71,17 @@ func (e *Engine) look() (armed bool) {
 		e.breathe()
 	}
 	return false
+}
+
+func (e *Engine) lengthenNap(awaited bool) {
+	switch {
+	case awaited:
+		e.nap = shortestNap
+	case e.driver != nil && e.pace.crowded > 0:
+		e.nap = min(max(4*e.nap, longestNap), crowdedNap)
+	default:
+		e.nap = min(max(2*e.nap, shortestNap), longestNap)
+	}
 }
 
 func (e *Engine) arm() bool {

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/tryst/tryst/internal/cpu"
 )
 
 const (
@@ -27,6 +27,7 @@ const (
 	contendedYield = 2 * time.Microsecond
 	// After one, this many yields come without spinning first.
 	crowdedYields = 16
+	yieldsPerLook = 8
 	// Others' turns count for this little, as they cost this rank no CPU.
 	othersDiscount = 32
 )
@@ -90,18 +91,26 @@ func (e *Engine) idle() bool {
 	}
 	if p.spun > p.nextThread || p.crowded > 0 {
 		p.nextThread = p.spun + threadYieldEvery
-		p.yieldThread(t)
+		e.yieldThread(t)
 	}
 	return true
 }
 
-func (p *pace) yieldThread(start time.Duration) {
-	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	took := now() - start
-	if took < contendedYield {
-		p.crowded = max(0, p.crowded-1)
-		return
+// yieldThread offers the CPU to other threads, a few times if they have been taking it.
+func (e *Engine) yieldThread(start time.Duration) {
+	p := &e.pace
+	yields, worked := 0, false
+	for !worked && yields <= min(p.crowded, yieldsPerLook) {
+		cpu.Yield()
+		yields, worked = yields+1, e.poll()
 	}
-	p.crowded = crowdedYields
-	p.lastLook += took - max(took/othersDiscount, contendedYield/2)
+	if took := now() - start; took < time.Duration(yields)*contendedYield {
+		p.crowded = max(0, p.crowded-yields)
+	} else if !worked || p.crowded > 0 {
+		p.crowded = crowdedYields
+		p.lastLook += took - max(took/othersDiscount, time.Duration(yields)*contendedYield/2)
+	}
+	if worked {
+		p.reset()
+	}
 }

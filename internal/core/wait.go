@@ -181,7 +181,9 @@ func (e *Engine) drive(ctx context.Context, w *waiter) {
 		}
 		if worked {
 			e.pace.reset()
-		} else if cpu.Relax(); e.pace.due() && !e.idle() {
+		} else if !e.pace.due() {
+			cpu.Relax()
+		} else if !e.idle() {
 			break
 		}
 		if round%256 == 0 && ctx.Err() != nil {

@@ -51,3 +51,7 @@ func Stream(dst, src []byte) {
 
 //go:noescape
 func streamCopy(dst, src *byte, n int)
+
+// Yield is sched_yield. Every return after a switch of process is mispredicted, so it
+// pays to have no wrappers to return through.
+func Yield()

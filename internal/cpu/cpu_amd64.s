@@ -86,3 +86,9 @@ line:
 	SFENCE
 	VZEROUPPER
 	RET
+
+// func Yield()
+TEXT ·Yield(SB), NOSPLIT, $0-0
+	MOVQ $24, AX // sched_yield
+	SYSCALL
+	RET

@@ -2,7 +2,11 @@
 
 package cpu
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
 
 // Publish is a release store.
 func Publish(word *atomic.Uint64, value uint64) { word.Store(value) }
@@ -18,3 +22,6 @@ func Copy(dst, src []byte) int { return copy(dst, src) }
 
 // Stream is copy.
 func Stream(dst, src []byte) { copy(dst, src) }
+
+// Yield is sched_yield.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

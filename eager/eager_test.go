@@ -14,7 +14,7 @@ func decoy(random *rand.Rand, position uint64) []byte {
 	record := make([]byte, []int{1, 57, 2000, MaxRecord}[random.IntN(4)])
 	record = record[:random.IntN(len(record)+1)]
 	for i := 0; i+8 <= len(record); i += 8 {
-		binary.LittleEndian.PutUint64(record[i:], (stamp(position)+1)<<stampShift|headerSize<<16|uint64(i%50))
+		binary.LittleEndian.PutUint64(record[i:], header(position+ringSize, headerSize, i%50))
 	}
 	return record
 }
@@ -27,7 +27,7 @@ func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
 		for w.position < 6*ringSize {
 			for range random.IntN(200) {
 				record := decoy(random, w.position)
-				if !w.Write(record[:len(record)/2], record[len(record)/2:]) {
+				if head := min(len(record), 8*random.IntN(4)); !w.Write(record[:head], record[head:]) {
 					if len(queued) == 0 {
 						t.Fatal("an empty lane has no room")
 					}

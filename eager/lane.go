@@ -33,6 +33,10 @@ const (
 // stamp is the upper part of the header at a position. It is never zero.
 func stamp(position uint64) uint64 { return position/ringSize + 1 }
 
+func header(position uint64, start, length int) uint64 {
+	return stamp(position)<<stampShift | uint64(start)<<16 | uint64(length)
+}
+
 // after returns the position that follows a record of a size, with its header.
 func after(position uint64, size int) uint64 {
 	end := position + uint64(size+line-1)&^(line-1)
@@ -59,6 +63,10 @@ func NewLaneWriter(lane []byte) *LaneWriter {
 // Write adds a record, and reports false if there is no room.
 func (w *LaneWriter) Write(head, body []byte) bool {
 	length := len(head) + len(body)
+	if next := w.position + line; len(head) == commonHead && length <= line-headerSize && next-w.read < ringSize && w.isClean(next) {
+		w.writeLine((*[commonHead]byte)(head), body)
+		return true
+	}
 	start := headerSize
 	if len(body) >= alignedBody && len(head) <= line-headerSize {
 		start = line - len(head)
@@ -70,7 +78,7 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 		}
 	}
 	offset := int(w.position % ringSize)
-	if index := next % ringSize / line; w.clean[index/64]&(1<<(index%64)) == 0 {
+	if index := next % ringSize / line; !w.isClean(next) {
 		cpu.Publish(Word(w.ring, int(index*line)), 0)
 		w.clean[index/64] |= 1 << (index % 64)
 	}
@@ -81,13 +89,8 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	} else {
 		cpu.Copy(record[len(head):], body)
 	}
-	if len(head) == commonHead {
-		// In words, as it was written: a wider load would have to wait for those stores.
-		*(*[8]byte)(record), *(*[8]byte)(record[8:]) = [8]byte(head), [8]byte(head[8:])
-	} else {
-		copy(record, head)
-	}
-	cpu.Publish(Word(w.ring, offset), stamp(w.position)<<stampShift|uint64(start)<<16|uint64(length))
+	copy(record, head)
+	cpu.Publish(Word(w.ring, offset), header(w.position, start, length))
 	if lines := int(next-w.position) / line; lines > 1 {
 		w.soil(offset/line+1, offset/line+lines)
 	}
@@ -98,6 +101,23 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	}
 	w.position = next
 	return true
+}
+
+// writeLine is Write for the usual record: a small message, in one line, with room.
+func (w *LaneWriter) writeLine(head *[commonHead]byte, body []byte) {
+	rest := w.ring[w.position%ringSize:]
+	cell := (*[line]byte)(rest)
+	// In words, as the head was written: a wider load would have to wait for those stores.
+	*(*[8]byte)(cell[8:]), *(*[8]byte)(cell[16:]) = [8]byte(head[:]), [8]byte(head[8:])
+	copy(cell[headerSize+commonHead:], body)
+	cpu.Publish(Word(cell[:], 0), header(w.position, headerSize, commonHead+len(body)))
+	w.position += line
+	cpu.Claim(rest[line+claimDistance:][:line])
+}
+
+func (w *LaneWriter) isClean(position uint64) bool {
+	index := position % ringSize / line
+	return w.clean[index/64]&(1<<(index%64)) != 0
 }
 
 // soil clears the bits of the lines [from, to).
@@ -145,8 +165,8 @@ func (r *LaneReader) Ready() bool { return r.header.Load()>>stampShift == r.stam
 
 // Record returns the record that is Ready. It is valid until Consume.
 func (r *LaneReader) Record() ([]byte, error) {
-	header := r.header.Load()
-	start, length := int(uint8(header>>16)), int(uint16(header))
+	word := r.header.Load()
+	start, length := int(uint8(word>>16)), int(uint16(word))
 	if r.size = start + length; length > MaxRecord || start < headerSize || start > line {
 		return nil, ErrCorrupt
 	}

@@ -84,18 +84,18 @@ func (l *link) onCell(a eager.Arrival) {
 
 // enter switches to a granted lane. If the inbox has no room to say so, the next
 // Send tries again.
-func (l *link) enter() {
-	if l.sendCell(enterCell, nil, nil) {
-		l.writer, l.granted = eager.NewLaneWriter(l.granted), nil
-		l.Flush()
+func (l *link) enter() bool {
+	if !l.signal(enterCell, nil) {
+		return false
 	}
+	l.writer, l.granted = eager.NewLaneWriter(l.granted), nil
+	return true
 }
 
 // leave gives a lane back. If the inbox has no room to say so, the lender asks again.
 func (l *link) leave() {
-	if l.writer != nil && l.sendCell(leaveCell, nil, nil) {
+	if l.writer != nil && l.signal(leaveCell, nil) {
 		l.writer = nil
-		l.Flush()
 	}
 }
 
@@ -127,7 +127,7 @@ func (t *shm) considerLending(l *link) {
 	}
 }
 
-// signal sends a lender's cell. It needs no order with our records in a lane.
+// signal sends a cell about a lane.
 func (l *link) signal(kind uint32, record []byte) bool {
 	if !l.sendCell(kind, record, nil) {
 		return false

@@ -65,12 +65,17 @@ func (l *link) Traits() transport.Traits {
 }
 
 func (l *link) Send(head, body []byte) bool {
-	if l.granted != nil {
-		l.enter()
+	if l.writer != nil {
+		return l.writer.Write(head, body) || l.refuse()
 	}
-	if l.writer != nil && l.writer.Write(head, body) || l.writer == nil && l.sendCell(recordCell, head, body) {
-		return true
+	if l.granted != nil && l.enter() {
+		return l.Send(head, body)
 	}
+	return l.sendCell(recordCell, head, body) || l.refuse()
+}
+
+// refuse notes for Arm that the link is full, and returns false.
+func (l *link) refuse() bool {
 	if !l.full {
 		l.full, l.t.full = true, append(l.t.full, l)
 	}

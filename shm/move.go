@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -120,9 +121,9 @@ func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {
 	case offset > uint64(len(memory)):
 		return 0
 	case write:
-		return copy(memory[offset:], local)
+		return cpu.Copy(memory[offset:], local)
 	}
-	return copy(local, memory[offset:])
+	return cpu.Copy(local, memory[offset:])
 }
 
 // copyAcross returns how much it copied, which may be less than all.

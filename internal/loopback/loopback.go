@@ -14,7 +14,7 @@ const (
 	// capacity bounds the queued records; the core holds any more.
 	capacity = 1 << 20
 	// moveStep bounds the time that one Move holds the lock.
-	moveStep = 1 << 20
+	moveStep = 512 << 10
 )
 
 // A Link delivers its own records. Its zero value is ready.

@@ -80,7 +80,7 @@ var (
 	ErrMismatch = core.ErrMismatch
 )
 
-// A PeerError, as a pointer, reports that a call needs a rank that is gone. Rank is
+// A PeerError reports, as a pointer, that a call needs a rank that is gone. Rank is
 // in the call's communicator, Exited says that the rank left by Close, and Err is
 // what is known of the cause. A receive's buffer is undefined after it.
 type PeerError = core.PeerError

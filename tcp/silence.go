@@ -43,7 +43,8 @@ func (t *tcp) lookForSilence() {
 		wasSilent := l.silent
 		l.silent = (info.Unacked > 0 || info.Probes > 1) && quiet >= t.timeout-2*t.timeout/looksPerTimeout
 		if l.silent && wasSilent {
-			for l.read() {
+			for more := true; more; {
+				more = l.read()
 			}
 			l.fail(fmt.Errorf("its host has been silent for %v", quiet))
 		}

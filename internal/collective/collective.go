@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// Nobody, as a rank, leaves out a half of Exchange.
+// Nobody as a rank leaves out a half of Exchange.
 const Nobody = -1
 
 // A Group is the ranks of one collective call.

@@ -30,7 +30,10 @@ func (c *Comm) recvAtOnce(src, tag int, buf Buffer) (length int, ok bool) {
 	}
 	x := &e.expected
 	x.peer, x.envelope, x.buf, x.met = p, wire.Envelope{Context: box.context, Tag: uint32(tag)}, buf, false
-	for round := 1; !e.poll() && e.contenders.Load() == 0 && round < expectRounds; round++ {
+	for range expectRounds {
+		if e.poll() || e.contenders.Load() > 0 {
+			break
+		}
 	}
 	x.peer, x.buf.Bytes = nil, nil
 	return x.length, x.met

@@ -66,7 +66,10 @@ func (p *peer) launch() {
 	if p.traits.Maps {
 		return // copying is all that there is to do
 	}
-	for step := 0; step < launchSteps && p.busy.Listed() && p.advance(); step++ {
+	for range launchSteps {
+		if !p.busy.Listed() || !p.advance() {
+			return
+		}
 	}
 }
 

@@ -179,14 +179,16 @@ func (e *Engine) drive(ctx context.Context, w *waiter) {
 		if e.breathe(); w.remaining <= 0 {
 			break
 		}
-		if worked {
+		spin := true
+		switch {
+		case worked:
 			e.pace.reset()
-		} else if !e.pace.due() {
+		case e.pace.due():
+			spin = e.idle() && ctx.Err() == nil
+		default:
 			cpu.Relax()
-		} else if !e.idle() {
-			break
 		}
-		if round%256 == 0 && ctx.Err() != nil {
+		if !spin || round%256 == 0 && ctx.Err() != nil {
 			break
 		}
 	}

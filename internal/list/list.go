@@ -35,7 +35,7 @@ func (n *Node[T]) Remove() {
 	n.next, n.prev, n.list = nil, nil, nil
 }
 
-// The zero List is empty. It must not be copied once used.
+// A List is empty at first. It must not be copied once used.
 type List[T any] struct {
 	first, last *Node[T]
 	len         int

@@ -5,7 +5,7 @@
 // It is a part of the engine; programs import package engine instead.
 package match
 
-// Any, as a source or a tag, matches every source or tag.
+// Any as a source or a tag matches every source or tag.
 const Any = -1
 
 // A Key is a source and a tag.

@@ -171,7 +171,8 @@ func TestMatchingAndOffersAgreeWithMPI(t *testing.T) {
 			}[w.random.IntN(11)]()
 		}
 		for i := range w.senders {
-			for deliver(&w.senders[i].toSender) || deliver(&w.senders[i].toReceiver) {
+			for more := true; more; {
+				more = deliver(&w.senders[i].toSender) || deliver(&w.senders[i].toReceiver)
 			}
 		}
 		if slices.ContainsFunc(w.modelPosted, func(r *receive) bool { return r.canceled }) {

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Poller's methods need a common lock, except for Sleep.
+// A Poller needs one lock held for all its methods but Sleep.
 type Poller struct {
 	inner     int
 	outer     *os.File

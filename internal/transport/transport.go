@@ -168,7 +168,7 @@ type Host interface {
 	Wake()
 }
 
-// ErrNotListening, within the error of Unreachable, says that the rank's host
+// ErrNotListening within the error of Unreachable says that the rank's host
 // answered but the rank did not: it has exited or died.
 var ErrNotListening = errors.New("it no longer listens")
 

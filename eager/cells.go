@@ -82,6 +82,7 @@ type Outbox struct {
 	inFlight  []cell // oldest first
 	bytes     int
 	collected uint64
+	seen      uint64 // collected, as of the last Write; a sweep for another peer does not count
 	active    bool
 }
 
@@ -98,6 +99,7 @@ func (o *Outbox) Write(kind uint32, head, body []byte) bool {
 		class++
 	}
 	o.collect()
+	o.seen = o.collected
 	if len(o.inFlight) == MaxCellsInFlight || o.bytes+cellSizes[class] > maxBytesInFlight {
 		return false
 	}
@@ -126,7 +128,7 @@ func (o *Outbox) Write(kind uint32, head, body []byte) bool {
 }
 
 // Seen returns how many cells the peer had consumed when Write last looked.
-func (o *Outbox) Seen() uint64 { return o.collected }
+func (o *Outbox) Seen() uint64 { return o.seen }
 
 func (o *Outbox) collect() {
 	if len(o.inFlight) > 0 {

@@ -101,6 +101,20 @@ func TestStoppedReceiversDoNotStarveAnother(t *testing.T) {
 	}
 }
 
+func TestRoomStaysVisibleAfterAnotherPeersSweep(t *testing.T) {
+	var consumed atomic.Uint64
+	cells, record := NewCells(make([]byte, CellsSize(2))), make([]byte, MaxRecord)
+	full := cells.NewOutbox(new(atomic.Uint64), &consumed, 0)
+	for room := true; room; {
+		room = full.Write(0, nil, record)
+	}
+	consumed.Store(uint64(len(full.inFlight)))
+	cells.NewOutbox(new(atomic.Uint64), new(atomic.Uint64), 0).Write(0, nil, nil)
+	if full.Seen() == consumed.Load() {
+		t.Error("a sender that was refused would sleep, though its peer has made room")
+	}
+}
+
 func TestCorruptInboxIsAnError(t *testing.T) {
 	const first = 1 << 32
 	for name, spoil := range map[string]func(top *atomic.Uint64, cells []byte){

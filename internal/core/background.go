@@ -23,7 +23,7 @@ type backgroundState struct {
 
 // background makes progress when nobody else does. It ends with the engine.
 func (e *Engine) background() {
-	defer close(e.closed)
+	defer close(e.backgroundDone)
 	e.contend()
 	for !e.stopped {
 		listen := e.look()

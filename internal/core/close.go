@@ -63,9 +63,10 @@ func (e *Engine) close(ctx context.Context) error {
 	e.lock()
 	if e.closing {
 		e.unlock()
-		return nil
+		return e.awaitClosed(ctx)
 	}
 	e.closing = true
+	defer close(e.closed)
 	for _, c := range e.comms {
 		c.shut()
 	}
@@ -85,7 +86,7 @@ func (e *Engine) close(ctx context.Context) error {
 	e.spareBuffers = bufferPool{}
 	e.unlock()
 
-	<-e.closed
+	<-e.backgroundDone
 	enginesInProcess.Add(-1)
 	if e.network != nil {
 		err = errors.Join(err, e.network.Close())
@@ -93,6 +94,21 @@ func (e *Engine) close(ctx context.Context) error {
 	e.lock()
 	defer e.unlock()
 	return errors.Join(err, e.poller.Close(), e.arena.Close())
+}
+
+// awaitClosed keeps a second Close from returning, and its process from ending, while
+// the first is still handing messages over.
+func (e *Engine) awaitClosed(ctx context.Context) error {
+	select {
+	case <-e.closed:
+	case <-ctx.Done():
+	}
+	select {
+	case <-e.closed:
+		return nil
+	default:
+		return fmt.Errorf("another Close is still under way: %w", canceled(ctx.Err()))
+	}
 }
 
 // partWithPeers ends each link that has carried all that it must, or with force

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -122,6 +124,68 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 		s.deliver(short(0, 0, smallLimit))
 	}
 	if err := outcome(t, r); !errors.Is(err, errOverLimit) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestExpectedMessageDoesNotPassOneThatLands(t *testing.T) {
+	const first = 12 << 10
+	s := newScript(t, wire.Auto)
+	s.world.Irecv(1, 1, bytesOf(8))
+	s.say(wire.Control{Kind: wire.Long, Length: first})
+	s.do(func() {
+		s.receiver.Land(s.engine.peers[1].pieceHead(wire.Piece{Kind: wire.More}), wire.PieceSize+first)
+	})
+	s.engine.lock()
+	s.engine.interrupt() // as a waiter would, since the fast path is not for a rank that has slept
+	s.onPoll = func() {
+		s.receiver.Landed()
+		s.receiver.Deliver(short(0, 0, 8))
+	}
+	_, passed := s.world.recvAtOnce(1, 0, bytesOf(8))
+	polled := s.onPoll == nil
+	s.engine.unlock()
+	if status, _ := s.world.Recv(t.Context(), 1, 0, bytesOf(8)); !polled || passed || status.Count != first {
+		t.Errorf("polled: %v, passed: %v, and then came %d bytes", polled, passed, status.Count)
+	}
+}
+
+func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	r := s.world.Issend(1, 0, bytesOf(8))
+	s.do(func() { r.op.abort(ErrClosed) })
+	s.say(wire.Control{Kind: wire.Refused, Seq: 1})
+	if err := outcome(t, r); !errors.Is(err, ErrClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSecondCloseWaitsForTheFirst(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	s.do(func() { s.undrained = true })
+	first := make(chan error)
+	go func() { first <- s.world.Close(t.Context()) }()
+	for !slices.Contains(s.heard(), wire.Goodbye) {
+		runtime.Gosched()
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	early := s.world.Close(ended)
+	s.do(func() { s.undrained = false })
+	if err := errors.Join(<-first, s.world.Close(ended)); err != nil || !errors.Is(early, ErrCanceled) {
+		t.Errorf("during the first Close: %v; after it: %v", early, err)
+	}
+}
+
+func TestReportedDeathBeforeHelloIsNoExit(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	r := s.world.Irecv(1, 0, bytesOf(8))
+	s.do(func() {
+		s.engine.peers[1].state, s.engine.peers[1].met = linked, false
+		_ = s.engine.onDied(1, 0)
+	})
+	s.die()
+	if err, ok := errors.AsType[*PeerError](outcome(t, r)); !ok || err.Exited {
 		t.Errorf("got %v", err)
 	}
 }

@@ -146,7 +146,6 @@ type landing struct {
 
 // Land implements transport.Receiver.
 func (p *peer) Land(start []byte, size int) []byte {
-	p.engine.expected.peer = nil
 	piece, ok := wire.ParsePiece(start)
 	if !ok || p.state != greeted {
 		return nil

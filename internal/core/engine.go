@@ -37,11 +37,11 @@ type Network interface {
 
 // An Engine is one rank.
 type Engine struct {
-	rank, size int
-	window     int // see creditWindow
-	poller     *poller.Poller
-	arena      *arena.Arena
-	closed     chan struct{}
+	rank, size             int
+	window                 int // see creditWindow
+	poller                 *poller.Poller
+	arena                  *arena.Arena
+	closed, backgroundDone chan struct{}
 
 	// contenders counts goroutines that wait for mu, which a spinner holds.
 	contenders atomic.Int32
@@ -99,7 +99,7 @@ func New(rank, size int, forced wire.Protocol) (*Engine, error) {
 	}
 	e := &Engine{
 		rank: rank, size: size, window: creditWindow(size), forced: forced,
-		poller: p, arena: memory, closed: make(chan struct{}),
+		poller: p, arena: memory, closed: make(chan struct{}), backgroundDone: make(chan struct{}),
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
 	}
 	e.pace = newPace()

@@ -151,7 +151,7 @@ func (e *Engine) reap() (worked bool) {
 		switch {
 		case p.departure != nil:
 			p.depart(p.departure)
-		case p.met || e.closing:
+		case p.met || p.reported || e.closing:
 			p.depart(&departure{cause: fmt.Errorf("lost the %s link: %w", p.via, p.trouble)})
 			e.announceDeath(p.rank)
 		default:
@@ -187,7 +187,8 @@ func (e *Engine) onDied(rank, witness int) error {
 	if rank >= e.size {
 		return errMalformed
 	}
-	if p := e.peer(rank); p.state <= connecting || p.state == suspect {
+	p := e.peer(rank)
+	if p.reported = true; p.state <= connecting || p.state == suspect {
 		p.trouble = fmt.Errorf("rank %d of the world reports its death", witness)
 		p.depart(&departure{cause: p.trouble})
 		e.announceDeath(rank)

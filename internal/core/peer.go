@@ -36,6 +36,7 @@ type peer struct {
 	departure   *departure
 	trouble     error // what ended the link or the attempt to make one
 	met         bool  // it has said Hello
+	reported    bool  // another rank has seen it die
 	neighbour   bool  // it hears of deaths from us
 	farewell    bool  // we have said Goodbye
 	undelivered bool  // it went before it could take messages that were sent to it

@@ -13,13 +13,15 @@ import (
 // A script plays rank 1 of a job of two, record by record. It is the engine's
 // network, transport and link.
 type script struct {
-	engine   *Engine
-	world    *Comm
-	receiver transport.Receiver
-	sent     [][]byte
-	exposed  int
-	outcome  transport.Outcome
-	unfenced bool
+	engine    *Engine
+	world     *Comm
+	receiver  transport.Receiver
+	sent      [][]byte
+	exposed   int
+	outcome   transport.Outcome
+	unfenced  bool
+	undrained bool
+	onPoll    func() // runs once
 }
 
 func newScript(t *testing.T, forced wire.Protocol) *script {
@@ -77,8 +79,15 @@ func (*script) Name() string                               { return "script" }
 func (*script) Device() string                             { return "" }
 func (*script) Network() string                            { return "" }
 func (*script) Join(net.Conn, int) (transport.Link, error) { return nil, io.EOF }
-func (*script) Poll() bool                                 { return false }
 func (*script) Arm() bool                                  { return true }
+
+func (s *script) Poll() bool {
+	f := s.onPoll
+	if s.onPoll = nil; f != nil {
+		f()
+	}
+	return f != nil
+}
 
 type scriptLink struct{ *script }
 
@@ -104,6 +113,6 @@ func (l scriptLink) Expose(buf []byte, _ bool) wire.Region {
 func (l scriptLink) Revoke(wire.Region)                     { l.exposed-- }
 func (l scriptLink) Move(*transport.Move) transport.Outcome { return l.outcome }
 func (l scriptLink) Fence() bool                            { return !l.unfenced }
-func (scriptLink) Drained() bool                            { return true }
+func (l scriptLink) Drained() bool                          { return !l.undrained }
 func (scriptLink) Flush()                                   {}
 func (scriptLink) Close()                                   {}

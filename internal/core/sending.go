@@ -165,7 +165,7 @@ func (s *sending) onReturned(kind wire.Kind) error {
 	}
 	switch o := s.release(); {
 	case o == nil:
-	case kind == wire.Retracted:
+	case o.cause != nil:
 		o.finish(o.cause)
 	default:
 		o.fail(leftComm)

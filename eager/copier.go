@@ -12,7 +12,7 @@ const (
 	// Of this many such bodies, one is timed for each way of copying.
 	timeEvery = 128
 	// Streaming must be this much faster for the writer, as it is slower for the reader.
-	streamMargin = 1.5
+	streamMargin = 3
 )
 
 // A copier writes long bodies into a lane. If the reader's core shares a cache with

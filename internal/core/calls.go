@@ -126,6 +126,7 @@ func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int
 	o.limit = limit
 	o.run(ctx)
 	used := o.buf
+	o.limit = 0
 	status, err := o.release()
 	return used, status, err
 }

@@ -69,7 +69,6 @@ type Engine struct {
 	stagingState
 	absenceClock
 
-	history selector.Table
 	sent    [wire.NumProtocols]uint64
 	moved   map[string]uint64
 
@@ -84,6 +83,8 @@ type Engine struct {
 	envelope [wire.EnvelopeSize]byte
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
+
+	history selector.Table // last, as its size would part the fields above
 }
 
 // New returns an engine that does nothing until Start. Links may be handed to it

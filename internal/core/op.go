@@ -39,7 +39,6 @@ type op struct {
 	peer      *peer // nil for AnySource
 	rank, tag int   // as the call gave them
 	buf       []byte
-	limit     int // a receive may grow buf to this many bytes
 	shift     uint8
 	kind      opKind
 	blocking  bool
@@ -48,16 +47,16 @@ type op struct {
 	status  Status
 	err     error
 	cause   error // why it is being aborted
-	waiters []*waiter
 	signal  chan struct{}
+	history *selector.History // nil unless the buffer is long
+	waiters []*waiter
 
-	// Where it is while pending.
+	// Where it is while pending. A small message touches nothing after posted.
 	posted  match.Receive[*op]
 	queued  list.Node[*op] // in peer.waiting or mailbox.probes
 	sending *sending
 
-	// Only for long buffers.
-	history       *selector.History
+	limit         int           // a receive may grow buf to this many bytes
 	timed         bool          // its time away is being measured,
 	absence       time.Duration // from this reading of the absenceClock
 	offered       bool          // it sent an RTR
@@ -92,7 +91,7 @@ func (o *op) plain() bool {
 
 func (e *Engine) recycle(o *op) {
 	o.generation++
-	o.peer, o.buf, o.limit, o.status, o.blocking, o.done = nil, nil, 0, Status{}, false, false
+	o.peer, o.buf, o.status, o.blocking, o.done = nil, nil, Status{}, false, false
 	e.spareOps.Put(o)
 }
 

@@ -115,14 +115,13 @@ func (p *peer) toSending(c *wire.Control) error {
 
 // toReceiving routes a record about one of the peer's messages, matched or not.
 func (p *peer) toReceiving(c *wire.Control) error {
-	r, m := p.receivings[c.Seq], p.announced[c.Seq]
-	switch {
+	switch r := p.receivings[c.Seq]; {
 	case c.Kind == wire.Retract:
-		if m != nil && m.entry.Pending() {
+		if m := p.announced[c.Seq]; m != nil && m.entry.Pending() {
 			m.giveBack(wire.Retracted)
 		}
 	case r == nil && c.Kind == wire.Staged:
-		if m != nil {
+		if m := p.announced[c.Seq]; m != nil {
 			return m.onStaged(c)
 		}
 	case r == nil:

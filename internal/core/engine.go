@@ -69,8 +69,8 @@ type Engine struct {
 	stagingState
 	absenceClock
 
-	sent    [wire.NumProtocols]uint64
-	moved   map[string]uint64
+	sent  [wire.NumProtocols]uint64
+	moved map[string]uint64
 
 	spareOps        list.Pool[op]
 	spareWaiters    list.Pool[waiter]

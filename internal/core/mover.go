@@ -84,12 +84,7 @@ func (p *peer) moveDirect() (worked bool) {
 		if p.dirty && p.traits.Pipelined {
 			p.flush() // a peer that has to wake up does so during the copy
 		}
-		before, start := j.move.Done, now()
-		outcome := p.link.Move(&j.move)
-		if j.move.Done > before && !p.traits.Offloaded {
-			p.costs.Moved(j.move.Done-before, j.shared, now()-start)
-		}
-		switch outcome {
+		switch p.step(j) {
 		case transport.Retry:
 			return worked
 		case transport.Pending:
@@ -112,6 +107,20 @@ func (p *peer) moveDirect() (worked bool) {
 		return true
 	}
 	return worked
+}
+
+// step calls the link's Move, and now and then tells the selector how long it took.
+func (p *peer) step(j *job) transport.Outcome {
+	const timeEvery = 3 // odd, so that both directions of an exchange are timed
+	if p.steps++; p.traits.Offloaded || p.steps%timeEvery != 1 {
+		return p.link.Move(&j.move)
+	}
+	before, start := j.move.Done, now()
+	outcome := p.link.Move(&j.move)
+	if j.move.Done > before {
+		p.costs.Moved(j.move.Done-before, j.shared, now()-start)
+	}
+	return outcome
 }
 
 // Moved implements transport.Receiver.

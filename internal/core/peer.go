@@ -65,6 +65,7 @@ type peer struct {
 	lastMoved  time.Duration
 
 	busy            list.Node[*peer]
+	steps           uint
 	direct, relayed list.List[*job]
 }
 

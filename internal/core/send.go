@@ -111,8 +111,16 @@ func (o *op) lookForOffer() {
 		return
 	}
 	o.engine.flush()
-	for deadline := now() + p.costs.Linger(&m, o.history); ; {
-		if o.engine.poll(); p.offers.Peek(context, tag) != nil || now() >= deadline {
+	found := func() bool {
+		o.engine.poll()
+		return p.offers.Peek(context, tag) != nil
+	}
+	linger := p.costs.Linger(&m, o.history)
+	if found() || linger == 0 {
+		return
+	}
+	for deadline := now() + linger; now() < deadline; {
+		if found() {
 			return
 		}
 	}

@@ -44,9 +44,6 @@ type parts struct {
 // Protocol returns the protocol that runs, as far as it is settled.
 func (p *parts) Protocol() wire.Protocol { return p.protocol }
 
-// Length returns the number of bytes that move, as far as this side knows.
-func (p *parts) Length() int { return p.length }
-
 // PeerMoves reports whether the peer may still be moving its part.
 func (p *parts) PeerMoves() bool { return p.theirs }
 

@@ -46,14 +46,11 @@ func (c *Comm) forgetIfClosed() {
 	}
 }
 
-// Abandon frees an engine whose start-up has failed. Network is nil if there is
-// none yet, or if Start has had it.
+// Abandon frees an engine whose start-up has failed, and its network.
 func (e *Engine) Abandon(network Network) error {
-	if network != nil {
-		e.lock()
-		e.network = network
-		e.unlock()
-	}
+	e.lock()
+	e.network = network
+	e.unlock()
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return e.close(ctx)
@@ -88,9 +85,7 @@ func (e *Engine) close(ctx context.Context) error {
 
 	<-e.backgroundDone
 	enginesInProcess.Add(-1)
-	if e.network != nil {
-		err = errors.Join(err, e.network.Close())
-	}
+	err = errors.Join(err, e.network.Close())
 	e.lock()
 	defer e.unlock()
 	return errors.Join(err, e.poller.Close(), e.arena.Close())

@@ -136,13 +136,14 @@ const (
 type Traits struct {
 	// Chunk is the longest body that Send takes beside a head of 32 bytes; 8 KiB at least.
 	Chunk int
-	// Pipelined says that the receiver can copy one record while the sender writes
-	// the next, so that short pieces arrive sooner than one long one.
+	// Pipelined says that the receiver's CPU copies one record while the sender's
+	// writes the next, so that relaying is a way for both to share the work.
 	Pipelined bool
 	// EagerLimit is the longest message for which a handshake costs more than
 	// relaying; 8 KiB at least.
 	EagerLimit int
-	// Maps says that a Move to or from the peer's Alloc memory is a plain copy.
+	// Maps says that memory is shared: a Move to or from the peer's Alloc memory is a
+	// plain copy, and every record, however long, comes whole to Deliver.
 	Maps bool
 	// Offloaded says that a device, not the caller's CPU, carries out a Move.
 	Offloaded bool

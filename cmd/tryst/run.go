@@ -19,7 +19,7 @@ func newRunCommand() *cobra.Command {
 		Long: `Run N ranks of a program on this host. Everything after PROGRAM is the program's.
 
 The ranks' output is merged line by line, and rank 0 gets standard input. The
-first rank to fail ends the job and sets the exit status.`,
+first rank to fail sets the exit status and, without --keep-going, ends the job.`,
 		Example: "  tryst run -n 4 ./program --its-own-flag",
 	}
 	flags := cmd.Flags()
@@ -27,6 +27,7 @@ first rank to fail ends the job and sets the exit status.`,
 	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np)")
 	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to one of the allowed CPUs, in turn")
 	flags.DurationVar(&job.Grace, "grace", 5*time.Second, "how long ranks get to end before they are killed")
+	flags.BoolVar(&job.KeepGoing, "keep-going", false, "let the other ranks go on when one fails")
 	environment := settingFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {

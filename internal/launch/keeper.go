@@ -19,8 +19,9 @@ const (
 
 	// sweepPeriod is how often an ending job is searched for orphans.
 	sweepPeriod = 50 * time.Millisecond
-	// killPatience bounds the wait for processes that we may not, or cannot, kill.
-	killPatience = 5 * time.Second
+	// maxKills bounds the sweeps spent on processes that we may not, or cannot, kill.
+	// They are counted, since a clock also runs while the keeper is suspended.
+	maxKills = 100
 )
 
 // This is in init so that whatever can call Run, test binaries too, can be its keeper.
@@ -45,6 +46,7 @@ type keeper struct {
 	interrupted bool             // Run has passed on a signal that ends the job
 	sweeps      <-chan time.Time // nil until the job is ending
 	killAt      time.Time
+	kills       int          // sweeps since killAt
 	asked       map[int]bool // the orphans that have had their SIGTERM
 }
 
@@ -95,7 +97,7 @@ func (k *keeper) supervise() {
 		case s, ok := <-k.orders:
 			k.obey(s, ok)
 		case <-k.sweeps:
-			if time.Since(k.killAt) > killPatience {
+			if k.kills >= maxKills {
 				k.fail(verdict{Problem: "some processes of the job could not be killed"})
 				return
 			}
@@ -106,13 +108,14 @@ func (k *keeper) supervise() {
 
 // reap collects the processes that have ended, and reports whether any remain.
 func (k *keeper) reap() (remain bool) {
-	var failure *ExitError
+	var crashes, exits []*ExitError
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
 		if pid <= 0 {
-			if failure != nil {
-				k.fail(verdict{Exit: failure})
+			// Of ranks found dead together, one that crashed is the likelier cause.
+			for _, failure := range append(crashes, exits...) {
+				k.rankFailed(failure)
 			}
 			return !errors.Is(err, unix.ECHILD)
 		}
@@ -123,13 +126,23 @@ func (k *keeper) reap() (remain bool) {
 		}
 		delete(k.running, pid)
 		k.pmi.leave(i)
-		// Of ranks found dead together, one that crashed is the likelier cause.
-		if status.Signaled() && (failure == nil || failure.Signal == 0) {
-			failure = &ExitError{Rank: k.First + i, Status: 128 + int(status.Signal()), Signal: status.Signal()}
-		} else if status.ExitStatus() > 0 && failure == nil {
-			failure = &ExitError{Rank: k.First + i, Status: status.ExitStatus()}
+		if status.Signaled() {
+			crashes = append(crashes, &ExitError{Rank: k.First + i, Status: 128 + int(status.Signal()), Signal: status.Signal()})
+		} else if status.ExitStatus() > 0 {
+			exits = append(exits, &ExitError{Rank: k.First + i, Status: status.ExitStatus()})
 		}
 	}
+}
+
+func (k *keeper) rankFailed(failure *ExitError) {
+	if !k.KeepGoing || k.ending() {
+		k.fail(verdict{Exit: failure})
+		return
+	}
+	if k.verdict.Outlived++; k.verdict.Exit == nil {
+		k.verdict.Exit = failure
+	}
+	k.output.report(failure.Error())
 }
 
 func (k *keeper) obey(s syscall.Signal, runAlive bool) {
@@ -155,9 +168,11 @@ func (k *keeper) fail(v verdict) {
 	k.end(unix.SIGTERM)
 }
 
+func (k *keeper) ending() bool { return k.sweeps != nil }
+
 // end sends the ranks s and starts the grace period, unless that has been done.
 func (k *keeper) end(s syscall.Signal) {
-	if k.sweeps != nil {
+	if k.ending() {
 		return
 	}
 	k.sweeps, k.killAt = time.Tick(sweepPeriod), time.Now().Add(k.Grace)
@@ -183,6 +198,7 @@ func (k *keeper) signalRanks(s syscall.Signal) {
 func (k *keeper) sweep() {
 	overdue := !time.Now().Before(k.killAt)
 	if overdue {
+		k.kills++
 		k.signalRanks(unix.SIGKILL)
 	} else if len(k.running) > 0 {
 		return // ranks that are shutting down may still need their helpers

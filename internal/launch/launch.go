@@ -33,6 +33,8 @@ type Job struct {
 	Bind bool
 	// Grace is the time between asking ranks to end and killing them.
 	Grace time.Duration
+	// KeepGoing lets the other ranks go on when one fails, which is reported on Stderr.
+	KeepGoing bool
 
 	Stdin          io.Reader // for the first rank; nil is empty
 	Stdout, Stderr io.Writer // get whole lines; nil discards
@@ -58,13 +60,14 @@ func (e *ExitError) Error() string {
 // A verdict is the keeper's last word. The zero verdict is success.
 type verdict struct {
 	Exit       *ExitError
+	Outlived   int // the failures that did not end the job
 	BadProgram bool
 	Problem    string
 }
 
 // Run returns once the ranks and all their descendants have ended. The first
-// rank to fail ends the job, and so does ctx. Meanwhile the signals that would
-// end or suspend this process go to the ranks.
+// rank to fail is the error, and unless job.KeepGoing it ends the job, as ctx
+// does. Meanwhile the signals that would end or suspend this process go to the ranks.
 func Run(ctx context.Context, job Job) error {
 	p, err := newPlan(job, os.Environ())
 	if err != nil {
@@ -97,6 +100,8 @@ func Run(ctx context.Context, job Job) error {
 		return fmt.Errorf("lost the process that runs the ranks: %w", errors.Join(waitErr, verdictErr))
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case v.Exit != nil && v.Outlived > 0:
+		return fmt.Errorf("%d of %d ranks failed; first, %w", v.Outlived, job.Ranks, v.Exit)
 	case v.Exit != nil:
 		return v.Exit
 	case v.BadProgram:

@@ -1,12 +1,14 @@
 package launch
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -115,6 +117,64 @@ func TestFirstFailureEndsTheJob(t *testing.T) {
 		_, _, err := run(t, script(3, `if [ $PMI_RANK = 1 ]; then `+fail+`; fi; exec sleep 1000`))
 		wantExit(t, err, want)
 	}
+}
+
+// A reply writes to a rank's input whenever the job's output has a cue.
+type reply struct {
+	bytes.Buffer
+	cue   string
+	input io.Writer
+}
+
+func (r *reply) ReadFrom(output io.Reader) (int64, error) {
+	lines := bufio.NewScanner(output)
+	for lines.Scan() {
+		if fmt.Fprintln(&r.Buffer, lines.Text()); strings.HasPrefix(lines.Text(), r.cue) {
+			fmt.Fprintln(r.input)
+		}
+	}
+	return int64(r.Len()), lines.Err()
+}
+
+func TestKeepGoingReportsEachFailureAsItHappens(t *testing.T) {
+	input, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer input.Close()
+	defer writer.Close()
+	// Rank 0 lets rank 2 fail once rank 1's end is reported, and then still uses PMI.
+	t.Setenv("CUE", filepath.Join(t.TempDir(), "cue"))
+	job := script(3, `case $PMI_RANK in
+		0) "$0" rank; read cue; touch "$CUE"; read cue; echo 'cmd=get key=tryst-1-0' >&3; head -n 1 <&3 | cut -d' ' -f2;;
+		1) "$0" rank; kill -KILL $$;;
+		2) "$0" rank; until [ -e "$CUE" ]; do sleep 0.01; done; exit 3;;
+		esac`)
+	var stdout bytes.Buffer
+	stderr := &reply{cue: "tryst: rank", input: writer}
+	job.KeepGoing, job.Stdin, job.Stdout, job.Stderr = true, input, &stdout, stderr
+	err = Run(t.Context(), job)
+	wantExit(t, err, ExitError{Rank: 1, Status: 137, Signal: syscall.SIGKILL})
+	const reports = "tryst: rank 1 was ended by signal 9 (killed)\ntryst: rank 2 exited with status 3\n"
+	if stderr.String() != reports || !strings.Contains(stdout.String(), "rc=0\n") || !strings.HasPrefix(fmt.Sprint(err), "2 of 3 ranks failed") {
+		t.Errorf("%v, after %q and %q", err, stdout.String(), stderr.String())
+	}
+}
+
+func TestKeepGoingDoesNotWaitForARankThatDiedAtStartUp(t *testing.T) {
+	job := script(3, `[ $PMI_RANK = 1 ] && exit 5; exec "$0" rank`)
+	job.KeepGoing = true
+	_, stderr, err := run(t, job)
+	if strings.Count(stderr, "rank 1 left before start-up") != 2 || !strings.HasPrefix(fmt.Sprint(err), "3 of 3 ranks failed") {
+		t.Errorf("%v, after %s", err, stderr)
+	}
+}
+
+func TestKeepGoingStillObeysAnAbort(t *testing.T) {
+	job := script(2, `[ $PMI_RANK = 1 ] && echo cmd=abort exitcode=9 >&3; exec sleep 1000`)
+	job.KeepGoing = true
+	_, _, err := run(t, job)
+	wantExit(t, err, ExitError{Rank: 1, Status: 9})
 }
 
 func TestRankThatIgnoresTermIsKilled(t *testing.T) {

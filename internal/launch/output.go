@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -44,6 +45,11 @@ func (o *output) merge(s *sink, stream io.ReadCloser) {
 		defer stream.Close()
 		s.copyLines(stream)
 	})
+}
+
+// report adds a line of the launcher's own to standard error, without waiting for its reader.
+func (o *output) report(text string) {
+	o.merge(o.sinks[1], io.NopCloser(strings.NewReader("tryst: "+text+"\n")))
 }
 
 // wait returns when all streams have ended. A reader that left early is no error.

@@ -25,11 +25,12 @@ type plan struct {
 	First, Ranks int
 	AtRoot       bool // the ranks meet at a root, not through PMI
 	Bind         bool
+	KeepGoing    bool
 	Grace        time.Duration
 }
 
 func newPlan(job Job, environ []string) (plan, error) {
-	p := plan{Argv: job.Argv, Ranks: job.Ranks, Bind: job.Bind, Grace: job.Grace}
+	p := plan{Argv: job.Argv, Ranks: job.Ranks, Bind: job.Bind, KeepGoing: job.KeepGoing, Grace: job.Grace}
 	switch {
 	case job.Ranks < 1 || job.Ranks > settings.MaxSize:
 		return p, fmt.Errorf("the number of ranks must be from 1 to %d, not %d", settings.MaxSize, job.Ranks)

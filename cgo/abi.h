@@ -45,10 +45,12 @@ enum {
 	TV_QP_DEST_QPN = 1 << 20,
 
 	TV_WR_RDMA_WRITE = 0,
+	TV_WR_RDMA_WRITE_WITH_IMM = 1,
 	TV_WR_SEND = 2,
 	TV_WR_RDMA_READ = 4,
 	TV_SEND_SIGNALED = 2,
 	TV_SEND_INLINE = 8,
+	TV_WC_WITH_IMM = 2,
 
 	TV_EVENT_CQ_ERR = 0,
 	TV_EVENT_QP_FATAL = 1,
@@ -176,9 +178,11 @@ struct tv_ah_attr {
 	uint32_t unused_flow_label;
 	uint8_t sgid_index; // = grh.sgid_index
 	uint8_t hop_limit; // = grh.hop_limit
-	uint8_t unused_0[2];
+	uint8_t traffic_class; // = grh.traffic_class
+	uint8_t unused_0;
 	uint16_t dlid;
-	uint8_t unused_1[3];
+	uint8_t sl;
+	uint8_t unused_1[2];
 	uint8_t is_global;
 	uint8_t port_num;
 };
@@ -195,7 +199,8 @@ struct tv_qp_attr {
 	uint32_t unused_cap[5];
 	struct tv_ah_attr ah_attr;
 	struct tv_ah_attr unused_alt_ah_attr;
-	uint8_t unused_1[6];
+	uint16_t pkey_index;
+	uint8_t unused_1[4];
 	uint8_t max_rd_atomic;
 	uint8_t max_dest_rd_atomic;
 	uint8_t min_rnr_timer;
@@ -220,7 +225,7 @@ struct tv_send_wr {
 	int num_sge;
 	int opcode;
 	uint32_t send_flags;
-	uint32_t unused_imm_data;
+	uint32_t imm_data;
 	uint64_t remote_addr; // = wr.rdma.remote_addr
 	uint32_t rkey; // = wr.rdma.rkey
 	uint64_t unused_0[9];
@@ -238,7 +243,9 @@ struct tv_wc {
 	int status;
 	uint32_t unused_0[2];
 	uint32_t byte_len;
-	uint32_t unused_imm_data;
+	uint32_t imm_data;
 	uint32_t qp_num;
-	uint32_t unused_1[4];
+	uint32_t unused_src_qp;
+	uint32_t wc_flags;
+	uint32_t unused_1[2];
 };

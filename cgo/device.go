@@ -26,6 +26,7 @@ var _ = [1]struct{}{}[(int(LocalWrite)^C.TV_ACCESS_LOCAL_WRITE)|
 	(int(RemoteWrite)^C.TV_ACCESS_REMOTE_WRITE)|
 	(int(RemoteRead)^C.TV_ACCESS_REMOTE_READ)|
 	(int(Write)^C.TV_WR_RDMA_WRITE)|
+	(int(WriteImmediate)^C.TV_WR_RDMA_WRITE_WITH_IMM)|
 	(int(Send)^C.TV_WR_SEND)|
 	(int(Read)^C.TV_WR_RDMA_READ)|
 	(Batch^C.TV_BATCH)]

@@ -7,16 +7,17 @@ package cgo
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
 // How a pair retries, in the encodings of ibv_modify_qp.
 const (
-	ackTimeout      = 18 // 1.07 s
-	retries         = 7
+	maxRetries      = 7
 	notReadyDelay   = 12 // 0.64 ms
 	notReadyRetries = 7  // for ever: a stopped peer posts no buffers, but is alive
 	hopLimit        = 64
@@ -82,6 +83,8 @@ func (q *queues) Poll(into []Completion) (int, error) {
 		into[i] = Completion{ID: uint64(wc.wr_id), Pair: uint32(wc.qp_num), Length: int(wc.byte_len)}
 		if wc.status != 0 {
 			into[i].Err = errors.New(C.GoString(C.tv_wc_status_str(wc.status)))
+		} else if wc.wc_flags&C.TV_WC_WITH_IMM != 0 {
+			into[i].Immediate, into[i].HasImmediate = bits.ReverseBytes32(uint32(wc.imm_data)), true
 		}
 	}
 	return n, nil
@@ -156,17 +159,19 @@ func (p *pair) Number() uint32 { return p.number }
 func (p *pair) MaxInline() int { return p.maxInline }
 
 func (p *pair) Connect(path Path) error {
-	route := C.struct_tv_ah_attr{dlid: C.uint16_t(path.LID), port_num: p.port}
+	route := C.struct_tv_ah_attr{dlid: C.uint16_t(path.LID), sl: C.uint8_t(path.ServiceLevel), port_num: p.port}
 	if path.Global {
 		route.is_global, route.sgid_index, route.hop_limit = 1, C.uint8_t(path.SourceGID), hopLimit
+		route.traffic_class = C.uint8_t(path.TrafficClass)
 		for i, b := range path.GID {
 			route.dgid[i] = C.uint8_t(b)
 		}
 	}
 	const toReceive = C.TV_QP_AV | C.TV_QP_PATH_MTU | C.TV_QP_DEST_QPN | C.TV_QP_RQ_PSN | C.TV_QP_MAX_DEST_RD_ATOMIC | C.TV_QP_MIN_RNR_TIMER
-	err := p.modify(toReceive, C.struct_tv_qp_attr{
+	err := p.modify(toReceive|C.TV_QP_PKEY_INDEX, C.struct_tv_qp_attr{
 		qp_state:           C.TV_QPS_RTR,
 		ah_attr:            route,
+		pkey_index:         C.uint16_t(path.PartitionIndex),
 		path_mtu:           C.int(bits.Len(uint(path.MTU / 256))),
 		dest_qp_num:        C.uint32_t(path.Pair),
 		rq_psn:             C.uint32_t(path.RecvPSN),
@@ -181,10 +186,17 @@ func (p *pair) Connect(path Path) error {
 		qp_state:      C.TV_QPS_RTS,
 		sq_psn:        C.uint32_t(path.SendPSN),
 		max_rd_atomic: C.uint8_t(path.ReadsOut),
-		timeout:       ackTimeout,
-		retry_cnt:     retries,
+		timeout:       encodeTimeout(cmp.Or(path.AckTimeout, time.Second)),
+		retry_cnt:     C.uint8_t(min(cmp.Or(path.Retries, maxRetries), maxRetries)),
 		rnr_retry:     notReadyRetries,
 	})
+}
+
+// encodeTimeout gives the least n for which 4.096 µs × 2ⁿ covers d. It is never 0,
+// which would mean for ever.
+func encodeTimeout(d time.Duration) C.uint8_t {
+	const unit = 4096 * time.Nanosecond
+	return C.uint8_t(min(max(bits.Len64(uint64((d-1)/unit)), 1), 31))
 }
 
 func (p *pair) Post(work []Work) error {
@@ -196,6 +208,7 @@ func (p *pair) Post(work []Work) error {
 			q.setBuffer(i, w.Buffer)
 			wr.wr_id, wr.opcode, wr.send_flags = C.uint64_t(w.ID), C.int(w.Op), 0
 			wr.remote_addr, wr.rkey = C.uint64_t(w.RemoteAddr), C.uint32_t(w.RemoteKey)
+			wr.imm_data = C.uint32_t(bits.ReverseBytes32(w.Immediate)) // big-endian on the wire
 			if w.Signaled {
 				wr.send_flags |= C.TV_SEND_SIGNALED
 			}

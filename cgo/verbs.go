@@ -5,6 +5,8 @@
 // It is a part of the engine; programs import package engine instead.
 package cgo
 
+import "time"
+
 // A Device is an open adapter with one protection domain. It is goroutine-safe.
 type Device interface {
 	Limits() Limits
@@ -106,6 +108,16 @@ type Path struct {
 	MTU               int // bytes: a power of two from 256 to 4096
 	SendPSN, RecvPSN  uint32
 	ReadsOut, ReadsIn int
+
+	PartitionIndex int // in the port's table of partition keys
+	ServiceLevel   int
+	TrafficClass   int // only a Global route carries it
+
+	// AckTimeout is how long a packet may go unanswered before it is sent again. It
+	// is rounded up to 4.096 µs times a power of two; 0 means 1.07 s.
+	AckTimeout time.Duration
+	// Retries is how often that happens before the pair breaks: 1 to 7, or 0 for 7.
+	Retries int
 }
 
 // Access says what a device may do to registered memory, beyond reading it locally.
@@ -132,8 +144,11 @@ type Op int
 // Operations, with the values of ibv_wr_opcode.
 const (
 	Write Op = 0
-	Send  Op = 2
-	Read  Op = 4
+	// WriteImmediate is a Write that also takes one of the peer's receive buffers,
+	// leaves it untouched, and completes it once all the bytes are in place.
+	WriteImmediate Op = 1
+	Send           Op = 2
+	Read           Op = 4
 )
 
 // Work is a request on a pair's send queue.
@@ -144,14 +159,18 @@ type Work struct {
 	Inline     bool // Post copies the bytes; not for Read
 	RemoteAddr uint64
 	RemoteKey  uint32
+	Immediate  uint32 // for WriteImmediate
 }
 
 // A Completion ends a Work, with all earlier ones of its pair, or a receive.
 type Completion struct {
 	ID     uint64
 	Pair   uint32
-	Length int // of a successful receive
+	Length int // of a successful receive, or of the WriteImmediate that it reports
 	Err    error
+
+	Immediate    uint32
+	HasImmediate bool // a WriteImmediate took this receive; never set beside Err
 }
 
 // An Event is news that belongs to no request.

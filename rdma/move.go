@@ -22,7 +22,19 @@ type registry struct {
 	idle   []*cgo.Memory
 	stuck  []*cgo.Memory // could not be deregistered, so they stay pinned
 	err    error         // why
+
+	registrations uint64
 }
+
+func newRegistry(device cgo.Device, _ port) registry {
+	return registry{device: device}
+}
+
+func (r *registry) count(counters map[string]uint64) {
+	counters["rdma.registrations"] += r.registrations
+}
+
+func (r *registry) close() error { return r.err }
 
 // register returns nil if the device cannot have buf: it is past the
 // locked-memory limit, say, or in a mapping that cannot be pinned.
@@ -35,6 +47,7 @@ func (r *registry) register(buf []byte, access cgo.Access) *cgo.Memory {
 		return nil
 	}
 	r.idle = r.idle[:len(r.idle)-1]
+	r.registrations++
 	return memory
 }
 

@@ -26,6 +26,14 @@ type port struct {
 	gigabits float64
 	cgo.Port
 	gid cgo.GID
+
+	partitionIndex, serviceLevel, trafficClass int
+}
+
+// complete adds to path what this end alone decides.
+func (p port) complete(path *cgo.Path) {
+	path.SourceGID, path.PartitionIndex = p.gid.Index, p.partitionIndex
+	path.ServiceLevel, path.TrafficClass = p.serviceLevel, p.trafficClass
 }
 
 func (p port) String() string {

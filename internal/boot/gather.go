@@ -30,12 +30,13 @@ type gathering struct {
 	told   int
 }
 
+func newGathering(size int, card string) *gathering {
+	return &gathering{size: size, cards: map[int]string{0: card}, decided: make(chan struct{}), allTold: make(chan struct{})}
+}
+
 // gather returns every rank's card, once the others have been sent them.
 func (j *rootJob) gather(ctx context.Context, card string) ([]string, error) {
-	g := &gathering{
-		size: j.size, cards: map[int]string{0: card},
-		decided: make(chan struct{}), allTold: make(chan struct{}),
-	}
+	g := newGathering(j.size, card)
 	serving, stop := context.WithCancel(ctx)
 	var server sync.WaitGroup
 	defer server.Wait()
@@ -80,7 +81,7 @@ func (j *rootJob) gather(ctx context.Context, card string) ([]string, error) {
 func (g *gathering) receive(conn net.Conn) {
 	rank, err1 := handshake.ReadInt(conn)
 	size, err2 := handshake.ReadInt(conn)
-	card, err3 := handshake.ReadText(conn)
+	card, err3 := readCard(conn)
 	if err1 != nil || err2 != nil || err3 != nil {
 		return
 	}

@@ -123,7 +123,7 @@ func (j *pmiJob) Card(ctx context.Context, rank int) (string, error) {
 		piece, more := strings.CutSuffix(value[1:], morePieces)
 		if encoded += piece; !more {
 			card, err := base64.RawURLEncoding.DecodeString(encoded)
-			return string(card), err
+			return string(card), errors.Join(err, checkCard(string(card)))
 		}
 	}
 	return "", fmt.Errorf("the card of rank %d is over the limit of %d bytes", rank, MaxCard)

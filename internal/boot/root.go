@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -128,11 +129,19 @@ func (j *rootJob) trade(conn net.Conn, card string) ([]string, error) {
 	}
 	cards := make([]string, j.size)
 	for rank := range cards {
-		if cards[rank], err = handshake.ReadText(answer); err != nil {
+		if cards[rank], err = readCard(answer); err != nil {
 			return nil, err
 		}
 	}
 	return cards, nil
+}
+
+func readCard(r io.Reader) (string, error) {
+	card, err := handshake.ReadText(r)
+	if err != nil {
+		return "", err
+	}
+	return card, checkCard(card)
 }
 
 // reachRoot tries until ctx ends, since rank 0 may be the last to start, and

@@ -1,0 +1,107 @@
+package eager
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+	"testing"
+)
+
+// words cuts input into little-endian words.
+func words(input []byte) (all []uint64) {
+	for ; len(input) >= 8; input = input[8:] {
+		all = append(all, binary.LittleEndian.Uint64(input))
+	}
+	return all
+}
+
+func wordBytes(all ...uint64) (input []byte) {
+	for _, word := range all {
+		input = binary.LittleEndian.AppendUint64(input, word)
+	}
+	return input
+}
+
+// fenced returns memory with no capacity to spare, so that going past its end panics.
+func fenced(size int) []byte { return slices.Clip(make([]byte, size)) }
+
+// FuzzLaneReader has a writer store any headers, over and over, for two laps.
+func FuzzLaneReader(f *testing.F) {
+	f.Add(wordBytes(header(0, line, MaxRecord), header(0, headerSize, 0)))
+	f.Add(wordBytes(header(0, line+1, 0)))
+	f.Add(wordBytes(header(0, headerSize, MaxRecord+1)))
+	memory := fenced(LaneSize)
+	f.Fuzz(func(t *testing.T, input []byte) {
+		r, headers := NewLaneReader(memory), words(input)
+		for i := 0; i < 256 && len(headers) > 0 && r.position < 2*ringSize; i++ {
+			r.header.Store(r.stamp<<stampShift | headers[i%len(headers)]&(1<<stampShift-1))
+			record, err := r.Record()
+			if err != nil {
+				return
+			}
+			before := r.position
+			if r.Consume(); len(record) > MaxRecord || r.position <= before || r.position%line != 0 {
+				t.Fatalf("a record of %d bytes took the reader from %d to %d", len(record), before, r.position)
+			}
+		}
+	})
+}
+
+// FuzzWriters has a reader report any progress to both kinds of writer.
+func FuzzWriters(f *testing.F) {
+	f.Add(wordBytes(0), uint16(MaxBody))
+	f.Add(wordBytes(1, 1<<64-1, ringSize, 3), uint16(600))
+	lane, body := fenced(LaneSize), make([]byte, MaxBody)
+	cellMemory := fenced(CellsSize(1))
+	f.Fuzz(func(t *testing.T, input []byte, length uint16) {
+		var inbox, consumed atomic.Uint64
+		w, cells, reports := NewLaneWriter(lane), NewCells(cellMemory), words(input)
+		o := cells.NewOutbox(&inbox, &consumed, 0)
+		for i := 0; i < 64 && len(reports) > 0; i++ {
+			w.reported.Store(reports[i%len(reports)])
+			consumed.Store(reports[i%len(reports)])
+			w.Write(body[:commonHead], body[:int(length)%(MaxBody+1)])
+			o.Write(0, body[:commonHead], body[:int(length)*i%(MaxBody+1)])
+		}
+		owned, taken := 0, map[uint32]bool{}
+		for class, free := range cells.free {
+			for _, offset := range free {
+				owned, taken[offset] = owned+cellSizes[class], true
+			}
+		}
+		for _, c := range o.inFlight {
+			if taken[c.offset] {
+				t.Errorf("the cell at %d is in use twice", c.offset)
+			}
+			taken[c.offset] = true
+		}
+		if owned+o.bytes != cells.carved || o.bytes > maxBytesInFlight {
+			t.Errorf("of %d bytes of cells, %d are free and %d in flight", cells.carved, owned, o.bytes)
+		}
+	})
+}
+
+// FuzzInbox has senders 0 and 2 share cells that hold anything.
+func FuzzInbox(f *testing.F) {
+	const first, second = 1 << 32, 3<<32 | 24
+	f.Add(uint64(second), wordBytes(0, 8, 0, first, 1, 0))
+	f.Add(uint64(first), wordBytes(first, 0)) // a loop
+	f.Add(uint64(2<<32), wordBytes(0, 0))
+	f.Add(uint64(first), wordBytes(0, MaxRecord))
+	f.Fuzz(func(t *testing.T, reference uint64, memory []byte) {
+		var top atomic.Uint64
+		in := NewInbox(&top)
+		in.Admit(0, slices.Clip(memory))
+		in.Admit(2, slices.Clip(memory))
+		top.Store(reference)
+		arrivals, err := in.Take()
+		if in.Ready() || (err == nil && reference != 0) != (len(arrivals) > 0) || len(arrivals) > 3*MaxCellsInFlight {
+			t.Errorf("took %d records, with the error %v", len(arrivals), err)
+		}
+		for _, a := range arrivals {
+			if a.Sender != 0 && a.Sender != 2 || len(a.Record) > MaxRecord {
+				t.Errorf("a record of %d bytes from sender %d", len(a.Record), a.Sender)
+			}
+		}
+	})
+}

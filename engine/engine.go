@@ -149,6 +149,10 @@ type Stats struct {
 	Moved map[string]uint64
 	// Devices describes what each transport in use runs on.
 	Devices map[string]string
+	// Counters holds what an operator would graph: totals such as "envelopes.received",
+	// levels such as "unexpected.bytes", and those of the transports in use, such as
+	// "shm.channel_bytes". docs/troubleshooting.md lists them.
+	Counters map[string]uint64
 }
 
 // Stats returns a copy of the rank's counters.

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 
+	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/machine"
 	"github.com/tryst/tryst/internal/mesh"
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/transport"
@@ -36,11 +39,19 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := core.New(job.Rank(), job.Size(), s.Protocol)
+	m, err := machine.New()
 	if err != nil {
 		return nil, errors.Join(err, job.Close())
 	}
-	n := &network{job: job}
+	memory, err := arena.New()
+	if err != nil {
+		return nil, errors.Join(err, m.Close(), job.Close())
+	}
+	e := core.New(core.Config{
+		Rank: job.Rank(), Size: job.Size(), Forced: s.Protocol,
+		Logger: slog.With("library", "tryst", "rank", job.Rank()), Machine: m, Memory: memory,
+	})
+	n := &network{job: job, memory: memory}
 	if err := n.open(ctx, e, s); err != nil {
 		return nil, errors.Join(err, e.Abandon(n))
 	}
@@ -54,6 +65,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 // A network is all that connects a rank to its job.
 type network struct {
 	job        boot.Job
+	memory     *arena.Arena
 	transports []transport.Transport
 	mesh       *mesh.Mesh
 }
@@ -62,7 +74,7 @@ type network struct {
 func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings) (err error) {
 	var unusable error
 	for _, name := range s.Transports {
-		if t, err := openTransport(name, e, n.job.Size(), s); err != nil {
+		if t, err := n.openTransport(name, e.Host(), s); err != nil {
 			unusable = errors.Join(unusable, fmt.Errorf("%s: %w", name, err))
 		} else {
 			n.transports = append(n.transports, t)
@@ -71,18 +83,25 @@ func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings)
 	if len(n.transports) == 0 {
 		return fmt.Errorf("no transport that %s allows is usable: %w", settings.Transport, unusable)
 	}
-	n.mesh, err = mesh.Open(ctx, mesh.Config{Job: n.job, Transports: n.transports, PeerTimeout: s.PeerTimeout, Board: e})
+	n.mesh, err = mesh.Open(ctx, mesh.Config{
+		Job: n.job, Transports: n.transports, PeerTimeout: s.PeerTimeout, Interfaces: s.Interfaces,
+		Logger: e.Host().Logger(), Board: e,
+	})
 	return err
 }
 
-func openTransport(name string, e *core.Engine, ranks int, s settings.Settings) (transport.Transport, error) {
+func (n *network) openTransport(name string, host transport.Host, s settings.Settings) (transport.Transport, error) {
 	switch name {
 	case "shm":
-		return shm.Open(e.Host(), e.Arena(), ranks)
+		return shm.Open(host, n.memory, n.job.Size())
 	case "rdma":
-		return rdma.Open(e.Host())
+		return rdma.Open(host, rdma.Config{
+			Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey,
+			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass,
+			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(),
+		})
 	}
-	return tcp.Open(e.Host(), s.PeerTimeout), nil
+	return tcp.Open(host, s.PeerTimeout), nil
 }
 
 func (n *network) Connect(rank int) { n.mesh.Connect(rank) }

@@ -36,3 +36,32 @@ func WithRoot(address string) Option { return option(settings.Root, address) }
 
 // WithSecret sets TRYST_SECRET, which its ranks prove to each other that they know.
 func WithSecret(secret string) Option { return option(settings.Secret, secret) }
+
+// WithInterfaces sets TRYST_INTERFACES: those over which other hosts may be reached, by
+// name ("eth0") or by network ("10.1.0.0/16").
+func WithInterfaces(names ...string) Option {
+	return option(settings.Interfaces, strings.Join(names, ","))
+}
+
+// WithRDMADevices sets TRYST_RDMA_DEVICES: the ports to use, each "DEVICE" or "DEVICE:PORT".
+func WithRDMADevices(ports ...string) Option {
+	return option(settings.RDMADevices, strings.Join(ports, ","))
+}
+
+// WithRDMAGID sets TRYST_RDMA_GID: the index of this rank's address in its port's GID table.
+func WithRDMAGID(index int) Option { return option(settings.RDMAGID, strconv.Itoa(index)) }
+
+// WithRDMAPartitionKey sets TRYST_RDMA_PKEY: the key of the InfiniBand partition.
+func WithRDMAPartitionKey(key int) Option {
+	return option(settings.RDMAPartitionKey, strconv.Itoa(key))
+}
+
+// WithRDMAServiceLevel sets TRYST_RDMA_SERVICE_LEVEL, from 0 to 15.
+func WithRDMAServiceLevel(level int) Option {
+	return option(settings.RDMAServiceLevel, strconv.Itoa(level))
+}
+
+// WithRDMATrafficClass sets TRYST_RDMA_TRAFFIC_CLASS, from 0 to 255.
+func WithRDMATrafficClass(class int) Option {
+	return option(settings.RDMATrafficClass, strconv.Itoa(class))
+}

@@ -69,7 +69,7 @@ func (c *counter) Moved(*transport.Move) { c.moves++ }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	needDevice(t)
-	c := transporttest.NewCluster(t, Open) // strictDevice allocates
+	c := transporttest.NewCluster(t, func(h transport.Host) (transport.Transport, error) { return OpenPort(h, "") }) // strictDevice allocates
 	a, b := c.Pair()
 	c.Settle()
 	var count counter

@@ -168,7 +168,7 @@ func TestLowMemlockNamesLimitNeedAndRemedy(t *testing.T) {
 	needDevice(t)
 	dropPrivilege(t)
 	limitLocking(t, 64<<10)
-	_, err := Open(nil)
+	_, err := Open(nil, Config{})
 	wantError(t, err, "is 64 KiB", "needs 4096 KiB", "ulimit -l unlimited")
 }
 

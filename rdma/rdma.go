@@ -61,7 +61,12 @@ type adapter struct {
 
 // Open returns the transport on the fastest usable port. It costs one failed
 // system call on a host with no RDMA device.
-func Open(host transport.Host) (transport.Transport, error) { return OpenPort(host, "") }
+func Open(host transport.Host, config Config) (transport.Transport, error) {
+	if len(config.Ports) > 0 {
+		return OpenPort(host, config.Ports[0].String())
+	}
+	return OpenPort(host, "")
+}
 
 // OpenPort is Open restricted to "DEVICE[:PORT[:GID-INDEX]]", unless that is empty.
 func OpenPort(host transport.Host, choice string) (transport.Transport, error) {
@@ -94,6 +99,10 @@ func newAdapter(host transport.Host, device cgo.Device, port port) *adapter {
 func (a *adapter) Name() string    { return "rdma" }
 func (a *adapter) Network() string { return "tcp" }
 func (a *adapter) Device() string  { return a.port.String() }
+
+func (a *adapter) Count(counters map[string]uint64) {
+	counters["rdma.queue_pairs"] += uint64(len(a.links))
+}
 
 // prepare makes the queues and slots, unless they exist.
 func (a *adapter) prepare() (err error) {

@@ -39,7 +39,7 @@ func fakeSysfs(t *testing.T, rates map[string]string) {
 
 func TestOpenWithoutADevice(t *testing.T) {
 	fakeSysfs(t, nil)
-	_, err := Open(nil)
+	_, err := Open(nil, Config{})
 	wantError(t, err, "no RDMA device", "another transport")
 }
 
@@ -52,7 +52,7 @@ func TestOpenReportsEveryPortFastestFirst(t *testing.T) {
 	if !slices.Equal(order, []string{"c", "d", "a", "b"}) {
 		t.Errorf("the order is %v", order)
 	}
-	_, err := Open(nil)
+	_, err := Open(nil, Config{})
 	wantError(t, err, "a:1: ", "b:1: ", "c:1: ", "d:1: ")
 }
 

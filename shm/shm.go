@@ -82,6 +82,10 @@ func (t *shm) Name() string    { return "shm" }
 func (t *shm) Device() string  { return "memfd" }
 func (t *shm) Network() string { return "unix" }
 
+func (t *shm) Count(counters map[string]uint64) {
+	counters["shm.channels"] += uint64(1 + len(t.active))
+}
+
 func (t *shm) Poll() (worked bool) {
 	for _, lane := range t.active {
 		if lane.reader.Ready() {

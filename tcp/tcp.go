@@ -44,6 +44,8 @@ func (t *tcp) Device() string {
 	return "sockets at " + t.links[0].address
 }
 
+func (t *tcp) Count(counters map[string]uint64) { counters["tcp.connections"] += uint64(len(t.links)) }
+
 func (t *tcp) Join(conn net.Conn, _ int) (transport.Link, error) {
 	socket, err := transport.Keep(conn)
 	if err != nil {

@@ -35,9 +35,9 @@ func (e *Engine) background() {
 			limit = e.nextTimeout()
 		}
 		e.listening, e.interrupted = listen, false
-		e.poller.Limit(limit)
+		e.machine.Limit(limit)
 		e.mu.Unlock()
-		e.poller.Sleep(listen)
+		e.machine.Sleep(listen)
 		e.contend()
 		e.listening, e.interrupted = false, true
 	}
@@ -49,7 +49,7 @@ func (e *Engine) look() (armed bool) {
 	active := e.called
 	e.called = false
 	for worked := false; !e.stopped; {
-		e.poller.Check()
+		e.machine.Check()
 		e.judgeSuspects()
 		for e.driver == nil && e.waking == 0 && !e.stopped && e.progress() {
 			if worked = true; e.parked.Len() > 0 && e.waking == 0 {
@@ -108,7 +108,7 @@ func (e *Engine) nextTimeout() time.Duration {
 func (e *Engine) interrupt() {
 	if !e.interrupted && !e.stopped {
 		e.listening, e.interrupted = false, true
-		e.poller.Interrupt()
+		e.machine.Interrupt()
 	}
 }
 

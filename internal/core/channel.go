@@ -40,7 +40,7 @@ func (p *peer) retrySend(head, body []byte) bool {
 		return false
 	}
 	p.link.Flush()
-	for deadline := now() + roomPatience; now() < deadline; {
+	for deadline := p.engine.now() + roomPatience; p.engine.now() < deadline; {
 		if p.trySend(head, body) {
 			return true
 		}

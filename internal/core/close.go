@@ -20,8 +20,8 @@ func (c *Comm) Close(ctx context.Context) error {
 	defer e.unlock()
 	if !c.closed {
 		c.shut()
-		for p, context := range c.joined {
-			p.post(&wire.Control{Kind: wire.Leave, Context: context})
+		for _, u := range inOrder(c.users) {
+			u.peer.post(&wire.Control{Kind: wire.Leave, Context: u.context})
 		}
 	}
 	return nil
@@ -64,7 +64,7 @@ func (e *Engine) close(ctx context.Context) error {
 	}
 	e.closing = true
 	defer close(e.closed)
-	for _, c := range e.comms {
+	for _, c := range inOrder(e.comms) {
 		c.shut()
 	}
 	var err error
@@ -83,21 +83,17 @@ func (e *Engine) close(ctx context.Context) error {
 	e.spareBuffers = bufferPool{}
 	e.unlock()
 
-	<-e.backgroundDone
-	enginesInProcess.Add(-1)
+	e.machine.Await(e.backgroundDone, nil)
 	err = errors.Join(err, e.network.Close())
 	e.lock()
 	defer e.unlock()
-	return errors.Join(err, e.poller.Close(), e.arena.Close())
+	return errors.Join(err, e.machine.Close(), e.memory.Close())
 }
 
 // awaitClosed keeps a second Close from returning, and its process from ending, while
 // the first is still handing messages over.
 func (e *Engine) awaitClosed(ctx context.Context) error {
-	select {
-	case <-e.closed:
-	case <-ctx.Done():
-	}
+	e.machine.Await(e.closed, ctx.Done())
 	select {
 	case <-e.closed:
 		return nil
@@ -109,7 +105,7 @@ func (e *Engine) awaitClosed(ctx context.Context) error {
 // partWithPeers ends each link that has carried all that it must, or with force
 // every link, and reports whether none is left.
 func (e *Engine) partWithPeers(force bool) bool {
-	for _, p := range e.peers {
+	for _, p := range e.named {
 		if p.up() && !p.farewell && p.rank != e.rank {
 			p.farewell = true
 			p.post(&wire.Control{Kind: wire.Goodbye})
@@ -124,7 +120,7 @@ func (e *Engine) partWithPeers(force bool) bool {
 		}
 	}
 	e.reap()
-	for _, p := range e.peers {
+	for _, p := range e.named {
 		if p.state != gone {
 			return false
 		}
@@ -149,9 +145,9 @@ func (p *peer) owesMessages() bool {
 }
 
 func (e *Engine) ranksWhere(test func(*peer) bool) (ranks []int) {
-	for rank, p := range e.peers {
+	for _, p := range e.named {
 		if test(p) {
-			ranks = append(ranks, rank)
+			ranks = append(ranks, p.rank)
 		}
 	}
 	slices.Sort(ranks)

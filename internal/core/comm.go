@@ -19,9 +19,9 @@ type Comm struct {
 
 	messages, collectives mailbox
 
-	ranks   map[int32]int    // of members by world rank, made when first needed
-	joined  map[*peer]uint32 // the members that use it, with their contexts
-	watched int              // members after this one, in a circle, that are known to be gone
+	ranks   map[int32]int // of members by world rank, made when first needed
+	users   map[int]user  // by world rank
+	watched int           // members after this one, in a circle, that are known to be gone
 	rounds
 }
 
@@ -30,6 +30,12 @@ type member struct {
 	world   int32
 	context uint32 // of its messages; that of its collectives is the next
 	left    bool
+}
+
+// A user is a member that has named this rank, and so is told what becomes of the communicator.
+type user struct {
+	peer    *peer
+	context uint32
 }
 
 // A mailbox is a space in which messages and receives match.
@@ -43,7 +49,7 @@ type mailbox struct {
 
 // newComm returns a communicator that can hold messages, and has no members yet.
 func (e *Engine) newComm() *Comm {
-	c := &Comm{engine: e, joined: map[*peer]uint32{}}
+	c := &Comm{engine: e, users: map[int]user{}}
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
 	e.comms[e.nextID] = c
@@ -62,6 +68,17 @@ func (e *Engine) mailbox(context uint32) *mailbox {
 		return &c.messages
 	}
 	return &c.collectives
+}
+
+// barred returns why no op may wait in b any more, if that is so.
+func (b *mailbox) barred() error {
+	switch c := b.comm; {
+	case c.closed:
+		return ErrClosed
+	case b == &c.collectives && c.broken != nil && c.broken.Seq <= c.round:
+		return c.brokenError()
+	}
+	return nil
 }
 
 // count notes a successful send. Those of collectives are not the program's own.
@@ -140,7 +157,7 @@ func (p *peer) onJoin(join *wire.Control) {
 	case c == nil || c.closed:
 		p.post(&wire.Control{Kind: wire.Leave, Context: theirs})
 	default:
-		c.joined[p] = theirs
+		c.users[p.rank] = user{p, theirs}
 		c.tellBroken(p, theirs)
 	}
 }
@@ -172,13 +189,13 @@ func (c *Comm) unmatched() []*op {
 // pending returns the ops that an abort could end.
 func (c *Comm) pending() []*op {
 	ops := c.unmatched()
-	for _, p := range c.engine.peers {
+	for _, p := range c.engine.named {
 		for n := p.waiting.First(); n != nil; n = n.Next() {
 			if n.Value.box.comm == c {
 				ops = append(ops, n.Value)
 			}
 		}
-		for _, s := range p.sendings {
+		for _, s := range inOrder(p.sendings) {
 			if s.op != nil && s.op.box.comm == c {
 				ops = append(ops, s.op)
 			}

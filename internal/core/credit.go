@@ -73,6 +73,7 @@ func (p *peer) onCredit(credit *wire.Control) error {
 		return errMalformed
 	}
 	p.credit += credit.Length
+	p.repaid += uint64(credit.Length)
 	p.envelopes += credit.Offset
 	for p.deferred.Len() > 0 && len(p.deferred.First().Value.data) <= p.credit {
 		p.deferred.First().Value.sendPayload(wire.Charged)
@@ -91,7 +92,7 @@ func (p *peer) onStalled() {
 		return
 	}
 	p.setStalled(true)
-	for _, c := range p.engine.comms {
+	for _, c := range inOrder(p.engine.comms) {
 		if rank, ok := c.rankOf(p.rank); ok {
 			for _, o := range c.unmatched() {
 				if o.rank == rank || o.rank == AnySource {

@@ -11,18 +11,17 @@
 package core
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io"
+	"log/slog"
 	"maps"
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/loopback"
-	"github.com/tryst/tryst/internal/poller"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
@@ -39,8 +38,9 @@ type Network interface {
 type Engine struct {
 	rank, size             int
 	window                 int // see creditWindow
-	poller                 *poller.Poller
-	arena                  *arena.Arena
+	machine                Machine
+	memory                 Memory
+	log                    *slog.Logger
 	closed, backgroundDone chan struct{}
 
 	// contenders counts goroutines that wait for mu, which a spinner holds.
@@ -52,6 +52,7 @@ type Engine struct {
 	sources []transport.Transport // those with a link
 	self    loopback.Link
 	peers   map[int]*peer
+	named   []*peer // the same, in the order first named
 	world   *Comm
 	comms   map[uint32]*Comm // by first context
 	nextID  uint32
@@ -89,37 +90,25 @@ type Engine struct {
 
 // New returns an engine that does nothing until Start. Links may be handed to it
 // before that.
-func New(rank, size int, forced wire.Protocol) (*Engine, error) {
-	p, err := poller.New()
-	if err != nil {
-		return nil, err
-	}
-	memory, err := arena.New()
-	if err != nil {
-		return nil, errors.Join(err, p.Close())
-	}
+func New(config Config) *Engine {
 	e := &Engine{
-		rank: rank, size: size, window: creditWindow(size), forced: forced,
-		poller: p, arena: memory, closed: make(chan struct{}), backgroundDone: make(chan struct{}),
+		rank: config.Rank, size: config.Size, window: creditWindow(config.Size), forced: config.Forced,
+		machine: config.Machine, memory: config.Memory, log: config.Logger,
+		closed: make(chan struct{}), backgroundDone: make(chan struct{}),
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
 	}
-	e.pace = newPace()
+	e.pace = newPace(e.machine.Processors())
 	e.world = e.newComm()
-	e.world.rank, e.world.members = rank, make([]member, size)
+	e.world.rank, e.world.members = e.rank, make([]member, e.size)
 	for r := range e.world.members {
 		e.world.members[r].world = int32(r)
 	}
-	enginesInProcess.Add(1)
-	go e.background()
-	return e, nil
+	e.machine.Go(e.background)
+	return e
 }
 
 // Host returns the engine as transports see it.
-func (e *Engine) Host() transport.Host { return host{e.poller, e} }
-
-// Arena returns the memory that peers on this node may map. Its methods need the
-// lock, which links hold when they run.
-func (e *Engine) Arena() *arena.Arena { return e.arena }
+func (e *Engine) Host() transport.Host { return host{e.machine, e} }
 
 // Start takes over the network, connects to the neighbours that watch this rank,
 // and returns the world. If it fails, the caller calls Abandon.
@@ -132,14 +121,16 @@ func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
 }
 
 type host struct {
-	*poller.Poller
+	Machine
 	engine *Engine
 }
 
 func (h host) Wake() { h.engine.interrupt() }
 
+func (h host) Logger() *slog.Logger { return h.engine.log }
+
 func (h host) Check() bool {
-	ready := h.Poller.Check()
+	ready := h.Machine.Check()
 	if ready && h.engine.listening {
 		h.engine.interrupt() // this may have swallowed the doorbell that it sleeps on
 	}
@@ -181,30 +172,18 @@ func (e *Engine) breathe() {
 // yield lets other goroutines run, and use the engine.
 func (e *Engine) yield() {
 	e.mu.Unlock()
-	runtime.Gosched()
+	e.machine.YieldProcessor()
 	e.contend()
 }
 
-// Stats are a rank's counters since it started.
-type Stats struct {
-	Messages map[string]uint64
-	Moved    map[string]uint64
-	Devices  map[string]string
-}
-
-// Stats returns a copy of the rank's counters.
-func (c *Comm) Stats() Stats {
-	e := c.engine
-	e.lock()
-	defer e.unlock()
-	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.moved), Devices: map[string]string{}}
-	maps.Copy(stats.Devices, e.devices)
-	for protocol, n := range e.sent {
-		if n > 0 {
-			stats.Messages[wire.Protocol(protocol).String()] = n
-		}
+// inOrder returns m's values by key. What the engine does must follow from what it
+// is told, or a simulation could not be replayed.
+func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
 	}
-	return stats
+	return values
 }
 
 // ForceProtocol changes the rank's protocol setting.

@@ -44,10 +44,10 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 	var failure error
 	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
 	// and only dialling it will tell.
-	dialAt := now() + dialPatience
+	dialAt := e.now() + dialPatience
 	err := e.awaitMilestone(ctx, func() bool {
 		for _, p := range neighbours {
-			if p.state == unconnected && now() > dialAt {
+			if p.state == unconnected && e.now() > dialAt {
 				p.connect()
 			}
 			if !p.met && p.state >= suspect {
@@ -165,16 +165,16 @@ func (e *Engine) reap() (worked bool) {
 
 func (p *peer) suspect() {
 	e := p.engine
-	p.state, p.verdictAt = suspect, now()+noticeGrace
+	p.state, p.verdictAt = suspect, e.now()+noticeGrace
 	e.suspects = append(e.suspects, p)
-	for _, c := range e.comms {
+	for _, c := range inOrder(e.comms) {
 		c.failIfAlone() // which moves on to watch another member
 	}
 	e.mendRing()
 }
 
 func (e *Engine) judgeSuspects() {
-	for len(e.suspects) > 0 && (e.suspects[0].state == gone || now() >= e.suspects[0].verdictAt) {
+	for len(e.suspects) > 0 && (e.suspects[0].state == gone || e.now() >= e.suspects[0].verdictAt) {
 		p := e.suspects[0]
 		if e.suspects = e.suspects[1:]; p.state != gone {
 			p.depart(&departure{exited: true, cause: p.trouble})
@@ -201,7 +201,7 @@ func (e *Engine) announceDeath(rank int) {
 		return
 	}
 	e.deaths = append(e.deaths, rank)
-	for _, p := range e.peers {
+	for _, p := range e.named {
 		if p.neighbour && p.state == greeted {
 			p.post(&wire.Control{Kind: wire.Died, Offset: rank})
 		}
@@ -237,16 +237,16 @@ func (p *peer) depart(how *departure) {
 	for _, o := range failed {
 		o.queued.Remove()
 	}
-	for _, s := range p.sendings {
+	for _, s := range inOrder(p.sendings) {
 		failed = append(failed, s.release())
 	}
-	for _, r := range p.receivings {
+	for _, r := range inOrder(p.receivings) {
 		failed = append(failed, r.op)
 		r.release()
 	}
 	failed = append(failed, p.filling.op)
 	p.filling = filling{}
-	for _, m := range p.announced {
+	for _, m := range inOrder(p.announced) {
 		if m.state != whole {
 			failed = append(failed, m.claimant)
 			if m.state = lost; !m.entry.Pending() {
@@ -260,8 +260,8 @@ func (p *peer) depart(how *departure) {
 		}
 	}
 
-	for _, c := range e.comms {
-		delete(c.joined, p)
+	for _, c := range inOrder(e.comms) {
+		delete(c.users, p.rank)
 		if rank, ok := c.rankOf(p.rank); ok {
 			c.memberGone(rank, how)
 		}

@@ -13,7 +13,7 @@ func (c *Comm) Alloc(size int) ([]byte, error) {
 	if size == 0 {
 		return []byte{}, nil
 	}
-	block, err := e.arena.Alloc(size)
+	block, err := e.memory.Alloc(size)
 	if err != nil {
 		return nil, fmt.Errorf("%w: allocate %d bytes: %w", ErrLimit, size, err)
 	}
@@ -28,7 +28,7 @@ func (c *Comm) Free(block []byte) error {
 	if c.closed {
 		return ErrClosed
 	}
-	if block != nil && cap(block) == 0 || e.arena.Free(block) {
+	if block != nil && cap(block) == 0 || e.memory.Free(block) {
 		return nil
 	}
 	return fmt.Errorf("%w: Free takes a slice exactly as Alloc gave it, once", ErrInvalid)
@@ -36,6 +36,6 @@ func (c *Comm) Free(block []byte) error {
 
 // shared reports whether peers on this node can map buf.
 func (e *Engine) shared(buf []byte) bool {
-	_, _, ok := e.arena.Locate(buf)
+	_, _, ok := e.memory.Locate(buf)
 	return ok
 }

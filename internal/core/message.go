@@ -165,7 +165,7 @@ func (m *message) onStaged(record *wire.Control) error {
 // pullStaged takes over the messages that a closing peer has staged.
 func (p *peer) pullStaged() error {
 	total := 0
-	for _, m := range p.announced {
+	for _, m := range inOrder(p.announced) {
 		if m.state != staged {
 			continue
 		}

@@ -115,10 +115,10 @@ func (p *peer) step(j *job) transport.Outcome {
 	if p.steps++; p.traits.Offloaded || p.steps%timeEvery != 1 {
 		return p.link.Move(&j.move)
 	}
-	before, start := j.move.Done, now()
+	before, start := j.move.Done, p.engine.now()
 	outcome := p.link.Move(&j.move)
 	if j.move.Done > before {
-		p.costs.Moved(j.move.Done-before, j.shared, now()-start)
+		p.costs.Moved(j.move.Done-before, j.shared, p.engine.now()-start)
 	}
 	return outcome
 }

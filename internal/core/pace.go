@@ -1,12 +1,6 @@
 package core
 
-import (
-	"runtime"
-	"sync/atomic"
-	"time"
-
-	"github.com/tryst/tryst/internal/cpu"
-)
+import "time"
 
 const (
 	// A waiter spins for a few times the cost of being woken. It spins for longer
@@ -32,9 +26,6 @@ const (
 	othersDiscount = 32
 )
 
-// enginesInProcess is above one in tests, where a rank's peers are goroutines.
-var enginesInProcess atomic.Int32
-
 // pace is the driver's sense of how long it has had nothing to do.
 type pace struct {
 	rounds                  int
@@ -46,8 +37,8 @@ type pace struct {
 	patient                 bool
 }
 
-func newPace() pace {
-	if runtime.GOMAXPROCS(0) == 1 {
+func newPace(processors int) pace {
+	if processors == 1 {
 		return pace{firstRoutine: onlyProcessorYield}
 	}
 	return pace{firstRoutine: anyProcessorYield}
@@ -62,15 +53,15 @@ func (p *pace) due() bool {
 }
 
 // woken learns from a sleep.
-func (p *pace) woken() {
+func (p *pace) woken(now time.Duration) {
 	if p.since != 0 {
-		p.patient = now()-p.since < longSpin
+		p.patient = now-p.since < longSpin
 	}
 }
 
 // idle gives the CPU to whoever needs it, and reports whether to keep spinning.
 func (e *Engine) idle() bool {
-	p, t := &e.pace, now()
+	p, t := &e.pace, e.now()
 	if p.since == 0 {
 		p.since, p.lastLook, p.spun = t, t, 0
 		p.nextThread, p.nextRoutine = threadYieldEvery, p.firstRoutine
@@ -83,11 +74,11 @@ func (e *Engine) idle() bool {
 	if p.spun > limit && e.impatient.Len() == 0 {
 		return false
 	}
-	if p.spun > p.nextRoutine || enginesInProcess.Load() > 1 {
+	if p.spun > p.nextRoutine || e.machine.Shared() {
 		p.nextRoutine = 2 * p.spun
-		e.poller.Check()
+		e.machine.Check()
 		e.yield()
-		t = now()
+		t = e.now()
 	}
 	if p.spun > p.nextThread || p.crowded > 0 {
 		p.nextThread = p.spun + threadYieldEvery
@@ -101,10 +92,10 @@ func (e *Engine) yieldThread(start time.Duration) {
 	p := &e.pace
 	yields, worked := 0, false
 	for !worked && yields <= min(p.crowded, yieldsPerLook) {
-		cpu.Yield()
+		e.machine.YieldThread()
 		yields, worked = yields+1, e.poll()
 	}
-	if took := now() - start; took < time.Duration(yields)*contendedYield {
+	if took := e.now() - start; took < time.Duration(yields)*contendedYield {
 		p.crowded = max(0, p.crowded-yields)
 	} else if !worked || p.crowded > 0 {
 		p.crowded = crowdedYields

@@ -45,8 +45,9 @@ type peer struct {
 	// Outward.
 	dirty     bool
 	backlog   backlog
-	credit    int // bytes that may go eager
-	envelopes int // envelopes that may go at all
+	credit    int    // bytes that may go eager
+	repaid    uint64 // credit that has come back, ever
+	envelopes int    // envelopes that may go at all
 	waiting   list.List[*op]
 	deferred  list.List[*sending]
 	sendings  map[uint64]*sending
@@ -77,7 +78,7 @@ func (e *Engine) peer(rank int) *peer {
 			sendings: map[uint64]*sending{}, announced: map[uint64]*message{}, receivings: map[uint64]*receiving{},
 		}
 		p.busy.Value = p
-		e.peers[rank] = p
+		e.peers[rank], e.named = p, append(e.named, p)
 	}
 	return p
 }

@@ -95,7 +95,7 @@ func (o *op) hopeless() error {
 		return nil
 	}
 	if o.engine.stalled > 0 {
-		for _, p := range o.engine.peers {
+		for _, p := range o.engine.named {
 			if rank, ok := c.rankOf(p.rank); ok && p.stalled {
 				return tooManyUnreceived(rank)
 			}

@@ -88,8 +88,8 @@ func (p *peer) onBroken(notice *wire.Control) {
 	}
 	c.broken = new(*notice)
 	// The first to fail tells everyone, but may die before it has.
-	for member, context := range c.joined {
-		c.tellBroken(member, context)
+	for _, u := range inOrder(c.users) {
+		c.tellBroken(u.peer, u.context)
 	}
 	if c.round >= notice.Seq {
 		for _, o := range c.pending() {
@@ -122,13 +122,11 @@ type group struct {
 }
 
 func (g group) check() error {
-	switch {
-	case g.closed:
-		return ErrClosed
-	case g.broken != nil && g.broken.Seq <= g.round:
-		return g.brokenError()
-	case g.ctx.Err() != nil:
-		return canceled(g.ctx.Err())
+	if err := g.collectives.barred(); err != nil {
+		return err
+	}
+	if err := g.ctx.Err(); err != nil {
+		return canceled(err)
 	}
 	return nil
 }

@@ -3,9 +3,12 @@ package core
 import (
 	"context"
 	"io"
+	"log/slog"
 	"net"
 	"testing"
 
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/machine"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -26,10 +29,15 @@ type script struct {
 
 func newScript(t *testing.T, forced wire.Protocol) *script {
 	t.Helper()
-	e, err := New(0, 2, forced)
+	m, err := machine.New()
 	if err != nil {
 		t.Fatal(err)
 	}
+	memory, err := arena.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := New(Config{Size: 2, Forced: forced, Logger: slog.New(slog.DiscardHandler), Machine: m, Memory: memory})
 	s := &script{engine: e}
 	e.Connected(1, s, scriptLink{s})
 	s.say(wire.Control{Kind: wire.Hello})
@@ -79,6 +87,7 @@ func (*script) Name() string                               { return "script" }
 func (*script) Device() string                             { return "" }
 func (*script) Network() string                            { return "" }
 func (*script) Join(net.Conn, int) (transport.Link, error) { return nil, io.EOF }
+func (*script) Count(map[string]uint64)                    {}
 func (*script) Arm() bool                                  { return true }
 
 func (s *script) Poll() bool {

@@ -54,7 +54,11 @@ func (o *op) startSend() {
 	} else if p.credit < len(o.buf) || p.envelopes == 0 {
 		c.engine.poll()
 	}
-	switch how := c.departureOf(o.rank); {
+	// Polling, here or for the other half of an exchange, may have brought a notice that
+	// aborted what was pending, and o was not yet among that.
+	switch barred, how := o.box.barred(), c.departureOf(o.rank); {
+	case barred != nil:
+		o.finish(barred)
 	case how != nil:
 		o.fail(how)
 	case p.waiting.Len() == 0 && p.canSend(o):
@@ -119,7 +123,7 @@ func (o *op) lookForOffer() {
 	if found() || linger == 0 {
 		return
 	}
-	for deadline := now() + linger; now() < deadline; {
+	for deadline := o.engine.now() + linger; o.engine.now() < deadline; {
 		if found() {
 			return
 		}

@@ -27,7 +27,7 @@ func (s *sending) blocks() {
 	e := s.peer.engine
 	if s.machine.Open() && s.machine.Protocol() == wire.SenderPut && e.forced == wire.Auto &&
 		s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
-		s.stageAt = now() + s.peer.costs.Patience(len(s.data), s.history)
+		s.stageAt = e.now() + s.peer.costs.Patience(len(s.data), s.history)
 		e.impatient.Push(&s.node)
 	}
 }
@@ -41,7 +41,7 @@ func (s *sending) reserveStaging() bool {
 	if len(s.data) > limit-e.stagedBytes {
 		return false
 	}
-	staging, err := e.arena.Stage(len(s.data))
+	staging, err := e.memory.Stage(len(s.data))
 	if err != nil {
 		return false // the message can wait in its own buffer
 	}
@@ -55,7 +55,7 @@ func (s *sending) dropStaging() {
 	s.node.Remove()
 	if s.staging != nil {
 		s.peer.engine.stagedBytes -= len(s.staging)
-		s.peer.engine.arena.Unstage(s.staging)
+		s.peer.engine.memory.Unstage(s.staging)
 		s.staging = nil
 	}
 }
@@ -71,7 +71,7 @@ func (e *Engine) stage(busy bool) (worked bool) {
 	if e.impatient.Len() == 0 || s != e.impatient.First().Value {
 		return true // a message to self has been answered
 	}
-	start := now()
+	start := e.now()
 	if s.staging == nil {
 		if start < s.stageAt {
 			return false
@@ -82,7 +82,7 @@ func (e *Engine) stage(busy bool) (worked bool) {
 		}
 	}
 	n := copy(s.staging[s.copied:min(s.copied+stagingStep, len(s.data))], s.data[s.copied:])
-	s.peer.costs.Copied(n, now()-start)
+	s.peer.costs.Copied(n, e.now()-start)
 	if s.copied += n; s.copied == len(s.data) {
 		s.staged()
 	}

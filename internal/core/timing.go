@@ -5,9 +5,7 @@ import "time"
 // shortAbsence is less than it takes to wake another goroutine.
 const shortAbsence = 20 * time.Microsecond
 
-var epoch = time.Now()
-
-func now() time.Duration { return time.Since(epoch) }
+func (e *Engine) now() time.Duration { return e.machine.Now() }
 
 // The absenceClock runs while the program is outside the calls that make
 // progress, so that posting a batch of requests, or waiting for one after the
@@ -20,17 +18,17 @@ type absenceClock struct {
 }
 
 // arrive marks the start of a call that makes progress.
-func (c *absenceClock) arrive() {
-	if c.leftAt != 0 {
-		c.absence += now() - c.leftAt
-		c.leftAt = 0
+func (e *Engine) arrive() {
+	if e.leftAt != 0 {
+		e.absence += e.now() - e.leftAt
+		e.leftAt = 0
 	}
 }
 
 // leave marks its end.
-func (c *absenceClock) leave() {
-	if c.timedOps > 0 {
-		c.leftAt = now()
+func (e *Engine) leave() {
+	if e.timedOps > 0 {
+		e.leftAt = e.now()
 	}
 }
 
@@ -68,12 +66,12 @@ func (o *op) startCooperating() time.Duration {
 	if o.history == nil || !o.blocking && len(o.waiters) == 0 || o.engine.shared(o.buf) {
 		return 0
 	}
-	return now()
+	return o.engine.now()
 }
 
 // cooperated tells the selector how long that transfer took.
 func (o *op) cooperated(since time.Duration, relayed bool, length int) {
-	p, end := o.peer, now()
+	p, end := o.peer, o.engine.now()
 	took := end - max(since, p.lastMoved) // in a stream, from the end of the one before
 	if !relayed && p.costs.Borderline(length) {
 		took += p.costs.Handshake()

@@ -202,23 +202,14 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 		e.hurry()
 	}
 	e.mu.Unlock()
-	woken := true
-	if done := ctx.Done(); done == nil {
-		<-w.wake
-	} else {
-		select {
-		case <-w.wake:
-		case <-done:
-			woken = false
-		}
-	}
+	woken := e.machine.Await(w.wake, ctx.Done())
 	e.lock()
 	if w.node.Listed() {
 		w.node.Remove()
 		return
 	}
 	e.waking--
-	e.pace.woken()
+	e.pace.woken(e.now())
 	if !woken {
 		<-w.wake
 	}

@@ -36,8 +36,9 @@ type fake struct {
 func shm() *fake { return &fake{name: "shm", network: "unix"} }
 func tcp() *fake { return &fake{name: "tcp", network: "tcp"} }
 
-func (f *fake) Name() string    { return f.name }
-func (f *fake) Network() string { return f.network }
+func (f *fake) Name() string            { return f.name }
+func (f *fake) Count(map[string]uint64) {}
+func (f *fake) Network() string         { return f.network }
 
 func (f *fake) Join(conn net.Conn, _ int) (transport.Link, error) {
 	if f.before != nil {

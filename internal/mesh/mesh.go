@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -26,6 +27,8 @@ type Config struct {
 	Job         boot.Job
 	Transports  []transport.Transport // best first
 	PeerTimeout time.Duration
+	Interfaces  []string // names and networks; empty: all
+	Logger      *slog.Logger
 	Board       transport.Switchboard
 }
 

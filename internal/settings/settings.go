@@ -24,6 +24,13 @@ const (
 	Size        = "TRYST_SIZE"
 	Root        = "TRYST_ROOT"
 	Secret      = "TRYST_SECRET"
+
+	Interfaces       = "TRYST_INTERFACES"
+	RDMADevices      = "TRYST_RDMA_DEVICES"
+	RDMAGID          = "TRYST_RDMA_GID"
+	RDMAPartitionKey = "TRYST_RDMA_PKEY"
+	RDMAServiceLevel = "TRYST_RDMA_SERVICE_LEVEL"
+	RDMATrafficClass = "TRYST_RDMA_TRAFFIC_CLASS"
 )
 
 const (
@@ -42,6 +49,8 @@ type Settings struct {
 	PeerTimeout  time.Duration
 	Rank, Size   int // -1 and 0 if unset
 	Root, Secret string
+	Interfaces   []string // names and networks
+	RDMA         RDMA
 }
 
 // An Override takes the place of the environment variable Name, unless Value is empty.
@@ -92,6 +101,30 @@ var Table = []Setting{
 		Name: Secret, Flag: "secret-file", Private: true, parse: parseSecret,
 		Help: "the secret shared by ranks that meet at a root; the flag reads it from a `file`",
 	},
+	{
+		Name: Interfaces, Flag: "interfaces", parse: parseInterfaces,
+		Help: "the `list` of network interfaces for reaching other hosts, by name or CIDR",
+	},
+	{
+		Name: RDMADevices, Flag: "rdma-devices", parse: parseDevices,
+		Help: "the `list` of RDMA ports to use, each DEVICE or DEVICE:PORT",
+	},
+	{
+		Name: RDMAGID, Flag: "rdma-gid", parse: parseGID,
+		Help: "the `index` of this rank's address in its port's GID table",
+	},
+	{
+		Name: RDMAPartitionKey, Flag: "rdma-pkey", parse: parsePartitionKey,
+		Help: "the `key` of the InfiniBand partition, such as 0x8001",
+	},
+	{
+		Name: RDMAServiceLevel, Flag: "rdma-service-level", Default: "0", parse: parseServiceLevel,
+		Help: "the service `level` of RDMA packets, from 0 to 15",
+	},
+	{
+		Name: RDMATrafficClass, Flag: "rdma-traffic-class", Default: "0", parse: parseTrafficClass,
+		Help: "the traffic `class` of routed RDMA packets, from 0 to 255; on RoCE v2, the IP header's DSCP and ECN byte",
+	},
 }
 
 // Load parses the TRYST_ variables in environ, and then the overrides. An empty
@@ -109,7 +142,7 @@ func Load(environ []string, overrides ...Override) (Settings, error) {
 		}
 	}
 
-	s := Settings{Rank: -1}
+	s := Settings{Rank: -1, RDMA: RDMA{GID: -1, PartitionKey: -1}}
 	var errs []error
 	for _, setting := range Table {
 		value := values[setting.Name]
@@ -140,7 +173,7 @@ func Load(environ []string, overrides ...Override) (Settings, error) {
 
 func parseTransports(s *Settings, value string) error {
 	valid := strings.Join(transports, ", ")
-	for _, name := range strings.Fields(strings.ReplaceAll(strings.ToLower(value), ",", " ")) {
+	for _, name := range splitList(strings.ToLower(value)) {
 		if !slices.Contains(transports, name) {
 			return fmt.Errorf("%q is not a transport; list some of %s, separated by commas", name, valid)
 		}

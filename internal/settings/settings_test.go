@@ -12,7 +12,7 @@ import (
 )
 
 func TestUnsetAndEmptyGiveDefaults(t *testing.T) {
-	want := Settings{Transports: []string{"shm", "rdma", "tcp"}, PeerTimeout: 30 * time.Second, Rank: -1}
+	want := Settings{Transports: []string{"shm", "rdma", "tcp"}, PeerTimeout: 30 * time.Second, Rank: -1, RDMA: RDMA{GID: -1, PartitionKey: -1}}
 	for _, environ := range [][]string{nil, {"HOME=/", "TRYST_TRANSPORT=", "TRYST_RANK= ", "TRYST_OTHER="}} {
 		if got, err := Load(environ); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("Load(%q) = %+v, %v", environ, got, err)
@@ -24,8 +24,13 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	got, err := Load([]string{
 		"TRYST_TRANSPORT= TCP , shm,tcp,", "TRYST_PROTOCOL=Sender_Get", "TRYST_PEER_TIMEOUT=1M 30s",
 		"TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
+		"TRYST_INTERFACES=eth0, 10.1.0.0/16,", "TRYST_RDMA_DEVICES=mlx5_0:2 mlx5_1,mlx5_0:2", "TRYST_RDMA_GID=0",
+		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106",
 	})
-	want := Settings{[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, 7, 8, "[::1]:7000", "a=B c"}
+	want := Settings{
+		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, 7, 8, "[::1]:7000", "a=B c",
+		[]string{"eth0", "10.1.0.0/16"}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
+	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -41,18 +46,28 @@ func TestOverridesReplaceTheEnvironment(t *testing.T) {
 
 func TestErrorsSayWhatIsValid(t *testing.T) {
 	for entries, want := range map[string]string{
-		"TRYST_TRANSPORT=shm,ib":    "shm, rdma, tcp",
-		"TRYST_TRANSPORT=,":         "shm, rdma, tcp",
-		"TRYST_PROTOCOL=eager":      "auto, sender-get, sender-put, receiver-put, hybrid, cooperative",
-		"TRYST_PEER_TIMEOUT=30":     "30s",
-		"TRYST_PEER_TIMEOUT=0s":     "positive",
-		"TRYST_RANK=-1":             "from 0",
-		"TRYST_SIZE=0":              "from 1",
-		"TRYST_RANK=2 TRYST_SIZE=2": "0 to 1",
-		"TRYST_ROOT=node0":          "host:port",
-		"TRYST_ROOT=tcp://node0:1":  "host:port",
-		"TRYST_ROOT=node0:0":        "1 to 65535",
-		"TRYST_SECERT=hunter2":      "TRYST_SECRET",
+		"TRYST_TRANSPORT=shm,ib":      "shm, rdma, tcp",
+		"TRYST_TRANSPORT=,":           "shm, rdma, tcp",
+		"TRYST_PROTOCOL=eager":        "auto, sender-get, sender-put, receiver-put, hybrid, cooperative",
+		"TRYST_PEER_TIMEOUT=30":       "30s",
+		"TRYST_PEER_TIMEOUT=0s":       "positive",
+		"TRYST_RANK=-1":               "from 0",
+		"TRYST_SIZE=0":                "from 1",
+		"TRYST_RANK=2 TRYST_SIZE=2":   "0 to 1",
+		"TRYST_ROOT=node0":            "host:port",
+		"TRYST_ROOT=tcp://node0:1":    "host:port",
+		"TRYST_ROOT=node0:0":          "1 to 65535",
+		"TRYST_INTERFACES=10.1/16":    "10.1.0.0/16",
+		"TRYST_INTERFACES=,":          "eth0",
+		"TRYST_RDMA_DEVICES=a:0":      "DEVICE:PORT",
+		"TRYST_RDMA_DEVICES=a:1:3":    "DEVICE:PORT",
+		"TRYST_RDMA_DEVICES=:1":       "DEVICE:PORT",
+		"TRYST_RDMA_GID=256":          "0 to 255",
+		"TRYST_RDMA_PKEY=0x8000":      "0x8001",
+		"TRYST_RDMA_PKEY=ffff":        "0xffff",
+		"TRYST_RDMA_SERVICE_LEVEL=16": "0 to 15",
+		"TRYST_RDMA_TRAFFIC_CLASS=-1": "0 to 255",
+		"TRYST_SECERT=hunter2":        "TRYST_SECRET",
 	} {
 		_, err := Load(append(strings.Fields(entries), "TRYST_SECRET=hunter2"))
 		name, _, _ := strings.Cut(entries, "=")
@@ -70,6 +85,8 @@ func TestManualHasTheTable(t *testing.T) {
 	options := map[string]string{
 		Transport: "WithTransport", Protocol: "WithProtocol", PeerTimeout: "WithPeerTimeout",
 		Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
+		Interfaces: "WithInterfaces", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
+		RDMAPartitionKey: "WithRDMAPartitionKey", RDMAServiceLevel: "WithRDMAServiceLevel", RDMATrafficClass: "WithRDMATrafficClass",
 	}
 	var want strings.Builder
 	want.WriteString("|---|\n")

@@ -12,6 +12,7 @@ package transport
 
 import (
 	"errors"
+	"log/slog"
 	"net"
 	"time"
 
@@ -41,6 +42,8 @@ type Transport interface {
 	// room to a link that refused a record, must make a watched descriptor
 	// ready. It returns false if there is work already.
 	Arm() bool
+	// Count adds what an operator would graph, under keys that begin with Name and a dot.
+	Count(counters map[string]uint64)
 	// Close frees everything. Every link has been closed.
 	Close() error
 }
@@ -167,6 +170,8 @@ type Host interface {
 	Check() bool
 	// Wake asks for a Poll soon, even if the program makes no further call.
 	Wake()
+	// Logger takes notices, such as a fall back to something slower. It needs no lock.
+	Logger() *slog.Logger
 }
 
 // ErrNotListening within the error of Unreachable says that the rank's host

@@ -2,6 +2,7 @@ package transporttest
 
 import (
 	"errors"
+	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -50,6 +51,9 @@ type Node struct {
 	asleep, woken bool
 	delivering    bool // the transport may call receivers now
 }
+
+// Logger implements transport.Host.
+func (n *Node) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(n.t.Output(), nil)) }
 
 // Add opens another instance.
 func (c *Cluster) Add() *Node {

@@ -1,0 +1,59 @@
+package core
+
+import (
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// Config is what an engine is made of. It closes Machine and Memory when it ends.
+type Config struct {
+	Rank, Size int
+	Forced     wire.Protocol
+	Logger     *slog.Logger
+	Machine    Machine
+	Memory     Memory
+}
+
+// A Machine is the engine's only source of time, goroutines and sleep, so that a
+// simulator can supply all three. Await, YieldProcessor and Sleep are called without
+// the lock, and are the only places where another goroutine of the engine must run.
+type Machine interface {
+	// Now is a monotonic time, above zero.
+	Now() time.Duration
+	// Go runs f in a new goroutine.
+	Go(f func())
+	// Await receives from wake, unless done, which may be nil, is closed first.
+	Await(wake, done <-chan struct{}) (woken bool)
+	// YieldProcessor lets other goroutines run.
+	YieldProcessor()
+	// YieldThread lets other processes run.
+	YieldThread()
+	// Processors is how many goroutines can run at once.
+	Processors() int
+	// Shared reports whether other ranks are goroutines of this process.
+	Shared() bool
+
+	// The rest are those of poller.Poller.
+
+	Watch(fd int, events uint32, ready func()) error
+	Unwatch(fd int)
+	Check() bool
+	Limit(d time.Duration)
+	Interrupt()
+	Sleep(listen bool)
+	io.Closer
+}
+
+// Memory is what peers on this node may map, as in arena.Arena.
+type Memory interface {
+	Alloc(size int) ([]byte, error)
+	Free(block []byte) bool
+	Stage(size int) ([]byte, error)
+	Unstage(block []byte)
+	Locate(b []byte) (where arena.Segment, offset int, ok bool)
+	io.Closer
+}

@@ -1,0 +1,61 @@
+package core
+
+import (
+	"maps"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// Stats is engine.Stats.
+type Stats struct {
+	Messages map[string]uint64
+	Moved    map[string]uint64
+	Devices  map[string]string
+	Counters map[string]uint64
+}
+
+// Stats returns a copy of the rank's counters.
+func (c *Comm) Stats() Stats {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.moved), Devices: map[string]string{}, Counters: e.counters()}
+	maps.Copy(stats.Devices, e.devices)
+	for protocol, n := range e.sent {
+		if n > 0 {
+			stats.Messages[wire.Protocol(protocol).String()] = n
+		}
+	}
+	return stats
+}
+
+// counters derives its figures from the engine's state, so that no message pays for them.
+func (e *Engine) counters() map[string]uint64 {
+	counters := map[string]uint64{}
+	add := func(name string, n int) { counters[name] += uint64(n) }
+	for _, p := range e.named {
+		counters["envelopes.sent"] += p.offers.Sent()
+		counters["envelopes.received"] += p.seen
+		counters["eager.bytes_sent"] += p.repaid + uint64(e.window-p.credit)
+		add("unexpected.messages", p.held.envelopes)
+		add("unexpected.bytes", p.held.bytes)
+		add("sends.waiting", p.waiting.Len()+p.deferred.Len())
+		add("backlog.bytes", len(p.backlog.bytes)-p.backlog.start)
+		if p.up() && p.rank != e.rank {
+			add("peers.connected", 1)
+		}
+	}
+	add("peers.connected", 0)
+	add("peers.failed", len(e.deaths))
+	add("peers.stalled", e.stalled)
+	add("transfers.active", e.transfers)
+	add("staged.bytes", e.stagedBytes)
+	add("communicators", len(e.comms))
+	for _, c := range e.comms {
+		add("receives.posted", c.messages.posted.Len()+c.collectives.posted.Len())
+	}
+	for _, s := range e.sources {
+		s.Count(counters)
+	}
+	return counters
+}

@@ -1,0 +1,21 @@
+package rdma
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/settings"
+)
+
+// A PortName names a device, and one of its ports or, by 0, any.
+type PortName = settings.PortName
+
+// Config is what the user and the job ask of the transport.
+type Config struct {
+	Ports                      []PortName // empty: choose
+	GID, PartitionKey          int        // -1: choose
+	ServiceLevel, TrafficClass int
+	PeerTimeout                time.Duration
+
+	Rank   int
+	Secret []byte // the job's
+}

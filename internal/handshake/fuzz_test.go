@@ -14,6 +14,7 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(slices.Concat(greeting, make([]byte, 2*sha256.Size)))
 	f.Add(slices.Concat(greeting, key.proof(dialler, greeting, greeting)))
 	f.Add([]byte(magic + "\xff\xff"))
+	f.Add(slices.Concat(greeting, []byte(busy)))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var answer bytes.Buffer

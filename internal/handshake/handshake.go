@@ -7,6 +7,8 @@
 //	proof                   ->
 //	                        <-   proof, or zeros if the dialler's was wrong
 //
+// An acceptor that will wait no longer says "busy" in place of either answer (lobby.go).
+//
 // Nothing here reads past the bytes that it needs, so the socket can be handed on.
 package handshake
 
@@ -30,7 +32,14 @@ var (
 	ErrSecret   = errors.New("the other end has a different secret")
 )
 
+// ErrBusy says that the acceptor is there, and that dialling again will do. It is
+// a kind of Dropped.
+var ErrBusy = fmt.Errorf("the other end stopped waiting for a proof of the secret: %w", io.EOF)
+
 const (
+	// busy is as long as a proof, and differs from magic.
+	busy = "tryst: too slow; dial me again.\n"
+
 	magic        = "tryst\x00"
 	nonceAt      = len(magic) + 2
 	greetingSize = nonceAt + 32
@@ -49,14 +58,15 @@ type Key struct {
 // Prove is the dialler's half.
 func (k Key) Prove(conn io.ReadWriter) error {
 	mine := newGreeting()
-	if _, err := conn.Write(mine); err != nil {
+	// If the acceptor has hung up, what it said first may tell why.
+	if _, err := conn.Write(mine); err != nil && !Dropped(err) {
 		return err
 	}
 	theirs, err := readGreeting(conn)
 	if err != nil {
 		return err
 	}
-	if _, err := conn.Write(k.proof(dialler, mine, theirs)); err != nil {
+	if _, err := conn.Write(k.proof(dialler, mine, theirs)); err != nil && !Dropped(err) {
 		return err
 	}
 	return expect(conn, k.proof(acceptor, mine, theirs))
@@ -106,6 +116,9 @@ func readGreeting(r io.Reader) ([]byte, error) {
 	if _, err := io.ReadFull(r, greeting[:nonceAt]); err != nil {
 		return nil, err
 	}
+	if string(greeting[:nonceAt]) == busy[:nonceAt] {
+		return nil, ErrBusy
+	}
 	if string(greeting[:len(magic)]) != magic {
 		return nil, ErrStranger
 	}
@@ -128,6 +141,9 @@ func expect(r io.Reader, proof []byte) error {
 	got := make([]byte, len(proof))
 	if _, err := io.ReadFull(r, got); err != nil {
 		return err
+	}
+	if string(got) == busy {
+		return ErrBusy
 	}
 	if !hmac.Equal(got, proof) {
 		return ErrSecret

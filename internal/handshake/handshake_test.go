@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -96,38 +95,11 @@ func TestOtherVersionsAndPrograms(t *testing.T) {
 	}
 }
 
-func TestUnprovenConnectionsAreBounded(t *testing.T) {
-	dial := serve(t)
-	var idle net.Conn
-	for range maxUnproven {
-		idle = dial()
-	}
-	conn := dial()
-	if _, err := conn.Write(newGreeting()); err != nil {
-		t.Fatal(err)
-	}
-	_ = conn.SetReadDeadline(time.Now().Add(50 * time.Millisecond))
-	if _, err := readGreeting(conn); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("past the bound: %v", err)
-	}
-	_ = idle.Close()
-	_ = conn.SetReadDeadline(time.Time{})
-	if _, err := readGreeting(conn); err != nil {
-		t.Fatalf("once there is room: %v", err)
-	}
-}
-
 func TestKeepAliveAddsUpToTheTimeout(t *testing.T) {
 	for _, timeout := range []time.Duration{2 * time.Second, 7 * time.Second, 30 * time.Second, time.Hour} {
 		c := keepAlive(timeout)
 		if total := c.Idle + time.Duration(c.Count)*c.Interval; total < timeout || total >= timeout+c.Interval {
 			t.Errorf("%v: %+v", timeout, c)
 		}
-	}
-}
-
-func TestDiallerThatSaysNothingIsDropped(t *testing.T) {
-	if _, err := ReadText(serve(t)()); !Dropped(err) {
-		t.Error(err)
 	}
 }

@@ -3,18 +3,7 @@ package handshake
 import (
 	"context"
 	"net"
-	"sync"
 	"time"
-)
-
-const (
-	// Patience is how long an acceptor waits for a dialler's proof. A dialler that
-	// was stopped for longer finds the connection closed, and dials again.
-	Patience = 5 * time.Second
-
-	// maxUnproven bounds the accepted connections that have yet to give a proof.
-	// Further ones wait in the kernel's backlog.
-	maxUnproven = 128
 )
 
 // Listen opens a listener whose TCP connections fail once the other host has
@@ -39,38 +28,6 @@ func keepAlive(timeout time.Duration) net.KeepAliveConfig {
 	interval := min(max((timeout/10).Truncate(time.Second), time.Second), kernelLimit)
 	count := min(max((timeout-idle+interval-1)/interval, 1), 127)
 	return net.KeepAliveConfig{Enable: true, Idle: idle, Interval: interval, Count: int(count)}
-}
-
-// Serve calls handle, in a goroutine of its own, with each connection that
-// proves k, and closes the connection afterwards. When ctx ends it closes the
-// listener and all connections, and returns once the handlers have.
-func (k Key) Serve(ctx context.Context, listener net.Listener, handle func(net.Conn)) {
-	var handlers sync.WaitGroup
-	defer handlers.Wait()
-	defer listener.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-
-	unproven := make(chan struct{}, maxUnproven)
-	for ctx.Err() == nil {
-		unproven <- struct{}{} // the end of ctx frees every slot
-		conn, err := listener.Accept()
-		if err != nil {
-			// Out of descriptors, most likely; the dialler stays in the backlog.
-			<-unproven
-			Pause(ctx, 50*time.Millisecond)
-			continue
-		}
-		handlers.Go(func() {
-			defer conn.Close()
-			defer CloseWith(ctx, conn)()
-			_ = conn.SetDeadline(time.Now().Add(Patience))
-			err := k.check(conn)
-			<-unproven
-			if err == nil && conn.SetDeadline(time.Time{}) == nil {
-				handle(conn)
-			}
-		})
-	}
 }
 
 // CloseWith closes conn when ctx ends, unless stop is called first.

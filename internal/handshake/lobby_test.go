@@ -1,0 +1,77 @@
+package handshake
+
+import (
+	"errors"
+	"io"
+	"net"
+	"testing"
+	"time"
+)
+
+// seat puts a new connection in l. It returns the dialler's end, and the verdict.
+func seat(t *testing.T, l *lobby) (net.Conn, <-chan bool) {
+	near, far := net.Pipe()
+	t.Cleanup(func() { _ = near.Close() })
+	admitted := make(chan bool, 1)
+	l.takeSeat()
+	go func() { admitted <- l.admit(far, key) }()
+	return near, admitted
+}
+
+func lobbyForOne() *lobby {
+	l := newLobby()
+	l.seats = make(chan struct{}, 1)
+	return l
+}
+
+func TestSilentGuestMakesWayForANewcomer(t *testing.T) {
+	l := lobbyForOne()
+	silent, admitted := seat(t, l)
+	outcome := make(chan error)
+	go func() { outcome <- key.Prove(stream{silent, io.Discard}) }()
+	go l.takeSeat()
+	if err := <-outcome; !errors.Is(err, ErrBusy) || !Dropped(err) {
+		t.Errorf("the dialler was told: %v", err)
+	}
+	_ = silent.Close()
+	if <-admitted {
+		t.Error("it was admitted")
+	}
+}
+
+func TestGuestThatHasGreetedGetsLonger(t *testing.T) {
+	t.Parallel()
+	l := lobbyForOne()
+	slow, admitted := seat(t, l)
+	began := time.Now()
+	_, writeErr := slow.Write(newGreeting())
+	_, readErr := readGreeting(slow)
+	if err := errors.Join(writeErr, readErr); err != nil {
+		t.Fatal(err)
+	}
+	go l.takeSeat()
+	if err := expect(slow, key.proof(acceptor, nil, nil)); !errors.Is(err, ErrBusy) || <-admitted {
+		t.Errorf("the dialler was told: %v", err)
+	}
+	if stayed := time.Since(began); stayed < proofGrace {
+		t.Errorf("it was put out after %v", stayed)
+	}
+}
+
+func TestNobodyIsHurriedWhileThereIsRoom(t *testing.T) {
+	l := newLobby()
+	slow, admitted := seat(t, l)
+	time.Sleep(3 * greetingGrace)
+	seat(t, l)
+	if err := key.Prove(slow); err != nil || !<-admitted {
+		t.Error(err)
+	}
+}
+
+func TestDiallerThatSaysNothingIsDropped(t *testing.T) {
+	t.Parallel()
+	conn := serve(t)()
+	if said, err := io.ReadAll(conn); string(said) != busy || err != nil {
+		t.Errorf("it was told %q, %v", said, err)
+	}
+}

@@ -17,10 +17,13 @@ enum {
 	TV_GID_TYPE_ROCE_V2 = 2,
 	TV_MTU_256 = 1,
 	TV_MTU_4096 = 5,
+	TV_DEVICE_MEM_WINDOW = 1 << 17,
+	TV_MW_TYPE_1 = 1,
 
 	TV_ACCESS_LOCAL_WRITE = 1,
 	TV_ACCESS_REMOTE_WRITE = 2,
 	TV_ACCESS_REMOTE_READ = 4,
+	TV_ACCESS_MW_BIND = 16,
 
 	TV_QPT_RC = 2,
 	TV_QPS_INIT = 1,
@@ -57,6 +60,8 @@ enum {
 	TV_EVENT_QP_REQ_ERR = 2,
 	TV_EVENT_QP_ACCESS_ERR = 3,
 	TV_EVENT_DEVICE_FATAL = 8,
+	TV_EVENT_PORT_ACTIVE = 9,
+	TV_EVENT_PORT_ERR = 10,
 	TV_EVENT_SRQ_ERR = 14,
 	TV_EVENT_QP_LAST_WQE_REACHED = 16,
 };
@@ -69,7 +74,11 @@ struct tv_device { // prefix
 };
 
 struct tv_context { // prefix
-	void *unused_0[12];
+	void *unused_0[8];
+	void *alloc_mw; // = ops.alloc_mw
+	void *bind_mw; // = ops.bind_mw
+	void *dealloc_mw; // = ops.dealloc_mw
+	void *unused_create_cq;
 	void *poll_cq; // = ops.poll_cq
 	void *req_notify_cq; // = ops.req_notify_cq
 	void *unused_1[7];
@@ -108,10 +117,28 @@ struct tv_mr { // prefix
 	uint32_t rkey;
 };
 
+struct tv_mw { // prefix
+	struct tv_context *context;
+	void *unused_pd;
+	uint32_t rkey;
+};
+
+struct tv_mw_bind {
+	uint64_t wr_id;
+	uint32_t send_flags;
+	struct tv_mr *mr; // = bind_info.mr
+	uint64_t addr; // = bind_info.addr
+	uint64_t length; // = bind_info.length
+	uint32_t mw_access_flags; // = bind_info.mw_access_flags
+};
+
 struct tv_device_attr {
-	uint64_t unused_0[14];
+	uint64_t unused_0[12];
+	uint32_t vendor_id;
+	uint32_t unused_7[3];
 	int max_qp_wr;
-	int unused_1[4];
+	uint32_t device_cap_flags;
+	int unused_1[3];
 	int max_cqe;
 	int unused_2[2];
 	int max_qp_rd_atom;
@@ -131,7 +158,8 @@ struct tv_port_attr {
 	int gid_tbl_len;
 	uint32_t unused_cap_flags;
 	uint32_t max_msg_sz;
-	uint16_t unused_0[5];
+	uint32_t unused_0[2];
+	uint16_t pkey_tbl_len;
 	uint16_t lid;
 	uint8_t unused_1[10];
 	uint8_t link_layer;

@@ -42,6 +42,29 @@ int tv_post_sends(struct tv_qp *qp, struct tv_batch *b, int n) {
 	return post(qp, b->sends, &refused);
 }
 
+int tv_post_alone(struct tv_qp *qp, struct tv_send_wr wr, struct tv_sge buffer) {
+	int (*post)(struct tv_qp *, struct tv_send_wr *, struct tv_send_wr **) = qp->context->post_send;
+	wr.sg_list = &buffer;
+	wr.num_sge = buffer.length > 0;
+	struct tv_send_wr *refused;
+	return post(qp, &wr, &refused);
+}
+
+struct tv_mw *tv_alloc_mw(struct tv_context *c, struct tv_pd *pd) {
+	struct tv_mw *(*alloc)(struct tv_pd *, int) = c->alloc_mw;
+	return alloc(pd, TV_MW_TYPE_1);
+}
+
+int tv_bind_mw(struct tv_qp *qp, struct tv_mw *mw, struct tv_mw_bind bind) {
+	int (*post)(struct tv_qp *, struct tv_mw *, struct tv_mw_bind *) = mw->context->bind_mw;
+	return post(qp, mw, &bind);
+}
+
+int tv_dealloc_mw(struct tv_mw *mw) {
+	int (*dealloc)(struct tv_mw *) = mw->context->dealloc_mw;
+	return dealloc(mw);
+}
+
 int tv_post_receives(struct tv_srq *srq, struct tv_batch *b, int n) {
 	int (*post)(struct tv_srq *, struct tv_recv_wr *, struct tv_recv_wr **) = srq->context->post_srq_recv;
 	for (int i = 0; i < n; i++) {
@@ -70,7 +93,7 @@ void tv_clear_notices(struct tv_comp_channel *ch) {
 		tv_ack_cq_events(cq, 1);
 }
 
-int tv_next_event(struct tv_context *c, uint32_t *qp_num) {
+int tv_next_event(struct tv_context *c, uint32_t *number) {
 	struct tv_async_event event;
 	if (tv_get_async_event(c, &event) != 0)
 		return -1;
@@ -80,7 +103,12 @@ int tv_next_event(struct tv_context *c, uint32_t *qp_num) {
 	case TV_EVENT_QP_ACCESS_ERR:
 	case TV_EVENT_QP_LAST_WQE_REACHED:
 		// The queue pair cannot be destroyed until the event is acknowledged.
-		*qp_num = event.qp->qp_num;
+		*number = event.qp->qp_num;
+		break;
+	case TV_EVENT_PORT_ACTIVE:
+	case TV_EVENT_PORT_ERR:
+		// The port's number shares a union with the queue pair.
+		memcpy(number, &event.qp, sizeof *number);
 	}
 	tv_ack_async_event(&event);
 	return event.event_type;

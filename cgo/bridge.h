@@ -13,6 +13,7 @@ struct tv_pd;
 	X(int, close_device, (struct tv_context *c), (c)) \
 	X(int, query_device, (struct tv_context *c, struct tv_device_attr *a), (c, a)) \
 	X(int, query_port, (struct tv_context *c, uint8_t port, struct tv_port_attr *a), (c, port, a)) \
+	X(int, query_pkey, (struct tv_context *c, uint8_t port, int index, uint16_t *key), (c, port, index, key)) \
 	X(int, get_async_event, (struct tv_context *c, struct tv_async_event *e), (c, e)) \
 	X(void, ack_async_event, (struct tv_async_event *e), (e)) \
 	X(struct tv_pd *, alloc_pd, (struct tv_context *c), (c)) \
@@ -56,10 +57,19 @@ struct tv_batch {
 int tv_post_sends(struct tv_qp *qp, struct tv_batch *b, int n);
 int tv_post_receives(struct tv_srq *srq, struct tv_batch *b, int n);
 
+// tv_post_alone needs no batch.
+int tv_post_alone(struct tv_qp *qp, struct tv_send_wr wr, struct tv_sge buffer);
+
+// Only a context whose alloc_mw and bind_mw are set has windows.
+struct tv_mw *tv_alloc_mw(struct tv_context *c, struct tv_pd *pd);
+int tv_bind_mw(struct tv_qp *qp, struct tv_mw *mw, struct tv_mw_bind bind);
+int tv_dealloc_mw(struct tv_mw *mw);
+
 int tv_poll(struct tv_cq *cq, struct tv_batch *b, int n);
 int tv_notify(struct tv_cq *cq);
 void tv_clear_notices(struct tv_comp_channel *ch);
 
 // tv_next_event takes and acknowledges an event, and returns its type, or -1 if
-// there is none. It sets qp_num for the events that abi.h names TV_EVENT_QP_*.
-int tv_next_event(struct tv_context *c, uint32_t *qp_num);
+// there is none. It sets number to that of the queue pair or port, for the
+// events that abi.h names TV_EVENT_QP_* and TV_EVENT_PORT_*.
+int tv_next_event(struct tv_context *c, uint32_t *number);

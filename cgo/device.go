@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -25,11 +26,16 @@ import (
 var _ = [1]struct{}{}[(int(LocalWrite)^C.TV_ACCESS_LOCAL_WRITE)|
 	(int(RemoteWrite)^C.TV_ACCESS_REMOTE_WRITE)|
 	(int(RemoteRead)^C.TV_ACCESS_REMOTE_READ)|
+	(int(BindWindows)^C.TV_ACCESS_MW_BIND)|
 	(int(Write)^C.TV_WR_RDMA_WRITE)|
 	(int(WriteImmediate)^C.TV_WR_RDMA_WRITE_WITH_IMM)|
 	(int(Send)^C.TV_WR_SEND)|
 	(int(Read)^C.TV_WR_RDMA_READ)|
 	(Batch^C.TV_BATCH)]
+
+// softRoCE is the vendor ID of the kernel's rxe driver, whose responder compares an
+// address with the registration's range and never with the window's.
+const softRoCE = 0xffffff
 
 var loadOnce = sync.OnceValue(func() error { return load("libibverbs.so.1") })
 
@@ -94,6 +100,8 @@ func (d *device) prepare(entry *C.struct_tv_device) error {
 		CompletionDepth: int(attr.max_cqe),
 		ReadsOut:        int(attr.max_qp_init_rd_atom),
 		ReadsIn:         int(attr.max_qp_rd_atom),
+		Windows:         attr.device_cap_flags&C.TV_DEVICE_MEM_WINDOW != 0 && d.context.alloc_mw != nil && d.context.bind_mw != nil,
+		LooseWindows:    attr.vendor_id == softRoCE,
 	}
 	domain, err := C.tv_alloc_pd(d.context)
 	if domain == nil {
@@ -150,6 +158,22 @@ func (d *device) GIDs() ([]GID, error) {
 	return gids, nil
 }
 
+func (d *device) PartitionKeys(port int) ([]uint16, error) {
+	attr, err := d.queryPort(port)
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]uint16, attr.pkey_tbl_len)
+	for i := range keys {
+		var key C.uint16_t
+		if result, err := C.tv_query_pkey(d.context, C.uint8_t(port), C.int(i), &key); result != 0 {
+			return nil, failed("ibv_query_pkey", err)
+		}
+		keys[i] = bits.ReverseBytes16(uint16(key)) // it is big-endian
+	}
+	return keys, nil
+}
+
 func (d *device) Register(m *Memory, buf []byte, access Access) error {
 	m.pinner.Pin(&buf[0])
 	addr := uintptr(unsafe.Pointer(&buf[0]))
@@ -172,20 +196,41 @@ func (d *device) Deregister(m *Memory) error {
 	return nil
 }
 
+func (d *device) OpenWindow(w *Window) error {
+	handle, err := C.tv_alloc_mw(d.context, d.domain)
+	if handle == nil {
+		return failed("ibv_alloc_mw", err)
+	}
+	*w = Window{Key: uint32(handle.rkey), handle: unsafe.Pointer(handle)}
+	return nil
+}
+
+func (d *device) CloseWindow(w *Window) error {
+	if err := checkFreed("ibv_dealloc_mw", C.tv_dealloc_mw((*C.struct_tv_mw)(w.handle))); err != nil {
+		return err
+	}
+	*w = Window{}
+	return nil
+}
+
 func (d *device) EventFD() int { return int(d.context.async_fd) }
 
 func (d *device) NextEvent() (Event, bool) {
-	var pair C.uint32_t
-	code := C.tv_next_event(d.context, &pair)
+	var number C.uint32_t
+	code := C.tv_next_event(d.context, &number)
 	if code < 0 {
 		return Event{}, false
 	}
-	event := Event{Pair: uint32(pair), Text: C.GoString(C.tv_event_type_str(code))}
+	event := Event{Text: C.GoString(C.tv_event_type_str(code))}
 	switch code {
 	case C.TV_EVENT_QP_FATAL, C.TV_EVENT_QP_REQ_ERR, C.TV_EVENT_QP_ACCESS_ERR:
-		event.Kind = PairFailed
+		event.Kind, event.Pair = PairFailed, uint32(number)
 	case C.TV_EVENT_QP_LAST_WQE_REACHED:
-		event.Kind = PairQuiet
+		event.Kind, event.Pair = PairQuiet, uint32(number)
+	case C.TV_EVENT_PORT_ERR:
+		event.Kind, event.Port = PortDown, int(number)
+	case C.TV_EVENT_PORT_ACTIVE:
+		event.Kind, event.Port = PortUp, int(number)
 	case C.TV_EVENT_DEVICE_FATAL, C.TV_EVENT_CQ_ERR, C.TV_EVENT_SRQ_ERR:
 		event.Kind = DeviceFailed
 	}

@@ -54,8 +54,8 @@ func (q *queues) create(completions, receives int) (err error) {
 	return syscall.SetNonblock(q.NoticeFD(), true)
 }
 
-func (q *queues) setBuffer(i int, b Buffer) {
-	q.batch.buffers[i] = C.struct_tv_sge{addr: C.uint64_t(b.Addr), length: C.uint32_t(b.Length), lkey: C.uint32_t(b.Key)}
+func (b Buffer) entry() C.struct_tv_sge {
+	return C.struct_tv_sge{addr: C.uint64_t(b.Addr), length: C.uint32_t(b.Length), lkey: C.uint32_t(b.Key)}
 }
 
 func (q *queues) Receive(buffers []Buffer) error {
@@ -63,7 +63,7 @@ func (q *queues) Receive(buffers []Buffer) error {
 		n := min(len(buffers), Batch)
 		for i, b := range buffers[:n] {
 			q.batch.receives[i].wr_id = C.uint64_t(b.ID)
-			q.setBuffer(i, b)
+			q.batch.buffers[i] = b.entry()
 		}
 		if err := check("ibv_post_srq_recv", C.tv_post_receives(q.receives, q.batch, C.int(n))); err != nil {
 			return err
@@ -199,22 +199,25 @@ func encodeTimeout(d time.Duration) C.uint8_t {
 	return C.uint8_t(min(max(bits.Len64(uint64((d-1)/unit)), 1), 31))
 }
 
+func (w *Work) describe(wr *C.struct_tv_send_wr) {
+	wr.wr_id, wr.opcode, wr.send_flags = C.uint64_t(w.ID), C.int(w.Op), 0
+	wr.remote_addr, wr.rkey = C.uint64_t(w.RemoteAddr), C.uint32_t(w.RemoteKey)
+	wr.imm_data = C.uint32_t(bits.ReverseBytes32(w.Immediate)) // big-endian on the wire
+	if w.Signaled {
+		wr.send_flags |= C.TV_SEND_SIGNALED
+	}
+	if w.Inline {
+		wr.send_flags |= C.TV_SEND_INLINE
+	}
+}
+
 func (p *pair) Post(work []Work) error {
 	q := p.queues
 	for len(work) > 0 {
 		n := min(len(work), Batch)
 		for i := range n {
-			w, wr := &work[i], &q.batch.sends[i]
-			q.setBuffer(i, w.Buffer)
-			wr.wr_id, wr.opcode, wr.send_flags = C.uint64_t(w.ID), C.int(w.Op), 0
-			wr.remote_addr, wr.rkey = C.uint64_t(w.RemoteAddr), C.uint32_t(w.RemoteKey)
-			wr.imm_data = C.uint32_t(bits.ReverseBytes32(w.Immediate)) // big-endian on the wire
-			if w.Signaled {
-				wr.send_flags |= C.TV_SEND_SIGNALED
-			}
-			if w.Inline {
-				wr.send_flags |= C.TV_SEND_INLINE
-			}
+			q.batch.buffers[i] = work[i].entry()
+			work[i].describe(&q.batch.sends[i])
 		}
 		if err := check("ibv_post_send", C.tv_post_sends(p.qp, q.batch, C.int(n))); err != nil {
 			return err
@@ -222,6 +225,22 @@ func (p *pair) Post(work []Work) error {
 		work = work[n:]
 	}
 	return nil
+}
+
+func (p *pair) PostAlone(work Work) error {
+	var wr C.struct_tv_send_wr
+	work.describe(&wr)
+	return check("ibv_post_send", C.tv_post_alone(p.qp, wr, work.entry()))
+}
+
+func (p *pair) Bind(w *Window, m *Memory, addr uint64, length int, access Access) error {
+	handle := (*C.struct_tv_mw)(w.handle)
+	result := C.tv_bind_mw(p.qp, handle, C.struct_tv_mw_bind{
+		send_flags: C.TV_SEND_SIGNALED, mr: (*C.struct_tv_mr)(m.region),
+		addr: C.uint64_t(addr), length: C.uint64_t(length), mw_access_flags: C.uint32_t(access),
+	})
+	w.Key = uint32(handle.rkey)
+	return check("ibv_bind_mw", result)
 }
 
 func (p *pair) Break() error { return p.modify(0, C.struct_tv_qp_attr{qp_state: C.TV_QPS_ERR}) }

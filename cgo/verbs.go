@@ -14,11 +14,19 @@ type Device interface {
 	Port(number int) (Port, error)
 	// GIDs lists the valid entries in the address tables of all ports.
 	GIDs() ([]GID, error)
+	// PartitionKeys gives a port's table of them, in which 0 is an empty entry.
+	PartitionKeys(port int) ([]uint16, error)
 
 	// Register pins buf, which is not empty, and fills in m, which is not in use.
 	Register(m *Memory, buf []byte, access Access) error
 	// Deregister undoes Register. If it fails, m stays pinned and must be kept.
 	Deregister(m *Memory) error
+
+	// OpenWindow makes w, which is not in use, a window that is bound to nothing.
+	// It needs Limits.Windows.
+	OpenWindow(w *Window) error
+	// CloseWindow undoes OpenWindow, and any Bind with it.
+	CloseWindow(w *Window) error
 
 	// NewQueues makes a completion queue and a shared receive queue of these depths.
 	NewQueues(completions, receives int) (Queues, error)
@@ -63,6 +71,12 @@ type Pair interface {
 	Connect(path Path) error
 	// Post starts work, in order. After an error, some of it may have started.
 	Post(work []Work) error
+	// PostAlone is Post for one request, and may run beside any other call.
+	PostAlone(work Work) error
+	// Bind starts to point w at length bytes from addr in m, which has BindWindows,
+	// or at nothing if length is 0. It changes w.Key. It is a signalled request with
+	// the ID 0, and takes effect, for all pairs of the device, when it completes.
+	Bind(w *Window, m *Memory, addr uint64, length int, access Access) error
 	// Break stops the pair; what was posted completes with errors.
 	Break() error
 	// Close destroys the pair. The provider may discard its unpolled completions.
@@ -79,6 +93,9 @@ type Limits struct {
 	SendDepth, ReceiveDepth, CompletionDepth int
 	// RDMA reads that a pair can have outstanding, and can serve at once.
 	ReadsOut, ReadsIn int
+	// Windows says that the device has memory windows of type 1. With LooseWindows
+	// it lets a window's key reach all of the registration behind it.
+	Windows, LooseWindows bool
 }
 
 // A Port is the present state of a device's port.
@@ -128,6 +145,7 @@ const (
 	LocalWrite  Access = 1
 	RemoteWrite Access = 2 // needs LocalWrite too
 	RemoteRead  Access = 4
+	BindWindows Access = 16
 )
 
 // A Buffer is a range of registered memory, with an ID for its completion.
@@ -177,6 +195,7 @@ type Completion struct {
 type Event struct {
 	Kind EventKind
 	Pair uint32 // for PairFailed and PairQuiet
+	Port int    // for PortDown and PortUp
 	Text string
 }
 
@@ -192,4 +211,8 @@ const (
 	PairQuiet
 	// DeviceFailed means that the device or a shared queue is beyond use.
 	DeviceFailed
+	// PortDown means that a port has lost its link. Its pairs go on retrying.
+	PortDown
+	// PortUp means that a port has become active.
+	PortUp
 )

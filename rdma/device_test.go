@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"io"
-	"strings"
 	"testing"
 	"time"
 
@@ -69,7 +68,7 @@ func (c *counter) Moved(*transport.Move) { c.moves++ }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	needDevice(t)
-	c := transporttest.NewCluster(t, func(h transport.Host) (transport.Transport, error) { return OpenPort(h, "") }) // strictDevice allocates
+	c := transporttest.NewCluster(t, func(h transport.Host) (transport.Transport, error) { return Open(h, Config{GID: -1}) }) // strictDevice allocates
 	a, b := c.Pair()
 	c.Settle()
 	var count counter
@@ -221,21 +220,4 @@ func TestDeviceFailureEndsEveryLink(t *testing.T) {
 	wantError(t, a.Err, "catastrophic")
 	_, err := hub.Join(nil, 3)
 	wantError(t, err, "catastrophic")
-}
-
-func TestChoosingAPort(t *testing.T) {
-	needDevice(t)
-	device, best, err := findPort("")
-	must(t, err)
-	must(t, device.Close())
-	chosen, err := OpenPort(nil, best.device+":1:0")
-	must(t, err)
-	if gid := chosen.(*adapter).port.gid; gid.Index != 0 || !strings.Contains(chosen.Device(), best.device) {
-		t.Errorf("got %s", chosen.Device())
-	}
-	must(t, chosen.Close())
-	_, err = OpenPort(nil, "absent0")
-	wantError(t, err, `"absent0"`, best.device)
-	_, err = OpenPort(nil, best.device+":1:254")
-	wantError(t, err, "no GID 254")
 }

@@ -124,7 +124,7 @@ func (a *adapter) newLink() (*link, error) {
 	if err != nil {
 		return nil, a.explain(err)
 	}
-	l := &link{adapter: a, pair: pair, lifeline: -1, exposed: map[uint32]*cgo.Memory{}}
+	l := &link{adapter: a, pair: pair, lifeline: -1}
 	l.maxInline = pair.MaxInline()
 	a.unstarted[pair.Number()] = l
 	a.pairs++
@@ -144,7 +144,7 @@ func (l *link) handshake(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	path.SourceGID = a.port.gid.Index
+	a.port.complete(&path)
 	l.maxPiece = int(min(ours.MaxMessage, theirs.MaxMessage, maxPiece))
 	if err := l.pair.Connect(path); err != nil {
 		return fmt.Errorf("%w: check that %s has a route to %s", err, a.port, netip.AddrFrom16(theirs.GID).Unmap())

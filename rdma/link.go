@@ -37,7 +37,6 @@ type link struct {
 	receiver    transport.Receiver
 	peerStarted bool
 	sendQueue
-	exposed map[uint32]*cgo.Memory // by remote key
 
 	err      error     // why the queue pair was broken
 	deaf     bool      // the receiver gets no more records
@@ -161,10 +160,6 @@ func (l *link) Close() {
 		l.abandoned, l.early = true, nil
 		_ = l.pair.Break()
 		a.mu.Unlock()
-	}
-	for key, memory := range l.exposed {
-		delete(l.exposed, key)
-		a.registry.release(memory)
 	}
 	if l.lifeline >= 0 {
 		_ = unix.Close(l.lifeline)

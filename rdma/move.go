@@ -16,6 +16,8 @@ const (
 	moveWindow = 4 * maxPiece
 )
 
+type registration = cgo.Memory
+
 // A registry registers memory for one transfer, and recycles the bookkeeping.
 type registry struct {
 	device cgo.Device
@@ -23,11 +25,12 @@ type registry struct {
 	stuck  []*cgo.Memory // could not be deregistered, so they stay pinned
 	err    error         // why
 
+	exposed       map[uint32]*registration
 	registrations uint64
 }
 
 func newRegistry(device cgo.Device, _ port) registry {
-	return registry{device: device}
+	return registry{device: device, exposed: map[uint32]*registration{}}
 }
 
 func (r *registry) count(counters map[string]uint64) {
@@ -72,14 +75,14 @@ func (l *link) Expose(buf []byte, writable bool) wire.Region {
 	if memory == nil {
 		return wire.Region{}
 	}
-	l.exposed[memory.RemoteKey] = memory
+	l.adapter.registry.exposed[memory.RemoteKey] = memory
 	return wire.Region{Addr: memory.Addr, Len: uint64(len(buf)), Key: uint64(memory.RemoteKey)}
 }
 
 func (l *link) Revoke(region wire.Region) {
 	key := uint32(region.Key)
-	if memory := l.exposed[key]; memory != nil && region.Len > 0 {
-		delete(l.exposed, key)
+	if memory := l.adapter.registry.exposed[key]; memory != nil && region.Len > 0 {
+		delete(l.adapter.registry.exposed, key)
 		l.adapter.registry.release(memory)
 	}
 }

@@ -28,6 +28,8 @@ type port struct {
 	gid cgo.GID
 
 	partitionIndex, serviceLevel, trafficClass int
+	// extra marks a port after the rank's first, which is there for bulk data.
+	extra bool
 }
 
 // complete adds to path what this end alone decides.

@@ -59,32 +59,6 @@ type adapter struct {
 	progress
 }
 
-// Open returns the transport on the fastest usable port. It costs one failed
-// system call on a host with no RDMA device.
-func Open(host transport.Host, config Config) (transport.Transport, error) {
-	if len(config.Ports) > 0 {
-		return OpenPort(host, config.Ports[0].String())
-	}
-	return OpenPort(host, "")
-}
-
-// OpenPort is Open restricted to "DEVICE[:PORT[:GID-INDEX]]", unless that is empty.
-func OpenPort(host transport.Host, choice string) (transport.Transport, error) {
-	device, port, err := findPort(choice)
-	if err != nil {
-		return nil, err
-	}
-	a := newAdapter(host, device, port)
-	// Jobs on one host never join, so the queues can wait. But under a low limit
-	// only trying tells whether this process is exempt from it.
-	if lockedLimit() < lockedNeed {
-		if err := a.prepare(); err != nil {
-			return nil, errors.Join(err, a.Close())
-		}
-	}
-	return a, nil
-}
-
 func newAdapter(host transport.Host, device cgo.Device, port port) *adapter {
 	return &adapter{
 		host: host, device: device, port: port,
@@ -92,7 +66,7 @@ func newAdapter(host transport.Host, device cgo.Device, port port) *adapter {
 		links:     map[uint32]*link{},
 		pool:      pool{device: device, share: share{spare: sendSlots - growSlots}},
 		requests:  share{spare: sharedRequests},
-		registry:  registry{device: device},
+		registry:  newRegistry(device, port),
 	}
 }
 
@@ -102,6 +76,7 @@ func (a *adapter) Device() string  { return a.port.String() }
 
 func (a *adapter) Count(counters map[string]uint64) {
 	counters["rdma.queue_pairs"] += uint64(len(a.links))
+	a.registry.count(counters)
 }
 
 // prepare makes the queues and slots, unless they exist.
@@ -156,7 +131,7 @@ func (a *adapter) Close() error {
 		errs = append(errs, l.pair.Close())
 	}
 	clear(a.unstarted)
-	return errors.Join(append(errs, a.release(), a.registry.err, a.device.Close())...)
+	return errors.Join(append(errs, a.release(), a.registry.close(), a.device.Close())...)
 }
 
 func lockedLimit() uint64 {

@@ -13,7 +13,7 @@ type request struct {
 	slot    *slot // of a packet, unless the device has copied it
 
 	move   *transport.Move // it is a piece of this
-	memory *cgo.Memory
+	memory *registration
 	length int
 	last   bool
 }

@@ -16,6 +16,14 @@ type Config struct {
 	Logger     *slog.Logger
 	Machine    Machine
 	Memory     Memory
+
+	// The rest let a small simulated run reach what a real one needs gigabytes or luck for.
+	// Their zero values are the usual ones, and all ranks must have the same.
+
+	Window    int  // unreceived bytes from one sender; 16 KiB at least
+	Envelopes int  // unreceived messages from one sender
+	Staging   int  // bytes that the rank may have staged
+	Contended bool // act as if another goroutine always wanted the lock
 }
 
 // A Machine is the engine's only source of time, goroutines and sleep, so that a

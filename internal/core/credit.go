@@ -1,27 +1,38 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
 
-// A receiver holds at most a window of bytes and envelopeLimit envelopes for each
-// sender. Past the window a sender sends envelopes only; past the limit it waits.
 const (
 	smallLimit    = selector.SmallLimit
 	envelopeLimit = 1 << 20
-	// promisedBytes of small messages always fit in a window.
-	promisedBytes = 64 * smallLimit
-	// Credit goes back once this many bytes, or envelopes, are owed.
-	creditBatch = 256 << 10
 )
 
-// creditWindow shares a total budget between the ranks, within bounds.
-func creditWindow(ranks int) int {
+// A receiver holds at most a window of bytes and maxEnvelopes for each sender. Past
+// the window a sender sends envelopes only; past maxEnvelopes it waits.
+type limits struct {
+	window, maxEnvelopes int
+	batch                usage // credit goes back once this many bytes, or envelopes, are owed
+	promised             int   // bytes of small messages that always fit in a window
+	maxStaged            int
+}
+
+func newLimits(config Config) limits {
+	// The ranks share a total budget, within bounds.
 	const total, least, most = 256 << 20, 1 << 20, 16 << 20
-	return min(max(total/ranks, least), most)
+	window := cmp.Or(config.Window, min(max(total/config.Size, least), most))
+	envelopes := cmp.Or(config.Envelopes, envelopeLimit)
+	return limits{
+		window: window, maxEnvelopes: envelopes,
+		batch:     usage{bytes: min(window, least) / 4, envelopes: (envelopes + 3) / 4},
+		promised:  min(window/2, 64*smallLimit),
+		maxStaged: cmp.Or(config.Staging, forcedStagingLimit),
+	}
 }
 
 type usage struct{ bytes, envelopes int }
@@ -29,14 +40,14 @@ type usage struct{ bytes, envelopes int }
 // affordsLong reports whether a long eager message leaves the credit that small
 // ones are promised, even with a batch of credit yet to come back.
 func (p *peer) affordsLong(length int) bool {
-	return p.credit-length >= promisedBytes+creditBatch
+	return p.credit-length >= p.engine.promised+p.engine.batch.bytes
 }
 
 // hold accounts for what is kept for a later receive.
 func (p *peer) hold(bytes, envelopes int) {
 	p.held.bytes += bytes
 	p.held.envelopes += envelopes
-	if p.held.bytes > p.engine.window || p.held.envelopes > envelopeLimit {
+	if p.held.bytes > p.engine.window || p.held.envelopes > p.engine.maxEnvelopes {
 		p.Down(errOverLimit)
 	}
 }
@@ -45,7 +56,7 @@ func (p *peer) hold(bytes, envelopes int) {
 func (p *peer) repay(bytes, envelopes int) {
 	p.owed.bytes += bytes
 	p.owed.envelopes += envelopes
-	if p.owed.bytes >= creditBatch || p.owed.envelopes >= creditBatch || p.stalled {
+	if batch := &p.engine.batch; p.owed.bytes >= batch.bytes || p.owed.envelopes >= batch.envelopes || p.stalled {
 		p.returnCredit()
 	}
 }
@@ -69,7 +80,7 @@ func (p *peer) setStalled(stalled bool) {
 }
 
 func (p *peer) onCredit(credit *wire.Control) error {
-	if credit.Length > p.engine.window-p.credit || credit.Offset > envelopeLimit-p.envelopes {
+	if credit.Length > p.engine.window-p.credit || credit.Offset > p.engine.maxEnvelopes-p.envelopes {
 		return errMalformed
 	}
 	p.credit += credit.Length
@@ -85,7 +96,7 @@ func (p *peer) onCredit(credit *wire.Control) error {
 // onStalled learns that the peer has more to send and no envelopes left. Unless
 // credit is on its way, whoever waits for a later message would wait for ever.
 func (p *peer) onStalled() {
-	if p.held.envelopes < envelopeLimit {
+	if p.held.envelopes < p.engine.maxEnvelopes {
 		if p.owed.envelopes > 0 {
 			p.returnCredit()
 		}
@@ -96,14 +107,14 @@ func (p *peer) onStalled() {
 		if rank, ok := c.rankOf(p.rank); ok {
 			for _, o := range c.unmatched() {
 				if o.rank == rank || o.rank == AnySource {
-					o.abort(tooManyUnreceived(rank))
+					o.abort(p.tooManyUnreceived(rank))
 				}
 			}
 		}
 	}
 }
 
-func tooManyUnreceived(rank int) error {
+func (p *peer) tooManyUnreceived(rank int) error {
 	return fmt.Errorf("%w: rank %d cannot send until one of its %d unreceived messages is received",
-		ErrLimit, rank, envelopeLimit)
+		ErrLimit, rank, p.engine.maxEnvelopes)
 }

@@ -37,11 +37,11 @@ type Network interface {
 // An Engine is one rank.
 type Engine struct {
 	rank, size             int
-	window                 int // see creditWindow
 	machine                Machine
 	memory                 Memory
 	log                    *slog.Logger
 	closed, backgroundDone chan struct{}
+	limits
 
 	// contenders counts goroutines that wait for mu, which a spinner holds.
 	contenders atomic.Int32
@@ -92,10 +92,13 @@ type Engine struct {
 // before that.
 func New(config Config) *Engine {
 	e := &Engine{
-		rank: config.Rank, size: config.Size, window: creditWindow(config.Size), forced: config.Forced,
+		rank: config.Rank, size: config.Size, limits: newLimits(config), forced: config.Forced,
 		machine: config.Machine, memory: config.Memory, log: config.Logger,
 		closed: make(chan struct{}), backgroundDone: make(chan struct{}),
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
+	}
+	if config.Contended {
+		e.contenders.Add(1)
 	}
 	e.pace = newPace(e.machine.Processors())
 	e.world = e.newComm()

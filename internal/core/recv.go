@@ -90,14 +90,14 @@ func (o *op) hopeless() error {
 			return how.of(o.rank)
 		}
 		if o.peer.stalled {
-			return tooManyUnreceived(o.rank)
+			return o.peer.tooManyUnreceived(o.rank)
 		}
 		return nil
 	}
 	if o.engine.stalled > 0 {
 		for _, p := range o.engine.named {
 			if rank, ok := c.rankOf(p.rank); ok && p.stalled {
-				return tooManyUnreceived(rank)
+				return p.tooManyUnreceived(rank)
 			}
 		}
 	}

@@ -34,9 +34,9 @@ func (s *sending) blocks() {
 
 func (s *sending) reserveStaging() bool {
 	e := s.peer.engine
-	limit := autoStagingLimit
-	if e.forced == wire.Hybrid {
-		limit = forcedStagingLimit
+	limit := e.maxStaged
+	if e.forced != wire.Hybrid {
+		limit = min(limit, autoStagingLimit)
 	}
 	if len(s.data) > limit-e.stagedBytes {
 		return false

@@ -95,7 +95,7 @@ func (s *script) Poll() bool {
 	if s.onPoll = nil; f != nil {
 		f()
 	}
-	return f != nil
+	return f != nil && s.onPoll == nil
 }
 
 type scriptLink struct{ *script }

@@ -30,6 +30,7 @@
 // A call that needs a rank that has died or closed fails with a [*PeerError]; what
 // that rank had fully delivered can still be received. Receives from [AnySource] that
 // are pending when a death is learned fail too. Later ones wait for the living.
+// To go on as a group, see [Comm.Revoke], [Comm.Agree] and [Comm.Shrink].
 package engine
 
 import (
@@ -78,6 +79,8 @@ var (
 	// ErrMismatch says that a message's length is no multiple of the element size, or
 	// that ranks brought different lengths to a collective.
 	ErrMismatch = core.ErrMismatch
+	// ErrRevoked says that some rank has called [Comm.Revoke] on the communicator.
+	ErrRevoked = core.ErrRevoked
 )
 
 // A PeerError reports, as a pointer, that a call needs a rank that is gone. Rank is

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/core"
 )
 
 // Run calls f on every rank of a new job, each in a subtest, and returns when all
@@ -64,6 +65,15 @@ func runRank(ctx context.Context, t *testing.T, world *engine.Comm, f func(*test
 	}()
 	f(t, world)
 	returned = true
+}
+
+// Kill ends a rank without a word, so that to the others it has crashed. The rank's own
+// pending and later calls give engine.ErrClosed; its function should return. Any rank's
+// goroutine may call it.
+func Kill(world *engine.Comm) {
+	if world != nil {
+		(*core.Comm)(world).Crash()
+	}
 }
 
 // start returns the worlds of all ranks; after an error, some are nil.

@@ -18,7 +18,7 @@ const (
 
 // check validates a call's arguments, and the communicator's state.
 func (c *Comm) check(kind opKind, rank, tag int) error {
-	if uint(rank) < uint(len(c.members)) && uint(tag) <= math.MaxInt32 && !c.closed {
+	if uint(rank) < uint(len(c.members)) && uint(tag) <= math.MaxInt32 && !c.halted {
 		return nil
 	}
 	return c.checkUnusual(kind >= recvOp, rank, tag)
@@ -30,10 +30,8 @@ func (c *Comm) checkUnusual(wildcards bool, rank, tag int) error {
 		return fmt.Errorf("%w: rank %s in a communicator of %d", ErrInvalid, spell(rank), len(c.members))
 	case (tag < 0 || tag > math.MaxInt32) && (tag != AnyTag || !wildcards):
 		return fmt.Errorf("%w: tag %s is not from 0 to %d", ErrInvalid, spell(tag), math.MaxInt32)
-	case c.closed:
-		return ErrClosed
 	}
-	return nil
+	return c.messages.barred()
 }
 
 func spell(n int) string {

@@ -14,7 +14,7 @@ import (
 func (c *Comm) Close(ctx context.Context) error {
 	e := c.engine
 	if c == e.world {
-		return e.close(ctx)
+		return e.close(ctx, false)
 	}
 	e.lock()
 	defer e.unlock()
@@ -29,7 +29,8 @@ func (c *Comm) Close(ctx context.Context) error {
 
 // shut aborts c's pending calls, and gives back the messages that nobody will receive.
 func (c *Comm) shut() {
-	c.closed = true
+	c.closed, c.halted = true, true
+	c.abandonAgreements()
 	for _, o := range c.pending() {
 		o.abort(ErrClosed)
 	}
@@ -51,12 +52,19 @@ func (e *Engine) Abandon(network Network) error {
 	e.lock()
 	e.network = network
 	e.unlock()
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return e.close(ctx)
+	return e.close(endedContext(), false)
 }
 
-func (e *Engine) close(ctx context.Context) error {
+// Crash ends the rank as the death of its process would: without a word to any peer.
+func (c *Comm) Crash() { _ = c.engine.close(endedContext(), true) }
+
+func endedContext() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func (e *Engine) close(ctx context.Context, crash bool) error {
 	e.lock()
 	if e.closing {
 		e.unlock()
@@ -64,6 +72,11 @@ func (e *Engine) close(ctx context.Context) error {
 	}
 	e.closing = true
 	defer close(e.closed)
+	if e.crashed = crash; crash {
+		for _, p := range e.named {
+			p.Down(net.ErrClosed)
+		}
+	}
 	for _, c := range inOrder(e.comms) {
 		c.shut()
 	}
@@ -130,7 +143,7 @@ func (e *Engine) partWithPeers(force bool) bool {
 
 // handedOver reports whether the peer's engine has, or will get, all that we sent.
 func (p *peer) handedOver() bool {
-	if p.rank == p.engine.rank || !p.met && p.offers.Sent() == 0 {
+	if p.rank == p.engine.rank || !p.met && p.offers.Sent() == 0 && !p.owedNotice {
 		return true
 	}
 	return p.met && p.staged == 0 && p.backlog.empty() && p.link.Drained()
@@ -138,7 +151,8 @@ func (p *peer) handedOver() bool {
 
 // owesMessages reports whether giving up on p now could lose a completed send.
 func (p *peer) owesMessages() bool {
-	if p.departure != nil || p.state == fencing || p.credit == p.engine.window && p.envelopes == envelopeLimit {
+	settled := p.credit == p.engine.window && p.envelopes == envelopeLimit && !p.owedNotice
+	if p.departure != nil || p.state == fencing || settled {
 		return false
 	}
 	return !p.up() || !p.handedOver()

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/match"
 	"github.com/tryst/tryst/internal/wire"
@@ -16,20 +18,24 @@ type Comm struct {
 	rank    int
 	members []member
 	closed  bool
+	halted  bool // closed or revoked
 
 	messages, collectives mailbox
 
 	ranks   map[int32]int // of members by world rank, made when first needed
 	users   map[int]user  // by world rank
 	watched int           // members after this one, in a circle, that are known to be gone
-	rounds
+	round   uint64        // see round.go
+	notices
+	agreements
 }
 
 type member struct {
-	peer    *peer // nil until it is first named
-	world   int32
-	context uint32 // of its messages; that of its collectives is the next
-	left    bool
+	peer       *peer // nil until it is first named
+	world      int32
+	context    uint32 // of its messages; that of its collectives is the next
+	left       bool
+	agreedDead bool
 }
 
 // A user is a member that has named this rank, and so is told what becomes of the communicator.
@@ -50,11 +56,22 @@ type mailbox struct {
 // newComm returns a communicator that can hold messages, and has no members yet.
 func (e *Engine) newComm() *Comm {
 	c := &Comm{engine: e, users: map[int]user{}}
+	c.open, c.early = map[uint64]*decision{}, map[uint64][]motion{}
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
 	e.comms[e.nextID] = c
 	e.nextID += 2
 	return c
+}
+
+// populate gives a new communicator its members, among which is this rank.
+func (c *Comm) populate(members []member) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	c.members = members
+	c.rank = slices.IndexFunc(members, func(m member) bool { return int(m.world) == e.rank })
+	c.spread() // a faster rank may have revoked it already
 }
 
 func (e *Engine) mailbox(context uint32) *mailbox {
@@ -75,6 +92,8 @@ func (b *mailbox) barred() error {
 	switch c := b.comm; {
 	case c.closed:
 		return ErrClosed
+	case c.revoked:
+		return ErrRevoked
 	case b == &c.collectives && c.broken != nil && c.broken.Seq <= c.round:
 		return c.brokenError()
 	}
@@ -158,7 +177,7 @@ func (p *peer) onJoin(join *wire.Control) {
 		p.post(&wire.Control{Kind: wire.Leave, Context: theirs})
 	default:
 		c.users[p.rank] = user{p, theirs}
-		c.tellBroken(p, theirs)
+		c.tell(c.users[p.rank])
 	}
 }
 
@@ -178,6 +197,11 @@ func (c *Comm) departureOf(rank int) *departure {
 		return leftComm
 	}
 	return m.peer.departure
+}
+
+// gone reports whether another member takes no further part. If not, it is introduced.
+func (c *Comm) gone(rank int) bool {
+	return c.engine.dead[c.WorldRank(rank)] != nil || c.introduce(rank).state == suspect || c.departureOf(rank) != nil
 }
 
 // unmatched returns the receives and probes that wait for a message.
@@ -216,8 +240,19 @@ func (c *Comm) memberGone(rank int, how *departure) {
 			o.abort(how.of(rank))
 		}
 	}
-	c.failIfAlone()
+	c.regroup()
 	c.forgetIfClosed()
+}
+
+// regroup moves whatever relied on a member that has gone, or seems to have, on to others.
+func (c *Comm) regroup() {
+	c.failIfAlone()
+	if !c.closed {
+		c.spread()
+		for _, d := range inOrder(c.open) {
+			d.advance()
+		}
+	}
 }
 
 func (c *Comm) failIfAlone() {

@@ -41,10 +41,13 @@ func (p *peer) dispatch(record []byte) error {
 		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
-	case wire.Payload:
+	case wire.Payload, wire.Roll:
 		piece, ok := wire.ParsePiece(record)
 		if !ok {
 			return errMalformed
+		}
+		if piece.Kind == wire.Roll {
+			return p.onRoll(record[wire.PieceSize:])
 		}
 		return p.onPayload(piece, record[wire.PieceSize:])
 	}
@@ -80,13 +83,22 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.onHello()
 	case wire.Goodbye:
 		p.departure = saidGoodbye
+		p.engine.onExits()
 		return p.pullStaged()
 	case wire.Died:
 		return p.engine.onDied(c.Offset, p.rank)
+	case wire.Exits:
+		p.engine.onExits()
 	case wire.Join:
 		p.onJoin(c)
 	case wire.Leave:
 		p.onLeave(c)
+	case wire.Revoked:
+		if comm := p.engine.comms[c.Context]; comm != nil {
+			comm.revoke()
+		}
+	case wire.Motion:
+		return p.onMotion(c)
 	case wire.Broken:
 		p.onBroken(c)
 	default:

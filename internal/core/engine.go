@@ -57,6 +57,7 @@ type Engine struct {
 	comms   map[uint32]*Comm // by first context
 	nextID  uint32
 	closing bool
+	crashed bool
 
 	dirty     []*peer          // have records to flush
 	busy      list.List[*peer] // have a backlog or bytes to move
@@ -101,6 +102,7 @@ func New(config Config) *Engine {
 		e.contenders.Add(1)
 	}
 	e.pace = newPace(e.machine.Processors())
+	e.dead = map[int]*departure{}
 	e.world = e.newComm()
 	e.world.rank, e.world.members = e.rank, make([]member, e.size)
 	for r := range e.world.members {

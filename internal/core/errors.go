@@ -13,6 +13,7 @@ var (
 	ErrInvalid   = errors.New("invalid argument")
 	ErrLimit     = errors.New("limit reached")
 	ErrMismatch  = errors.New("mismatch")
+	ErrRevoked   = errors.New("communicator revoked")
 )
 
 // ErrNilComm is the ErrInvalid of a call without a communicator.

@@ -12,12 +12,14 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
-// A link that ends without Goodbye is a death. Each rank keeps links to its
-// neighbours, the ranks a power of two away and the nearest living one on either
-// side, so some rank sees every death; it tells its neighbours, and they theirs.
-// Exits are not passed on: a rank that no longer listens, and of whose death no
-// word comes within noticeGrace, has exited.
-const noticeGrace = 250 * time.Millisecond
+// A link that ends without Goodbye is a death, and every rank hears of it (overlay.go). Of
+// exits they hear only that there are some. So a rank that no longer listens has exited,
+// unless word of its death comes within exitGrace. If there have been no exits, the word
+// is late or every witness has died too, and the wait is longer.
+const (
+	exitGrace  = 250 * time.Millisecond
+	deathGrace = 2 * time.Second
+)
 
 // dialPatience is how long a starting rank waits to be dialled.
 const dialPatience = time.Second
@@ -25,22 +27,22 @@ const dialPatience = time.Second
 type membershipState struct {
 	fencing  []*peer
 	suspects []*peer
-	deaths   []int
 	devices  map[string]string // of the transports in use
+	news
 }
 
 // meetNeighbours returns once every neighbour knows this rank.
 func (e *Engine) meetNeighbours(ctx context.Context) error {
 	var neighbours []*peer
-	for distance := 1; distance < e.size; distance *= 2 {
-		for _, rank := range []int{e.rank + distance, e.rank + e.size - distance} {
-			p := e.peer(rank % e.size)
-			if p.neighbour = true; p.rank > e.rank {
-				p.connect()
-			}
-			neighbours = append(neighbours, p)
+	findNeighbours(e.rank, e.size, func(rank int, _ bool) bool {
+		p := e.peer(rank)
+		if p.neighbour = true; rank > e.rank {
+			p.connect()
 		}
-	}
+		p.tellNews()
+		neighbours = append(neighbours, p)
+		return true
+	})
 	var failure error
 	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
 	// and only dialling it will tell.
@@ -51,7 +53,9 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 				p.connect()
 			}
 			if !p.met && p.state >= suspect {
-				failure = &PeerError{Rank: p.rank, Err: p.trouble}
+				if failure = (&PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
+					failure = &PeerError{Rank: p.rank, Err: p.departure.cause}
+				}
 				return true
 			}
 		}
@@ -72,7 +76,7 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	e.lock()
 	defer e.unlock()
 	p := e.peer(rank)
-	if e.stopped || p.state > connecting {
+	if e.stopped || e.crashed || p.state > connecting {
 		link.Close()
 		return
 	}
@@ -108,9 +112,7 @@ func (p *peer) attach(link transport.Link) {
 
 func (p *peer) onHello() {
 	p.state, p.met = greeted, true
-	for _, rank := range p.engine.deaths {
-		p.post(&wire.Control{Kind: wire.Died, Offset: rank})
-	}
+	p.tellNews()
 	p.sendWaiting()
 }
 
@@ -123,9 +125,13 @@ func (e *Engine) Unreachable(rank int, err error) {
 		return
 	}
 	p.trouble = err
-	if errors.Is(err, transport.ErrNotListening) {
+	switch {
+	case errors.Is(err, transport.ErrNotListening):
 		p.suspect()
-	} else {
+	case p.neighbour:
+		e.sawDie(rank, err) // those that would have seen it may have died with it
+	default:
+		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
 		p.depart(&departure{cause: err})
 	}
 	e.interrupt()
@@ -152,8 +158,7 @@ func (e *Engine) reap() (worked bool) {
 		case p.departure != nil:
 			p.depart(p.departure)
 		case p.met || p.reported || e.closing:
-			p.depart(&departure{cause: fmt.Errorf("lost the %s link: %w", p.via, p.trouble)})
-			e.announceDeath(p.rank)
+			e.sawDie(p.rank, fmt.Errorf("lost the %s link: %w", p.via, p.trouble))
 		default:
 			p.suspect()
 		}
@@ -165,61 +170,27 @@ func (e *Engine) reap() (worked bool) {
 
 func (p *peer) suspect() {
 	e := p.engine
-	p.state, p.verdictAt = suspect, e.now()+noticeGrace
+	p.state, p.missingSince = suspect, e.now()
 	e.suspects = append(e.suspects, p)
 	for _, c := range inOrder(e.comms) {
-		c.failIfAlone() // which moves on to watch another member
+		c.regroup()
 	}
-	e.mendRing()
+	e.mendOverlay()
 }
 
 func (e *Engine) judgeSuspects() {
-	for len(e.suspects) > 0 && (e.suspects[0].state == gone || e.now() >= e.suspects[0].verdictAt) {
+	grace := deathGrace
+	if e.exits {
+		grace = exitGrace
+	}
+	for len(e.suspects) > 0 && (e.suspects[0].state == gone || e.now() >= e.suspects[0].missingSince+grace) {
 		p := e.suspects[0]
-		if e.suspects = e.suspects[1:]; p.state != gone {
+		switch e.suspects = e.suspects[1:]; {
+		case p.state == gone:
+		case !e.exits && len(e.deaths) > 0:
+			e.sawDie(p.rank, p.trouble)
+		default:
 			p.depart(&departure{exited: true, cause: p.trouble})
-		}
-	}
-}
-
-// onDied takes another rank's word for a death, unless a link will show it.
-func (e *Engine) onDied(rank, witness int) error {
-	if rank >= e.size {
-		return errMalformed
-	}
-	p := e.peer(rank)
-	if p.reported = true; p.state <= connecting || p.state == suspect {
-		p.trouble = fmt.Errorf("rank %d of the world reports its death", witness)
-		p.depart(&departure{cause: p.trouble})
-		e.announceDeath(rank)
-	}
-	return nil
-}
-
-func (e *Engine) announceDeath(rank int) {
-	if e.closing {
-		return
-	}
-	e.deaths = append(e.deaths, rank)
-	for _, p := range e.named {
-		if p.neighbour && p.state == greeted {
-			p.post(&wire.Control{Kind: wire.Died, Offset: rank})
-		}
-	}
-}
-
-// mendRing makes neighbours of the nearest living ranks.
-func (e *Engine) mendRing() {
-	if e.closing || e.network == nil {
-		return
-	}
-	for _, step := range []int{1, e.size - 1} {
-		for rank := (e.rank + step) % e.size; rank != e.rank; rank = (rank + step) % e.size {
-			if p := e.peer(rank); p.state < suspect {
-				p.neighbour = true
-				p.connect()
-				break
-			}
 		}
 	}
 }
@@ -260,11 +231,16 @@ func (p *peer) depart(how *departure) {
 		}
 	}
 
+	e.forget(p.rank, how)
+}
+
+// forget takes a rank that has gone out of the communicators and the overlay.
+func (e *Engine) forget(world int, how *departure) {
 	for _, c := range inOrder(e.comms) {
-		delete(c.users, p.rank)
-		if rank, ok := c.rankOf(p.rank); ok {
+		delete(c.users, world)
+		if rank, ok := c.rankOf(world); ok {
 			c.memberGone(rank, how)
 		}
 	}
-	e.mendRing()
+	e.mendOverlay()
 }

@@ -33,14 +33,17 @@ type peer struct {
 	costs  selector.Costs
 
 	// departure is set once no more envelopes can come or go.
-	departure   *departure
-	trouble     error // what ended the link or the attempt to make one
-	met         bool  // it has said Hello
-	reported    bool  // another rank has seen it die
-	neighbour   bool  // it hears of deaths from us
-	farewell    bool  // we have said Goodbye
-	undelivered bool  // it went before it could take messages that were sent to it
-	verdictAt   time.Duration
+	departure    *departure
+	trouble      error // what ended the link or the attempt to make one
+	met          bool  // it has said Hello
+	reported     bool  // another rank has seen it die
+	neighbour    bool  // it hears of deaths from us
+	farewell     bool  // we have said Goodbye
+	undelivered  bool  // it went before it could take messages that were sent to it
+	owedNotice   bool  // it has been sent word of a revocation, which Close must not drop
+	toldExits    bool
+	toldDeaths   int
+	missingSince time.Duration
 
 	// Outward.
 	dirty     bool
@@ -55,15 +58,17 @@ type peer struct {
 	offers    match.Offers
 
 	// Inward.
-	seen       uint64 // envelopes
-	held, owed usage  // unreceived, and received but not yet credited
-	stalled    bool
-	offersOut  int
-	filling    filling
-	landing    landing
-	announced  map[uint64]*message // those of its messages that later records may name
-	receivings map[uint64]*receiving
-	lastMoved  time.Duration
+	seen         uint64 // envelopes
+	held, owed   usage  // unreceived, and received but not yet credited
+	stalled      bool
+	offersOut    int
+	filling      filling
+	landing      landing
+	announced    map[uint64]*message // those of its messages that later records may name
+	receivings   map[uint64]*receiving
+	lastMoved    time.Duration
+	roll         []byte // for its next motion
+	earlyMotions int
 
 	busy            list.Node[*peer]
 	steps           uint
@@ -78,6 +83,9 @@ func (e *Engine) peer(rank int) *peer {
 			sendings: map[uint64]*sending{}, announced: map[uint64]*message{}, receivings: map[uint64]*receiving{},
 		}
 		p.busy.Value = p
+		if p.departure = e.dead[rank]; p.departure != nil {
+			p.state = gone
+		}
 		e.peers[rank], e.named = p, append(e.named, p)
 	}
 	return p

@@ -10,7 +10,7 @@ import (
 
 // usualPeer returns the peer of a call with no wildcard and nothing amiss, or nil.
 func (c *Comm) usualPeer(rank, tag int) *peer {
-	if uint(rank) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || c.closed {
+	if uint(rank) >= uint(len(c.members)) || uint(tag) > math.MaxInt32 || c.halted {
 		return nil
 	}
 	if m := &c.members[rank]; m.peer != nil && !m.left && m.peer.departure == nil {

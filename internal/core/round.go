@@ -10,13 +10,9 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// rounds numbers a communicator's collective calls. Every rank counts alike, so
-// a failure can say from which one on they are broken, and spare earlier ones
-// that slower ranks are still finishing.
-type rounds struct {
-	round  uint64
-	broken *wire.Control // the earliest Broken record sent or received
-}
+// A communicator's collective calls are numbered as rounds. Every rank counts alike, so
+// a failure can say from which one on they are broken, and spare earlier ones that
+// slower ranks are still finishing.
 
 // The causes in a Broken record.
 const (
@@ -51,7 +47,7 @@ func (c *Comm) Collective(ctx context.Context, invalid error, algorithm func(col
 }
 
 func (c *Comm) breakRounds(round uint64, err error) {
-	if c.engine.closing || c.broken != nil && c.broken.Seq <= round {
+	if c.engine.closing || c.revoked || c.broken != nil && c.broken.Seq <= round {
 		return
 	}
 	c.broken = &wire.Control{Kind: wire.Broken, Seq: round, Offset: c.rank, Tag: brokenByError}
@@ -67,30 +63,16 @@ func (c *Comm) breakRounds(round uint64, err error) {
 	case errors.Is(err, ErrMismatch):
 		c.broken.Tag = brokenByMismatch
 	}
-	for rank := range c.members {
-		if rank != c.rank {
-			c.tellBroken(c.introduce(rank), c.members[rank].context)
-		}
-	}
-}
-
-func (c *Comm) tellBroken(p *peer, context uint32) {
-	if c.broken != nil {
-		c.broken.Context = context
-		p.post(c.broken)
-	}
+	c.spreadNew()
 }
 
 func (p *peer) onBroken(notice *wire.Control) {
 	c := p.engine.comms[notice.Context]
-	if c == nil || c.broken != nil && c.broken.Seq <= notice.Seq {
+	if c == nil || c.halted || c.broken != nil && c.broken.Seq <= notice.Seq {
 		return
 	}
 	c.broken = new(*notice)
-	// The first to fail tells everyone, but may die before it has.
-	for _, u := range inOrder(c.users) {
-		c.tellBroken(u.peer, u.context)
-	}
+	c.spreadNew()
 	if c.round >= notice.Seq {
 		for _, o := range c.pending() {
 			if o.box == &c.collectives {

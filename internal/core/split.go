@@ -35,14 +35,11 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	ballots = slices.DeleteFunc(ballots, func(b ballot) bool { return b.Color != int64(color) })
 	slices.SortStableFunc(ballots, func(a, b ballot) int { return cmp.Compare(a.Key, b.Key) })
 
-	c.engine.lock()
-	defer c.engine.unlock()
+	members := make([]member, len(ballots))
 	for rank, b := range ballots {
-		child.members = append(child.members, member{world: c.members[b.Rank].world, context: b.Context})
-		if int(b.Rank) == c.rank {
-			child.rank = rank
-		}
+		members[rank] = member{world: c.members[b.Rank].world, context: b.Context}
 	}
+	child.populate(members)
 	return child, nil
 }
 

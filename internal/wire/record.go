@@ -23,6 +23,7 @@ const (
 	More    // the next part of a Long message
 	Data    // relayed bytes of message Seq, at Offset
 	Payload // the whole of a small message whose envelope went ahead
+	Roll    // a part of the list of ranks that belongs to the next Motion
 
 	// Steps of a rendezvous.
 
@@ -51,6 +52,9 @@ const (
 	Died    // rank Offset has died
 	Join    // the sender uses the receiver's Context, and calls it Offset
 	Leave   // the sender has closed the receiver's Context
+	Exits   // some rank has closed the world
+	Revoked // Context is revoked
+	Motion  // a message of Context's agreement number Seq: its step in Length, ballot in Offset and flags in Tag
 	Broken  // Context's collectives fail from number Seq on, through rank Offset, for the cause in Tag
 )
 
@@ -114,7 +118,7 @@ func ParseEnvelope(b []byte) (Envelope, bool) {
 	return e, e.Tag <= math.MaxInt32
 }
 
-// A Piece heads a More, Data or Payload record.
+// A Piece heads a More, Data, Payload or Roll record.
 type Piece struct {
 	Kind   Kind
 	Flags  Flags

@@ -1,0 +1,242 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tryst/tryst/internal/agreement"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// Agreements travel as control records, outside the mailboxes, so they work when those
+// are revoked or broken. They are numbered apart from the other collectives, since after
+// a failure ranks have made different numbers of those.
+type agreements struct {
+	entered uint64               // how many this rank has voted in
+	open    map[uint64]*decision // those of them that are not over
+	early   map[uint64][]motion  // messages about later ones
+}
+
+// maxOpen bounds the agreements that cancelled calls have left running.
+const maxOpen = 16
+
+// A decision is an agreement under way. It is the agreement.Port of its machine.
+type decision struct {
+	comm    *Comm
+	number  uint64
+	machine *agreement.Machine
+	waiter  *waiter // nil once its call has returned
+}
+
+type motion struct {
+	from    *peer
+	message agreement.Message
+}
+
+// The flags of a vote.
+const (
+	votesNo = 1 << iota
+	callsAgree
+	callsShrink
+)
+
+var errLeftOut = errors.New("the other ranks have taken this one for dead")
+
+// Agree is engine.Comm.Agree.
+func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
+	vote := agreement.Value{Flags: callsAgree}
+	if !ok {
+		vote.Flags |= votesNo
+	}
+	result, err := c.decide(ctx, vote)
+	return err == nil && result.Flags&votesNo == 0, err
+}
+
+// Shrink is engine.Comm.Shrink. Each rank's vote is the context of its new communicator.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	child, err := c.engine.reserveComm()
+	if err != nil {
+		return nil, err
+	}
+	seat := agreement.Seat{Rank: uint32(c.rank), Word: child.messages.context}
+	result, err := c.decide(ctx, agreement.Value{Flags: callsShrink, Roll: []agreement.Seat{seat}})
+	if err == nil && !slices.Contains(result.Roll, seat) {
+		err = &PeerError{Rank: c.rank, Err: errLeftOut}
+	}
+	if err != nil {
+		_ = child.Close(ctx) // only the world's can fail
+		return nil, err
+	}
+	var members []member
+	for _, s := range result.Roll {
+		if s.Word != agreement.Died {
+			members = append(members, member{world: c.members[s.Rank].world, context: s.Word})
+		}
+	}
+	child.populate(members)
+	return child, nil
+}
+
+// decide votes, and waits for the result. If ctx ends first the vote stands, and the
+// engine goes on playing this rank's part.
+func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Value, error) {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	switch {
+	case c.closed:
+		return vote, ErrClosed
+	case c.open[c.entered+1-maxOpen] != nil:
+		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", ErrLimit, maxOpen)
+	}
+	c.entered++
+	w := e.newWaiter()
+	w.remaining = 1
+	d := &decision{comm: c, number: c.entered, waiter: w}
+	d.machine, c.open[d.number] = agreement.New(d, c.rank, len(c.members), vote), d
+	for _, m := range c.early[d.number] {
+		m.from.earlyMotions--
+		d.receive(m)
+	}
+	delete(c.early, d.number)
+	d.advance()
+	ended := e.await(ctx, w)
+	d.waiter = nil
+	e.spareWaiters.Put(w)
+
+	switch result, included := d.machine.Decision(); {
+	case c.open[d.number] != nil && c.closed:
+		return result, ErrClosed
+	case c.open[d.number] != nil:
+		c.breakRounds(c.round+1, canceled(ended))
+		return result, canceled(ended)
+	case !included:
+		return result, &PeerError{Rank: c.rank, Err: errLeftOut}
+	case result.Flags&(callsAgree|callsShrink) == callsAgree|callsShrink:
+		return result, fmt.Errorf("%w: some ranks called Agree, and others Shrink", ErrMismatch)
+	default:
+		return result, nil
+	}
+}
+
+func (d *decision) receive(m motion) {
+	c, roll := d.comm, m.message.Value.Roll
+	rank, isMember := c.rankOf(m.from.rank)
+	if !isMember || rank == c.rank || len(roll) > 0 && int(roll[len(roll)-1].Rank) >= len(c.members) {
+		m.from.Down(errMalformed)
+		return
+	}
+	d.machine.Receive(rank, m.message)
+}
+
+func (d *decision) advance() {
+	c := d.comm
+	if !d.machine.Advance() {
+		return
+	}
+	result, _ := d.machine.Decision()
+	for _, seat := range result.Roll {
+		if seat.Word == agreement.Died {
+			c.members[seat.Rank].agreedDead = true
+		}
+	}
+	delete(c.open, d.number)
+	d.release()
+}
+
+// release lets the call return.
+func (d *decision) release() {
+	if d.waiter != nil {
+		d.comm.engine.notify(d.waiter)
+	}
+}
+
+// abandonAgreements ends the part that a closed communicator plays.
+func (c *Comm) abandonAgreements() {
+	for _, d := range inOrder(c.open) {
+		d.release()
+	}
+	for _, motions := range c.early {
+		for _, m := range motions {
+			m.from.earlyMotions--
+		}
+	}
+	c.early = nil
+}
+
+// Gone implements agreement.Port, as do Dead and Send.
+func (d *decision) Gone(rank int) bool { return d.comm.gone(rank) }
+
+func (d *decision) Dead() []int { return d.comm.failed() }
+
+func (d *decision) Send(rank int, m agreement.Message) { d.comm.sendMotion(rank, d.number, m) }
+
+func (c *Comm) sendMotion(rank int, number uint64, m agreement.Message) {
+	p := c.introduce(rank)
+	for part := range slices.Chunk(agreement.EncodeRoll(m.Value.Roll), smallLimit) {
+		p.send(p.pieceHead(wire.Piece{Kind: wire.Roll}), part)
+	}
+	p.post(&wire.Control{
+		Kind: wire.Motion, Context: c.members[rank].context, Seq: number,
+		Length: int(m.Step), Offset: m.Ballot, Tag: uint32(m.Value.Flags),
+	})
+}
+
+func (p *peer) onRoll(part []byte) error {
+	if len(p.roll)+len(part) > p.engine.size*agreement.SeatSize {
+		return errMalformed
+	}
+	p.roll = append(p.roll, part...)
+	return nil
+}
+
+func (p *peer) onMotion(record *wire.Control) error {
+	roll, ok := agreement.DecodeRoll(p.roll)
+	if p.roll = nil; !ok || record.Length > int(agreement.Commit) {
+		return errMalformed
+	}
+	m := motion{p, agreement.Message{
+		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Roll: roll},
+	}}
+	switch c := p.engine.comms[record.Context]; {
+	case c == nil || c.closed: // the sender hears that from Leave
+	case record.Seq > c.entered:
+		// Until this rank votes, a peer can only vote or call it to attend.
+		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {
+			return errOverLimit
+		}
+		c.early[record.Seq] = append(c.early[record.Seq], m)
+	case c.open[record.Seq] != nil:
+		d := c.open[record.Seq]
+		d.receive(m)
+		d.advance()
+	case m.message.Step != agreement.Commit:
+		if rank, isMember := c.rankOf(p.rank); isMember {
+			c.sendMotion(rank, record.Seq, agreement.Message{Step: agreement.Commit})
+		}
+	}
+	return nil
+}
+
+// Failed is engine.Comm.Failed.
+func (c *Comm) Failed() []int {
+	c.engine.lock()
+	defer c.engine.unlock()
+	return c.failed()
+}
+
+func (c *Comm) failed() (ranks []int) {
+	for rank := range c.members {
+		m := &c.members[rank]
+		how := c.engine.dead[int(m.world)]
+		if m.peer != nil {
+			how = m.peer.departure
+		}
+		if m.agreedDead || how != nil && !how.exited {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}

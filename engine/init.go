@@ -98,7 +98,7 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 		return rdma.Open(host, rdma.Config{
 			Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey,
 			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass,
-			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(),
+			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: s.Root, Arena: n.memory,
 		})
 	}
 	return tcp.Open(host, s.PeerTimeout), nil

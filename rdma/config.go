@@ -3,6 +3,7 @@ package rdma
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/settings"
 )
 
@@ -18,4 +19,8 @@ type Config struct {
 
 	Rank   int
 	Secret []byte // the job's
+	// Root is where the job met, if its secret is the user's. It tells apart jobs that share a secret.
+	Root string
+	// Arena holds the memory of Alloc, and may be nil.
+	Arena *arena.Arena
 }

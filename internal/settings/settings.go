@@ -107,7 +107,7 @@ var Table = []Setting{
 	},
 	{
 		Name: RDMADevices, Flag: "rdma-devices", parse: parseDevices,
-		Help: "the `list` of RDMA ports to use, each DEVICE or DEVICE:PORT",
+		Help: "the `list` of RDMA ports to use, each DEVICE or DEVICE:PORT; large messages are striped over them",
 	},
 	{
 		Name: RDMAGID, Flag: "rdma-gid", parse: parseGID,

@@ -40,7 +40,6 @@ func TestSilentGuestMakesWayForANewcomer(t *testing.T) {
 }
 
 func TestGuestThatHasGreetedGetsLonger(t *testing.T) {
-	t.Parallel()
 	l := lobbyForOne()
 	slow, admitted := seat(t, l)
 	began := time.Now()
@@ -69,8 +68,9 @@ func TestNobodyIsHurriedWhileThereIsRoom(t *testing.T) {
 }
 
 func TestDiallerThatSaysNothingIsDropped(t *testing.T) {
-	t.Parallel()
-	conn := serve(t)()
+	l := newLobby()
+	l.patience = time.Millisecond
+	conn, _ := seat(t, l)
 	if said, err := io.ReadAll(conn); string(said) != busy || err != nil {
 		t.Errorf("it was told %q, %v", said, err)
 	}

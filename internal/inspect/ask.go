@@ -1,0 +1,82 @@
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/tryst/tryst/internal/handshake"
+)
+
+var (
+	errStopped = errors.New("stopped, by a signal or a debugger")
+	errSilent  = errors.New("no answer: the process is frozen, or gets no CPU")
+	errLocked  = errors.New("no answer: the process runs, but its engine's lock is held")
+)
+
+// ask returns by the end of ctx. It finds nothing if the rank has exited, or is not this user's.
+func ask(ctx context.Context, n name) (rank Rank, found bool) {
+	rank.Rank = n.rank
+	problem := errSilent
+	for ; ctx.Err() == nil; handshake.Pause(ctx, 20*time.Millisecond) {
+		switch err := rank.attach(ctx, n); {
+		case err == nil:
+			return rank, true
+		case errors.Is(err, errOtherUser), errors.Is(err, syscall.ECONNREFUSED):
+			return rank, false
+		case errors.Is(err, errLocked):
+			problem = errLocked
+		case ctx.Err() == nil && !handshake.Dropped(err) && !errors.Is(err, syscall.EAGAIN):
+			rank.Problem = clean(err.Error())
+			return rank, true
+		}
+	}
+	rank.Problem = Text(problem.Error())
+	return rank, true
+}
+
+// attach makes one attempt, and fills in what it learns.
+func (r *Rank) attach(ctx context.Context, n name) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", n.String())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer handshake.CloseWith(ctx, conn)()
+	if r.PID, err = ownProcess(conn); err != nil {
+		return err
+	}
+	p := describeProcess(r.PID)
+	if r.Program = p.program; p.stopped {
+		return errStopped
+	}
+	if err := key.Prove(conn); err != nil {
+		return err
+	}
+	// The handshake needs no lock, and the snapshot nothing else.
+	r.Snapshot, err = readSnapshot(conn)
+	if err != nil && (ctx.Err() != nil || handshake.Dropped(err)) {
+		return errLocked
+	}
+	return err
+}
+
+func readSnapshot(r io.Reader) (*Snapshot, error) {
+	reply := &io.LimitedReader{R: r, N: maxReply}
+	s := new(Snapshot)
+	err := json.NewDecoder(reply).Decode(s)
+	switch {
+	case reply.N == 0:
+		return nil, fmt.Errorf("its reply is over the limit of %d bytes", maxReply)
+	case s.Format != Format && (err == nil || s.Format != 0):
+		return nil, fmt.Errorf("its reply has format %d, not %d; use the tryst command of the version that it was built with", s.Format, Format)
+	case err != nil:
+		return nil, fmt.Errorf("reading its reply: %w", err)
+	}
+	return s, nil
+}

@@ -1,0 +1,123 @@
+// Package inspect lets a user look into running ranks.
+//
+// Each rank serves a Snapshot of itself (server.go) on an abstract Unix socket whose
+// name says who it is (name.go). Look finds those sockets and asks (look.go), and
+// works out which ranks wait for each other (cycle.go).
+package inspect
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Format is the version of a rank's reply, and of a Report. Adding a field leaves it alone.
+const Format = 1
+
+// The bounds of a Snapshot. Like requests, and like messages, share a row.
+const (
+	MaxRows  = 256
+	MaxPeers = 4096
+	// MaxWaitRanks bounds the waits, and the ranks that they name, together.
+	MaxWaitRanks = 16 << 10
+
+	maxText  = 400
+	maxReply = 16 << 20
+)
+
+// Any is the peer or tag of a wildcard.
+const Any = -1
+
+// A Snapshot is a rank's state at one moment. It holds no payload and no secret, and
+// its ranks are those of the world.
+type Snapshot struct {
+	Format     int       `json:"format"`
+	Closing    bool      `json:"closing"`
+	Requests   []Request `json:"requests,omitempty"`
+	Unexpected []Message `json:"unexpected,omitempty"`
+	Waits      []Wait    `json:"waits,omitempty"`
+	Peers      []Peer    `json:"peers,omitempty"`
+	Omitted    Omitted   `json:"omitted"`
+
+	// Activity changes whenever the rank sends or gets a message.
+	Activity uint64 `json:"activity"`
+	// Moving says that bytes are on their way, which needs no further call by anyone.
+	Moving bool `json:"moving"`
+
+	// As in engine.Stats.
+	Messages map[Text]uint64 `json:"messages,omitempty"`
+	Moved    map[Text]uint64 `json:"moved,omitempty"`
+	Counters map[Text]uint64 `json:"counters,omitempty"`
+	Devices  map[Text]Text   `json:"devices,omitempty"`
+}
+
+// Omitted counts what went beyond the bounds.
+type Omitted struct {
+	Requests   int `json:"requests"`
+	Unexpected int `json:"unexpected"`
+	Waits      int `json:"waits"`
+	Peers      int `json:"peers"`
+}
+
+// A Message describes Count messages that are alike.
+type Message struct {
+	// Communicator is 0 for the world. Each rank numbers the others as it makes them.
+	Communicator int `json:"communicator"`
+	// Collective says that Tag is the number of a collective call, from 1.
+	Collective bool `json:"collective"`
+	Peer       int  `json:"peer"`
+	Tag        int  `json:"tag"`
+	Bytes      int  `json:"bytes"`
+	State      Text `json:"state"`
+	Count      int  `json:"count"`
+}
+
+// A Request describes pending calls that are alike. A receive's Bytes are its room.
+type Request struct {
+	Call Text `json:"call"`
+	Message
+	// Blocked says that a goroutine is waiting for it.
+	Blocked bool `json:"blocked"`
+}
+
+// A Wait is a blocked goroutine. It goes on once, in each of Needs, one of the ranks has
+// made a matching call. With no Needs it waits only for an engine or the network.
+type Wait struct {
+	Needs [][]int `json:"needs,omitempty"`
+}
+
+// A Peer is another rank that this one has had to do with.
+type Peer struct {
+	Rank      int  `json:"rank"`
+	Transport Text `json:"transport,omitempty"`
+	State     Text `json:"state"`
+	Cause     Text `json:"cause,omitempty"`
+}
+
+// Text is a string that comes out of encoding and decoding short, and safe for a terminal.
+type Text string
+
+func clean(s string) Text {
+	var text strings.Builder
+	for _, r := range s {
+		if text.Len() >= maxText {
+			break
+		}
+		switch {
+		case unicode.IsSpace(r):
+			r = ' '
+		case !unicode.IsPrint(r):
+			r = unicode.ReplacementChar
+		}
+		text.WriteRune(r)
+	}
+	return Text(text.String())
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Text) MarshalText() ([]byte, error) { return []byte(clean(string(t))), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Text) UnmarshalText(b []byte) error {
+	*t = clean(string(b))
+	return nil
+}

@@ -47,7 +47,7 @@ func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
 	}
 	l.there, l.peerArmed = l.peer.slot(int(theirs.YourSlot)), l.peer.armed()
 	l.outbox = t.cells.NewOutbox(l.peer.inbox(), l.there.consumed, int(theirs.YourSlot))
-	l.pid = reachableProcess(l.socket, theirs.Witness, l.peer.witness())
+	l.pid, l.refusal = reachableProcess(l.socket, theirs.Witness, l.peer.witness())
 	return l, nil
 }
 
@@ -82,16 +82,22 @@ func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting
 	return theirs, nil, err
 }
 
-// reachableProcess returns the PID behind a socket if process_vm_readv finds the
-// peer's witness there, and otherwise 0. Yama, seccomp and PID namespaces can each prevent it.
-func reachableProcess(socket int, address uint64, witness []byte) int {
+// reachableProcess returns the PID behind a socket if process_vm_readv finds the peer's
+// witness there, and otherwise 0 and why. Yama, seccomp and PID namespaces can each prevent it.
+func reachableProcess(socket int, address uint64, witness []byte) (int, error) {
 	credentials, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil {
-		return 0
+		return 0, err
+	}
+	if credentials.Pid == 0 {
+		return 0, errors.New("the peer is in another PID namespace")
 	}
 	found := make([]byte, len(witness))
-	if _, errno := crossCopy(int(credentials.Pid), false, found, address); errno != 0 || !bytes.Equal(found, witness) {
-		return 0
+	if _, errno := crossCopy(int(credentials.Pid), false, found, address); errno != 0 {
+		return 0, errno
 	}
-	return int(credentials.Pid)
+	if !bytes.Equal(found, witness) {
+		return 0, errors.New("the peer's PID names another process")
+	}
+	return int(credentials.Pid), nil
 }

@@ -34,7 +34,8 @@ type link struct {
 	cells    int   // taken from it since hotSince
 	hotSince uint64
 
-	pid      int // 0 if cross-memory attach does not work
+	pid      int   // 0 if cross-memory attach does not work
+	refusal  error // why it did not from the start
 	arena    int
 	mapped   map[arena.Segment][]byte
 	writable int // regions exposed for writing
@@ -50,6 +51,9 @@ func (l *link) Start(r transport.Receiver) error {
 	t.inbox.Admit(l.index, l.peer.cells())
 	l.here.state.Store(slotOpen)
 	l.offerRoom()
+	if l.refusal != nil {
+		t.noticeRefusal(l.refusal)
+	}
 	return t.host.Watch(l.socket, unix.EPOLLIN, l.onSocket)
 }
 

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -138,9 +139,20 @@ func (l *link) copyAcross(write bool, local []byte, address uint64) int {
 		return 0 // this buffer cannot be reached; others may
 	case errno != 0:
 		l.pid = 0
+		l.t.noticeRefusal(errno)
 		return 0
 	case !write && hungUp(l.socket):
 		return 0
 	}
 	return n
+}
+
+// noticeRefusal says that cross-memory attach does not work, once for all peers.
+func (t *shm) noticeRefusal(cause error) {
+	if t.refusalNoticed || errors.Is(cause, unix.ESRCH) { // that peer has died
+		return
+	}
+	t.refusalNoticed = true
+	t.host.Logger().Warn("cannot reach another rank's memory, so long messages are copied through the channel",
+		"error", cause, "remedy", "use Alloc, or allow process_vm_readv and process_vm_writev (seccomp, Yama, one PID namespace)")
 }

@@ -45,6 +45,8 @@ type shm struct {
 	pins   pins
 	fence  atomic.Uint32
 
+	refusalNoticed bool
+
 	// Join runs without the core's lock.
 	joining sync.Mutex
 	joined  int

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/silence"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -28,7 +29,7 @@ type link struct {
 	receiver transport.Receiver
 	ready    func()
 	broken   bool // nothing more is delivered
-	silent   bool // see silence.go
+	watch    silence.Watch
 
 	inbound
 	outbound

@@ -3,7 +3,6 @@ package mesh
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 )
@@ -19,7 +18,8 @@ type card struct {
 	ID         string       `json:"id"`
 	Transports []string     `json:"transports"`
 	Port       uint16       `json:"port,omitempty"`
-	Hosts      []netip.Addr `json:"hosts,omitempty"` // none if only loopback reaches it
+	ClosedPort uint16       `json:"closed,omitempty"` // see knock
+	Hosts      []netip.Addr `json:"hosts,omitempty"`  // none if only loopback reaches it
 }
 
 func (c card) encode() string {
@@ -53,22 +53,4 @@ func (c card) targets(own []netip.Addr) []netip.AddrPort {
 		targets = append(targets, netip.AddrPortFrom(loopback, c.Port))
 	}
 	return targets
-}
-
-// hostAddresses lists the addresses by which other hosts might reach this one.
-// The host's name plays no part, as it often resolves to loopback.
-func hostAddresses() ([]netip.Addr, error) {
-	addresses, err := net.InterfaceAddrs()
-	if err != nil {
-		return nil, err
-	}
-	var hosts []netip.Addr
-	for _, address := range addresses {
-		prefix, err := netip.ParsePrefix(address.String())
-		// A link-local IPv6 address is no use without the dialler's name for the link.
-		if ip := prefix.Addr(); err == nil && (ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast()) {
-			hosts = append(hosts, ip)
-		}
-	}
-	return hosts[:min(len(hosts), maxHosts)], nil
 }

@@ -5,104 +5,144 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/silence"
 )
 
-const (
-	// maxTimeouts of handshake.Dialer add up to the peer timeout.
-	maxTimeouts = 3
-	// maxDrops bounds the connections that may be closed on us for no known reason.
-	maxDrops = 3
-)
+// maxDrops bounds the connections that may be closed on us for no known reason.
+const maxDrops = 3
+
+var errElsewhere = fmt.Errorf("it is on another host, or has exited: %w", syscall.ECONNREFUSED)
 
 // reach returns an authenticated connection to the owner of c.
 func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, error) {
 	if network == "unix" {
-		conn, err := m.dial(ctx, c, network, c.socketName(), true)
+		conn, err := m.dialHere(ctx, c, network, c.socketName())
 		if errors.Is(err, syscall.ECONNREFUSED) {
-			err = fmt.Errorf("it is on another host, or has exited: %w", syscall.ECONNREFUSED)
+			err = errElsewhere
 		}
 		return conn, err
 	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// Once some host has refused, a missing route is no longer taken for an outage.
+	unrefused, refused := context.WithCancel(ctx)
+	defer refused()
 	type result struct {
+		host netip.Addr
 		conn net.Conn
 		err  error
 	}
 	results := make(chan result)
-	targets := c.targets(m.card.Hosts)
+	targets := c.targets(m.own)
 	for _, target := range targets {
 		go func() {
-			conn, err := m.dial(ctx, c, network, target.String(), target.Addr().IsLoopback())
-			results <- result{conn, err}
+			r := result{host: target.Addr()}
+			if r.host.IsLoopback() {
+				r.conn, r.err = m.dialHere(ctx, c, network, target.String())
+			} else {
+				r.conn, r.err = m.dialAway(ctx, unrefused, c, target)
+			}
+			results <- r
 		}()
 	}
 	var first net.Conn
 	var failures reasons
+	var gone error
 	for range targets {
 		switch r := <-results; {
-		case r.err != nil:
-			failures = append(failures, r.err)
-		case first == nil:
+		case r.err == nil && first == nil:
 			first = r.conn
+			m.proven.Store(r.host, true)
 			cancel()
-		default:
+		case r.err == nil:
 			_ = r.conn.Close()
+		case errors.Is(r.err, syscall.ECONNREFUSED):
+			// Only at an address where a rank has answered is the refusal surely its host's.
+			if _, sure := m.proven.Load(r.host); sure {
+				gone = r.err
+				cancel()
+			}
+			refused()
+			fallthrough
+		default:
+			failures = append(failures, r.err)
 		}
 	}
-	if first == nil {
-		return nil, failures
+	switch {
+	case first != nil:
+		return first, nil
+	case gone != nil:
+		return nil, gone
 	}
-	return first, nil
+	return nil, failures
 }
 
-// dial authenticates at one address, for as long as the peer may merely be stopped.
-func (m *Mesh) dial(ctx context.Context, c card, network, address string, thisHost bool) (net.Conn, error) {
-	timeouts, drops := 0, 0
+// dialHere authenticates at an address of this host, which cannot be silent: a timeout
+// means that the backlog is full. (EAGAIN, by which a Unix socket says so, counts as one.)
+func (m *Mesh) dialHere(ctx context.Context, c card, network, address string) (net.Conn, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		conn, err := m.dial(ctx, c, network, address)
+		if !timedOut(err) || ctx.Err() != nil {
+			return conn, err
+		}
+		handshake.Pause(ctx, pause)
+	}
+}
+
+// dialAway authenticates at an address of another host, for as long as the peer may
+// merely be stopped, or the network briefly down.
+func (m *Mesh) dialAway(ctx, unrefused context.Context, c card, target netip.AddrPort) (net.Conn, error) {
+	const periodsPerRound = 2 // one to dial, and one to knock
+	quiet, ignored := 0, 0
+	for {
+		round := time.Now().Add(periodsPerRound * silence.Period(m.config.PeerTimeout))
+		conn, err := m.dial(ctx, c, "tcp", target.String())
+		switch {
+		case !timedOut(err) && !noRoute(err) || ctx.Err() != nil:
+			return conn, err
+		case m.knock(ctx, c, target.Addr()):
+			if quiet, ignored = 0, ignored+1; ignored == silence.Periods {
+				m.config.Logger.Warn("a rank takes no connection, though its host answers; waiting, as it may be stopped", "address", target)
+			}
+			if timedOut(err) {
+				continue
+			}
+		case errors.Is(err, errSilent):
+			return nil, err
+		}
+		if handshake.Pause(unrefused, time.Until(round)); noRoute(err) && unrefused.Err() != nil {
+			return nil, err
+		}
+		if quiet += periodsPerRound; quiet >= silence.Periods {
+			return nil, fmt.Errorf("%w (%w)", m.silent(target.String()), errors.Unwrap(err))
+		}
+	}
+}
+
+// dial connects and authenticates, again if the connection is dropped: the acceptor lost
+// patience while one of us was stopped, or it is exiting, and then the next dial is refused.
+func (m *Mesh) dial(ctx context.Context, c card, network, address string) (net.Conn, error) {
+	for drops := 0; ; handshake.Pause(ctx, time.Millisecond<<drops) {
 		began := time.Now()
-		conn, err := handshake.Dialer(m.config.PeerTimeout).DialContext(ctx, network, address)
-		connected := err == nil
-		if connected {
+		conn, err := m.open(ctx, network, address)
+		if err == nil {
 			if err = m.prove(ctx, c, conn); err == nil {
 				return conn, nil
 			}
-			err = fmt.Errorf("%s: %w", address, err)
 		}
-
-		var netErr net.Error
-		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case handshake.Dropped(err):
-			// The acceptor lost patience while one of us was stopped, or it is
-			// exiting, and then the next dial is refused.
-			if time.Since(began) < handshake.Patience {
-				drops++
-			}
-			if drops == maxDrops {
-				return nil, err
-			}
-		case !errors.As(err, &netErr) || !netErr.Timeout():
+		if time.Since(began) < handshake.Patience {
+			drops++
+		}
+		if !handshake.Dropped(err) || drops == maxDrops {
 			return nil, err
-		case thisHost:
-			// This host is not silent, so the backlog is full. (EAGAIN, by which a
-			// Unix socket says so, counts as a timeout.)
-		default:
-			if timeouts++; connected || timeouts == maxTimeouts {
-				return nil, fmt.Errorf("%s was silent for %v: %w", address, m.config.PeerTimeout, syscall.ETIMEDOUT)
-			}
 		}
-		handshake.Pause(ctx, pause)
 	}
 }
 
@@ -115,54 +155,16 @@ func (m *Mesh) prove(ctx context.Context, c card, conn net.Conn) error {
 		err = ctx.Err()
 	}
 	if silent() {
-		err = syscall.ETIMEDOUT
+		return m.silent(conn.RemoteAddr().String())
 	}
+	if err == nil {
+		return nil
+	}
+	_ = conn.Close()
 	if errors.Is(err, handshake.ErrSecret) {
 		err = errors.New("another job or rank answers there")
 	}
-	if err != nil {
-		_ = conn.Close()
-	}
-	return err
-}
-
-// watchSilence closes conn if bytes sent on it go unacknowledged for the peer
-// timeout, a case that keepalive leaves out. The function returned ends the
-// watch, and reports whether that happened.
-func (m *Mesh) watchSilence(conn net.Conn) (stop func() bool) {
-	tcp, ok := conn.(*net.TCPConn)
-	if !ok {
-		return func() bool { return false }
-	}
-	ctx, cancel := context.WithCancel(m.ctx)
-	var silent atomic.Bool
-	m.work.Go(func() {
-		for ctx.Err() == nil {
-			if unacknowledgedFor(tcp) >= m.config.PeerTimeout {
-				silent.Store(true)
-				_ = conn.Close()
-				return
-			}
-			handshake.Pause(ctx, max(m.config.PeerTimeout/10, 100*time.Millisecond))
-		}
-	})
-	return func() bool {
-		cancel()
-		return silent.Load()
-	}
-}
-
-func unacknowledgedFor(conn *net.TCPConn) (d time.Duration) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0
-	}
-	_ = raw.Control(func(fd uintptr) { // fails only if conn is closed
-		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Retransmits > 0 {
-			d = time.Duration(info.Last_ack_recv) * time.Millisecond
-		}
-	})
-	return d
+	return fmt.Errorf("%v: %w", conn.RemoteAddr(), err)
 }
 
 // reasons is errors.Join on one line.

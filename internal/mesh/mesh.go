@@ -1,7 +1,7 @@
 // Package mesh makes the one link between a pair of ranks, when either first
 // needs it.
 //
-// Open listens and publishes a card (card.go). Connect reads the peer's card and
+// Open listens and publishes a card (listen.go, card.go). Connect reads the peer's card and
 // tries each transport in turn: it reaches the peer over the kind of socket that
 // the transport needs (dial.go), and the two agree on it and join (pair.go).
 package mesh
@@ -9,10 +9,9 @@ package mesh
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
-	"net"
-	"slices"
+	"net/netip"
+	"os"
 	"sync"
 	"time"
 
@@ -34,8 +33,13 @@ type Config struct {
 
 // A Mesh is one rank's transport.Connector.
 type Mesh struct {
-	config Config
-	card   card
+	config     Config
+	card       card
+	own        []netip.Addr // all of this host's, published or not
+	closedPort *os.File
+
+	proven  sync.Map // has each netip.Addr at which a rank has answered
+	noticed sync.Map // has the name of each transport that a warning has named as a fallback
 
 	ctx  context.Context // ends with Close
 	stop context.CancelFunc
@@ -51,10 +55,10 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 	if config.PeerTimeout <= 0 {
 		config.PeerTimeout = settings.DefaultPeerTimeout
 	}
-	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}}
-	for _, t := range config.Transports {
-		m.card.Transports = append(m.card.Transports, t.Name())
+	if config.Logger == nil {
+		config.Logger = slog.Default()
 	}
+	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}}
 	listeners, err := m.listen(ctx)
 	if err == nil {
 		err = config.Job.Exchange(ctx, m.card.encode())
@@ -63,6 +67,7 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 		for _, listener := range listeners {
 			_ = listener.Close()
 		}
+		_ = m.closedPort.Close()
 		return nil, err
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -70,38 +75,6 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 		m.work.Go(func() { m.key(m.card).Serve(m.ctx, listener, m.answer) })
 	}
 	return m, nil
-}
-
-// listen fills in the card. It returns what it has opened even with an error.
-func (m *Mesh) listen(ctx context.Context) (listeners []net.Listener, err error) {
-	if m.needs("unix") {
-		listener, err := handshake.Listen(ctx, "unix", m.card.socketName(), m.config.PeerTimeout)
-		if err != nil {
-			return nil, fmt.Errorf("listening for ranks on this host: %w", err)
-		}
-		listeners = append(listeners, listener)
-	}
-	if m.needs("tcp") {
-		address := net.JoinHostPort(loopback.String(), "0")
-		if !m.config.Job.OneHost() {
-			address = ":0"
-			if m.card.Hosts, err = hostAddresses(); err != nil {
-				return listeners, fmt.Errorf("listing this host's addresses: %w", err)
-			}
-		}
-		listener, err := handshake.Listen(ctx, "tcp", address, m.config.PeerTimeout)
-		if err != nil {
-			return listeners, fmt.Errorf("listening for other ranks: %w", err)
-		}
-		listeners = append(listeners, listener)
-		m.card.Port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	}
-	return listeners, nil
-}
-
-func (m *Mesh) needs(network string) bool {
-	return m.config.Job.Size() > 1 &&
-		slices.ContainsFunc(m.config.Transports, func(t transport.Transport) bool { return t.Network() == network })
 }
 
 // key is what a connection to the owner of c must prove.
@@ -139,5 +112,6 @@ func (m *Mesh) Close() error {
 	m.stop()
 	m.mu.Unlock()
 	m.work.Wait()
+	_ = m.closedPort.Close() // there may be none
 	return nil
 }

@@ -156,7 +156,7 @@ func TestTCPLinksKeepTheirOptions(t *testing.T) {
 		fd := int(n.wantLink(t, "tcp").socket.Fd())
 		for _, option := range []struct{ level, name, want int }{
 			{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1}, {unix.SOL_SOCKET, unix.SO_PROTOCOL, unix.IPPROTO_TCP},
-			{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 30}, {unix.IPPROTO_TCP, unix.TCP_NODELAY, 1}, {unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 0},
+			{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 4}, {unix.IPPROTO_TCP, unix.TCP_NODELAY, 1}, {unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 0},
 		} {
 			if got, err := unix.GetsockoptInt(fd, option.level, option.name); err != nil || got != option.want {
 				t.Errorf("rank %d, option %+v: %d, %v", n.rank, option, got, err)

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -88,21 +89,44 @@ func (m *Mesh) tryTransports(p *peer) error {
 	if err != nil {
 		return err
 	}
-	var failures reasons
+	var failures, surprises reasons
 	refused := false // over the last transport that both ranks have
+	silent := ""     // the network on which there is no use in waiting again
 	for _, t := range m.config.Transports {
-		if err = m.tryTransport(p, c, t); err == nil || p.unsettled.Err() != nil {
+		if t.Network() == silent {
+			continue
+		}
+		if err = m.tryTransport(p, c, t); err == nil && len(surprises) > 0 {
+			m.noticeFallback(p, t, surprises)
+		}
+		if err == nil || p.unsettled.Err() != nil {
 			return err
 		}
-		failures = append(failures, fmt.Errorf("%s: %w", t.Name(), err))
-		if !errors.Is(err, errNotAllowed) {
-			refused = errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ETIMEDOUT)
+		err = fmt.Errorf("%s: %w", t.Name(), err)
+		if failures = append(failures, err); errors.Is(err, errNotAllowed) {
+			continue
 		}
+		if !errors.Is(err, errElsewhere) {
+			surprises = append(surprises, err)
+		}
+		if errors.Is(err, errSilent) {
+			silent = t.Network()
+		}
+		refused = errors.Is(err, syscall.ECONNREFUSED) && silent == ""
 	}
 	if refused {
 		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
 	}
 	return failures
+}
+
+// noticeFallback warns once for each transport, as one fault can part a rank from thousands.
+func (m *Mesh) noticeFallback(p *peer, used transport.Transport, causes error) {
+	level := slog.LevelWarn
+	if _, again := m.noticed.Swap(used.Name(), true); again {
+		level = slog.LevelDebug
+	}
+	m.config.Logger.Log(m.ctx, level, "cannot connect over a better transport", "peer", p.rank, "using", used.Name(), "error", causes)
 }
 
 // A joinError ends a connection on which both had agreed to join.
@@ -140,7 +164,7 @@ func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
 		err = m.pair(p, conn, t)
 	}
 	if silent() && err != nil {
-		return fmt.Errorf("%v was silent for %v: %w", conn.RemoteAddr(), m.config.PeerTimeout, syscall.ETIMEDOUT)
+		return m.silent(conn.RemoteAddr().String())
 	}
 	return err
 }

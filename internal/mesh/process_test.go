@@ -156,7 +156,7 @@ func startRemotePeer(t *testing.T) *node {
 	return startPeer(t, peer, shm(), tcp())
 }
 
-const silence = "ip neigh replace 192.0.2.2 lladdr 02:00:00:00:00:01 dev near"
+const dropPackets = "ip neigh replace 192.0.2.2 lladdr 02:00:00:00:00:01 dev near"
 
 func TestHostsConnectOverTheWorkingLink(t *testing.T) {
 	if isolated(t) {
@@ -169,7 +169,7 @@ func TestHostsConnectOverTheWorkingLink(t *testing.T) {
 func TestSilentHostIsUnreachable(t *testing.T) {
 	if isolated(t) {
 		n := startRemotePeer(t)
-		if err := shell(silence); err != nil {
+		if err := shell(dropPackets); err != nil {
 			t.Fatal(err)
 		}
 		n.Connect(1)
@@ -180,7 +180,7 @@ func TestSilentHostIsUnreachable(t *testing.T) {
 func TestHostFallsSilentWhileJoining(t *testing.T) {
 	if isolated(t) {
 		n := startRemotePeer(t)
-		n.config.Transports[1].(*fake).before = func() error { return shell(silence) }
+		n.config.Transports[1].(*fake).before = func() error { return shell(dropPackets) }
 		n.Connect(1)
 		n.wantUnreachable(t, "silent for")
 	}

@@ -1,0 +1,226 @@
+package faults
+
+import (
+	"net"
+	"slices"
+	"testing"
+	"time"
+)
+
+// A cut breaks a host's link, and returns what mends it.
+type cut struct {
+	name string
+	make func(*network, *host) (mend func())
+}
+
+var cuts = []cut{{"silent", (*network).silence}, {"unplugged", (*network).unplug}}
+
+// A linkState brings the link from a to b into some state, calls breakLink, and
+// returns the calls of a that then depend on the link, and those that would end them.
+type linkState struct {
+	name  string
+	enter func(a, b *rank, near *host, breakLink func()) (pending *call, finish func() *call)
+}
+
+// backOff is long enough for TCP's probes of a full window to be further apart than the short timeout.
+const backOff = 7 * time.Second
+
+var linkStates = []linkState{
+	{"bytes outstanding", func(a, b *rank, _ *host, breakLink func()) (*call, func() *call) {
+		breakLink()
+		calls := startExchange(a, b, large)
+		return calls[0], func() *call { return calls[1] }
+	}},
+	{"idle", func(a, b *rank, _ *host, breakLink func()) (*call, func() *call) {
+		pending := a.start(recv{b.number, small})
+		breakLink()
+		return pending, func() *call { return b.start(send{a.number, small}) }
+	}},
+	{"full window", func(a, b *rank, near *host, breakLink func()) (*call, func() *call) {
+		suspend(b)
+		pending := a.start(flood{To: b.number, Count: 1000})
+		near.awaitUnsent()
+		if time.Sleep(backOff); pending.ended() {
+			a.t.Fatalf("while its peer was stopped: %+v", pending.wait())
+		}
+		breakLink()
+		return pending, func() *call {
+			resume(b)
+			return b.start(drain{From: a.number, Count: 1000})
+		}
+	}},
+}
+
+func (h *host) awaitUnsent() {
+	eventually(h.t, "bytes wait in a socket", func() bool {
+		return slices.ContainsFunc(h.sockets("established"), func(s socket) bool { return s.unsent > 32<<10 })
+	})
+}
+
+// eachBrokenLink runs f on a pair of hosts for each state of a link, and each way to break it.
+func eachBrokenLink(t *testing.T, timeout time.Duration, f func(j *job, pending *call, finish func() *call, mend func(), cutAt time.Time)) {
+	for _, state := range some(linkStates...) {
+		for _, c := range some(cuts...) {
+			for _, kernel := range some("new", "old") {
+				t.Run(state.name+"/"+c.name+"/"+kernel+" kernel", func(t *testing.T) {
+					t.Parallel()
+					near, far, n := twoHosts(t)
+					j := jobOn(t, []*host{near, far}, peerTimeout(timeout))
+					a, b := j.ranks[0], j.ranks[1]
+					if kernel == "old" {
+						a.ageKernel()
+						b.ageKernel()
+					}
+					j.join()
+					exchange(a, b, small)
+					var mend func()
+					var cutAt time.Time
+					pending, finish := state.enter(a, b, near, func() { mend, cutAt = c.make(n, near), time.Now() })
+					f(j, pending, finish, mend, cutAt)
+				})
+			}
+		}
+	}
+}
+
+const (
+	shortTimeout = 3 * time.Second
+	// An outage of half the long timeout leaves room for a test that is slow to end it.
+	longTimeout = 12 * time.Second
+	outage      = longTimeout / 2
+)
+
+func TestCutLinkIsADeath(t *testing.T) {
+	t.Parallel()
+	eachBrokenLink(t, shortTimeout, func(j *job, pending *call, _ func() *call, _ func(), cutAt time.Time) {
+		pending.loses(j.ranks[1])
+		within(j.t, shortTimeout, cutAt)
+		j.ranks[0].do(leave{})
+	})
+}
+
+func TestTimeoutShorterThanKeepaliveCanCount(t *testing.T) {
+	t.Parallel()
+	const timeout = 500 * time.Millisecond
+	near, far, n := twoHosts(t)
+	j := jobOn(t, []*host{near, far}, peerTimeout(timeout)).join()
+	pending := j.ranks[0].start(recv{1, small})
+	if time.Sleep(4 * timeout); pending.ended() {
+		t.Fatalf("on a sound link: %+v", pending.wait())
+	}
+	n.silence(far)
+	cutAt := time.Now()
+	pending.loses(j.ranks[1])
+	within(t, timeout, cutAt)
+}
+
+func TestShortOutageHarmsNothing(t *testing.T) {
+	t.Parallel()
+	eachBrokenLink(t, longTimeout, func(j *job, pending *call, finish func() *call, mend func(), _ time.Time) {
+		time.Sleep(outage)
+		mend()
+		succeed(finish(), pending)
+		j.finish()
+	})
+}
+
+// The outage covers the end of the first timeout, in which nothing was sent.
+func TestIdlenessDoesNotCountAsSilence(t *testing.T) {
+	t.Parallel()
+	near, far, n := twoHosts(t)
+	j := jobOn(t, []*host{near, far}, peerTimeout(longTimeout)).join()
+	time.Sleep(longTimeout - outage - time.Second/2)
+	mend := n.silence(far)
+	time.Sleep(outage + time.Second/2)
+	mend()
+	j.finish()
+}
+
+func TestCutWhileConnecting(t *testing.T) {
+	t.Parallel()
+	for _, c := range some(cuts...) {
+		t.Run(c.name+"/for good", func(t *testing.T) {
+			t.Parallel()
+			near, far, n := twoHosts(t)
+			_, dialler, acceptor := lazyPair(t, near, far, peerTimeout(shortTimeout))
+			c.make(n, near)
+			start := time.Now()
+			dialler.start(send{acceptor.number, small}).loses(acceptor)
+			within(t, shortTimeout, start)
+		})
+		t.Run(c.name+"/briefly", func(t *testing.T) {
+			t.Parallel()
+			near, far, n := twoHosts(t)
+			j, dialler, acceptor := lazyPair(t, near, far, peerTimeout(longTimeout))
+			mend := c.make(n, near)
+			pending := dialler.start(send{acceptor.number, small})
+			time.Sleep(outage)
+			mend()
+			succeed(acceptor.start(recv{dialler.number, small}), pending)
+			j.finish()
+		})
+	}
+}
+
+func (h *host) awaitBacklog(waiting bool) {
+	eventually(h.t, "the listener's backlog changes", func() bool {
+		return waiting == slices.ContainsFunc(h.sockets("listening"), func(s socket) bool { return s.unread > 0 })
+	})
+}
+
+func TestCutDuringTheHandshake(t *testing.T) {
+	t.Parallel()
+	near, far, n := twoHosts(t)
+	_, dialler, acceptor := lazyPair(t, near, far, peerTimeout(shortTimeout))
+	suspend(acceptor)
+	pending := dialler.start(send{acceptor.number, small})
+	far.awaitBacklog(true)
+	n.silence(far)
+	cutAt := time.Now()
+	pending.loses(acceptor)
+	within(t, shortTimeout, cutAt)
+}
+
+func TestStoppedRankWithAFullBacklogIsAlive(t *testing.T) {
+	t.Parallel()
+	for _, then := range some("resumed", "killed", "cut off") {
+		t.Run(then, func(t *testing.T) {
+			t.Parallel()
+			near, far, n := twoHosts(t)
+			far.sh("echo 1 >/proc/sys/net/core/somaxconn")
+			_, dialler, acceptor := lazyPair(t, near, far, peerTimeout(shortTimeout))
+			suspend(acceptor)
+			_, port, err := net.SplitHostPort(far.sockets("listening")[0].address)
+			ok(t, err)
+			for range 2 { // the kernel takes one more than it is told to
+				ok(t, near.do(func() error {
+					conn, err := net.Dial("tcp", net.JoinHostPort(far.address, port))
+					if err != nil {
+						return err
+					}
+					return conn.Close()
+				}))
+			}
+			pending := dialler.start(send{acceptor.number, small})
+			if time.Sleep(2 * shortTimeout); pending.ended() {
+				t.Fatalf("while its peer was stopped: %+v", pending.wait())
+			}
+			if got := dialler.notices("takes no connection"); got != 1 {
+				t.Errorf("%d notices of the wait, want 1", got)
+			}
+			switch then {
+			case "resumed":
+				resume(acceptor)
+				succeed(acceptor.start(recv{dialler.number, small}), pending)
+			case "killed":
+				ok(t, acceptor.cmd.Process.Kill())
+				pending.loses(acceptor)
+			default:
+				n.silence(far)
+				cutAt := time.Now()
+				pending.loses(acceptor)
+				within(t, shortTimeout, cutAt)
+			}
+		})
+	}
+}

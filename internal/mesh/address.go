@@ -1,0 +1,71 @@
+package mesh
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/tryst/tryst/internal/settings"
+)
+
+// An address is one of this host's. Its name plays no part, as it often resolves to loopback.
+type address struct {
+	ip   netip.Addr
+	link string // the interface's name
+	up   bool
+}
+
+func hostAddresses() ([]address, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return nil, fmt.Errorf("listing this host's interfaces: %w", err)
+	}
+	var addresses []address
+	for _, link := range links {
+		prefixes, err := link.Addrs()
+		if err != nil {
+			return nil, fmt.Errorf("listing the addresses of %s: %w", link.Name, err)
+		}
+		for _, text := range prefixes {
+			prefix, err := netip.ParsePrefix(text.String())
+			// A link-local IPv6 address is no use without the dialler's name for the link.
+			if ip := prefix.Addr(); err == nil && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
+				addresses = append(addresses, address{ip, link.Name, link.Flags&net.FlagUp != 0})
+			}
+		}
+	}
+	return addresses, nil
+}
+
+// matches reports whether a is on an interface, or in a network, that is wanted.
+func (a address) matches(wanted string) bool {
+	if network, err := netip.ParsePrefix(wanted); err == nil {
+		return network.Contains(a.ip)
+	}
+	return a.link == wanted
+}
+
+// publishable returns the addresses at which other hosts are to try this one. If
+// wanted is not empty, they match one of its entries.
+func publishable(addresses []address, wanted []string) (hosts []netip.Addr, err error) {
+	var usable []string
+	matched := len(wanted) == 0
+	for _, a := range addresses {
+		if !a.up {
+			continue
+		}
+		usable = append(usable, a.link+" "+a.ip.String())
+		if len(wanted) == 0 || slices.ContainsFunc(wanted, a.matches) {
+			if matched = true; !a.ip.IsLoopback() && len(hosts) < maxHosts {
+				hosts = append(hosts, a.ip)
+			}
+		}
+	}
+	if !matched {
+		return nil, fmt.Errorf("%s: no interface that is up matches %q; name one of this host's, or its network: %s",
+			settings.Interfaces, strings.Join(wanted, ","), strings.Join(usable[:min(len(usable), maxHosts)], ", "))
+	}
+	return hosts, nil
+}

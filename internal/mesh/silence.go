@@ -1,0 +1,104 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/silence"
+)
+
+var errSilent = errors.New("silent")
+
+func (m *Mesh) silent(address string) error {
+	return fmt.Errorf("%s was %w for %v", address, errSilent, m.config.PeerTimeout)
+}
+
+// watchSilence closes conn if its peer's host falls silent. The function returned
+// ends the watch, and reports whether that happened.
+func (m *Mesh) watchSilence(conn net.Conn) (stop func() bool) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return func() bool { return false }
+	}
+	// These fail only on a closed connection, which its user finds out.
+	raw, _ := tcp.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { _ = silence.Tune(int(fd), m.config.PeerTimeout) })
+
+	ctx, cancel := context.WithCancel(m.ctx)
+	var silent atomic.Bool
+	m.work.Go(func() {
+		var watch silence.Watch
+		for ctx.Err() == nil {
+			verdict := silence.Alive
+			_ = raw.Control(func(fd uintptr) { verdict = watch.Look(int(fd), m.config.PeerTimeout) })
+			if verdict == silence.Dead {
+				silent.Store(true)
+				_ = conn.Close()
+				return
+			}
+			handshake.Pause(ctx, silence.Period(m.config.PeerTimeout))
+		}
+	})
+	return func() bool {
+		cancel()
+		return silent.Load()
+	}
+}
+
+// A listener whose backlog is full, as a stopped rank's may be, ignores diallers just
+// as a dead host does. So each rank also holds a port on which it does not listen: a
+// living kernel refuses a connection to that, whatever its processes do.
+
+func holdClosedPort() (socket *os.File, port uint16, err error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, 0, os.NewSyscallError("socket", err)
+	}
+	var bound unix.Sockaddr
+	if err = unix.Bind(fd, &unix.SockaddrInet4{}); err == nil {
+		bound, err = unix.Getsockname(fd)
+	}
+	if err != nil {
+		return nil, 0, errors.Join(os.NewSyscallError("bind", err), unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), "closed port"), uint16(bound.(*unix.SockaddrInet4).Port), nil
+}
+
+// knock reports whether a host answers at the closed port of c.
+func (m *Mesh) knock(ctx context.Context, c card, host netip.Addr) bool {
+	if c.ClosedPort == 0 {
+		return false
+	}
+	conn, err := m.open(ctx, "tcp", netip.AddrPortFrom(host, c.ClosedPort).String())
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// open makes one attempt to connect, of one period.
+func (m *Mesh) open(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: silence.Period(m.config.PeerTimeout), KeepAlive: -time.Second} // watchSilence sets it
+	return dialer.DialContext(ctx, network, address)
+}
+
+func timedOut(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout() || errors.Is(err, errSilent)
+}
+
+// noRoute is how an outage looks when it is near.
+func noRoute(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.ENETUNREACH || errno == syscall.EHOSTUNREACH || errno == syscall.ENETDOWN || errno == syscall.EHOSTDOWN
+}

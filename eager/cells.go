@@ -1,9 +1,6 @@
 package eager
 
-import (
-	"encoding/binary"
-	"sync/atomic"
-)
+import "slices"
 
 // A cell is the reference of the cell published before it, its record's length, a
 // kind, and the record.
@@ -12,138 +9,136 @@ const cellHeader = 16
 var cellSizes = [...]int{128, 512, 2<<10 + Apart, 8<<10 + Apart, MaxBody + Apart}
 
 const (
-	// sharedCells is the memory that a sender spends on whichever peers are busy.
-	// Beyond it a peer gets a new cell only when it has none, so that one that
-	// has stopped reading cannot hold up the others.
-	sharedCells  = 512 << 10
-	cellsPerPeer = 128 + 512 + 2<<10 + 8<<10 + MaxBody + 3*Apart
+	// PoolSize is the memory that a sender spends on whichever peers are busy. Once it
+	// is all in flight, a peer that has no cell gets one from the overflow, so that
+	// peers that have stopped reading cannot hold up the others.
+	PoolSize = 512 << 10
+	// A peer has one cell of the overflow at most, but it may be of any size.
+	overflowPerPeer = 128 + 512 + 2<<10 + 8<<10 + MaxBody + 3*Apart
 
-	// MaxCellsInFlight and maxBytesInFlight bound what one peer has not consumed.
-	MaxCellsInFlight = 256
-	maxBytesInFlight = 128 << 10
+	// sweepStep bounds the peers that one Write asks for cells.
+	sweepStep = 8
 )
 
 // CellsSize returns the address space that a sender's cells may need. Only what is
 // in use at the same time is ever touched.
-func CellsSize(peers int) int { return sharedCells + peers*cellsPerPeer }
+func CellsSize(peers int) int { return PoolSize + peers*overflowPerPeer }
 
 type cell struct {
-	offset uint32
-	class  uint8
+	next     *cell // among the free ones of its class, or those in flight to its peer
+	offset   uint32
+	class    uint8
+	inFlight bool
+}
+
+// A stock is a range of memory, from which cells are cut as they are needed.
+type stock struct {
+	uncut, end int
+	cells      []*cell // by offset
+	free       [len(cellSizes)]*cell
+}
+
+func (s *stock) put(c *cell) { c.next, s.free[c.class] = s.free[c.class], c }
+
+// take returns nil if the class has no free cell, and there is no room to cut one.
+func (s *stock) take(class int) *cell {
+	if c := s.free[class]; c != nil {
+		s.free[class] = c.next
+		return c
+	}
+	if s.uncut+cellSizes[class] > s.end {
+		return nil
+	}
+	c := &cell{offset: uint32(s.uncut), class: uint8(class)}
+	s.cells, s.uncut = append(s.cells, c), s.uncut+cellSizes[class]
+	return c
+}
+
+// trim forgets the cells that lie past the last one in flight.
+func (s *stock) trim() {
+	kept := len(s.cells)
+	for ; kept > 0 && !s.cells[kept-1].inFlight; kept-- {
+		s.uncut = int(s.cells[kept-1].offset)
+	}
+	s.cells, s.free = slices.Clone(s.cells[:kept]), [len(cellSizes)]*cell{}
+	for _, c := range s.cells {
+		if !c.inFlight {
+			s.put(c)
+		}
+	}
 }
 
 // Cells is a sender's supply of cells, for all its peers.
 type Cells struct {
-	memory []byte
-	carved int
-	free   [len(cellSizes)][]uint32
-	active []*Outbox // those that may have cells in flight
+	memory         []byte
+	pool, overflow stock
+	short          func()
+	active         []*Outbox // those that may have cells in flight
+	swept          int       // the index in active at which the next sweep begins
 }
 
-// NewCells uses memory of CellsSize.
-func NewCells(memory []byte) *Cells { return &Cells{memory: memory} }
-
-// take returns a cell; needy says that the peer must not be refused.
-func (c *Cells) take(class int, needy bool) (offset uint32, ok bool) {
-	if len(c.free[class]) == 0 {
-		c.sweep()
+// NewCells uses memory of CellsSize. A Write that finds the pool used up calls short,
+// after which a Trim is due.
+func NewCells(memory []byte, short func()) *Cells {
+	return &Cells{
+		memory: memory, short: short,
+		pool: stock{end: PoolSize}, overflow: stock{uncut: PoolSize, end: len(memory)},
 	}
-	if free := c.free[class]; len(free) > 0 {
-		c.free[class] = free[:len(free)-1]
-		return free[len(free)-1], true
-	}
-	end := c.carved + cellSizes[class]
-	if end > len(c.memory) || end > sharedCells && !needy {
-		return 0, false
-	}
-	offset, c.carved = uint32(c.carved), end
-	return offset, true
 }
 
-// sweep collects the cells that any peer has finished with.
-func (c *Cells) sweep() {
-	kept := c.active[:0]
-	for _, o := range c.active {
-		o.collect()
-		if o.active = len(o.inFlight) > 0; o.active {
-			kept = append(kept, o)
+// take returns a cell of a class or else a larger one that fits in room, or nil. Needy
+// says that the peer has none, and so must not be refused.
+func (c *Cells) take(class int, needy bool, room int) *cell {
+	if c.pool.free[class] == nil {
+		c.sweep(sweepStep)
+	}
+	if found := c.pool.take(class); found != nil {
+		return found
+	}
+	c.short()
+	for larger := class + 1; larger < len(cellSizes) && cellSizes[larger] <= room; larger++ {
+		if found := c.pool.take(larger); found != nil {
+			return found
 		}
 	}
-	c.active = kept
+	if !needy {
+		return nil
+	}
+	return c.overflow.take(class)
 }
 
-// An Outbox is a sender's end of its way into one peer's Inbox.
-type Outbox struct {
-	cells    *Cells
-	inbox    *atomic.Uint64
-	consumed *atomic.Uint64 // counted up by the peer
-	sender   uint64
-
-	inFlight  []cell // oldest first
-	bytes     int
-	collected uint64
-	seen      uint64 // collected, as of the last Write; a sweep for another peer does not count
-	active    bool
+func (c *Cells) put(free *cell) {
+	if free.inFlight = false; free.offset < PoolSize {
+		c.pool.put(free)
+	} else {
+		c.overflow.put(free)
+	}
 }
 
-// NewOutbox returns a way into the inbox, whose owner knows this sender by a number.
-func (c *Cells) NewOutbox(inbox, consumed *atomic.Uint64, sender int) *Outbox {
-	return &Outbox{cells: c, inbox: inbox, consumed: consumed, sender: uint64(sender)}
-}
-
-// Write publishes a record of a kind that means nothing here, and reports false if
-// there is no room. Its last store is ordered before later loads.
-func (o *Outbox) Write(kind uint32, head, body []byte) bool {
-	length, class := len(head)+len(body), 0
-	for cellSizes[class] < cellHeader+length {
-		class++
-	}
-	o.collect()
-	o.seen = o.collected
-	if len(o.inFlight) == MaxCellsInFlight || o.bytes+cellSizes[class] > maxBytesInFlight {
-		return false
-	}
-	offset, ok := o.cells.take(class, len(o.inFlight) == 0)
-	if !ok {
-		return false
-	}
-	o.inFlight = append(o.inFlight, cell{offset, uint8(class)})
-	o.bytes += cellSizes[class]
-	if !o.active {
-		o.active, o.cells.active = true, append(o.cells.active, o)
-	}
-
-	memory := o.cells.memory[offset:]
-	binary.LittleEndian.PutUint32(memory[8:], uint32(length))
-	binary.LittleEndian.PutUint32(memory[12:], kind)
-	copy(memory[cellHeader:], head)
-	copy(memory[cellHeader+len(head):], body)
-	for reference := (o.sender+1)<<32 | uint64(offset); ; {
-		previous := o.inbox.Load()
-		binary.LittleEndian.PutUint64(memory, previous)
-		if o.inbox.CompareAndSwap(previous, reference) {
-			return true
+// sweep collects the cells that the next few peers have finished with.
+func (c *Cells) sweep(peers int) {
+	for range min(peers, len(c.active)) {
+		if c.swept >= len(c.active) {
+			c.swept = 0
 		}
+		o := c.active[c.swept]
+		if o.collect(); o.inFlight > 0 {
+			c.swept++
+			continue
+		}
+		last := len(c.active) - 1
+		o.active, c.active[c.swept], c.active = false, c.active[last], c.active[:last]
 	}
 }
 
-// Seen returns how many cells the peer had consumed when Write last looked.
-func (o *Outbox) Seen() uint64 { return o.seen }
-
-func (o *Outbox) collect() {
-	if len(o.inFlight) > 0 {
-		o.reclaim(int(min(o.consumed.Load()-o.collected, uint64(len(o.inFlight)))))
-	}
+// Trim undoes the cutting of cells, as far as those in flight allow. The pool can
+// then be cut to other sizes, and the memory past PoolSize+Overflow holds nothing.
+func (c *Cells) Trim() {
+	c.swept = 0
+	c.sweep(len(c.active))
+	c.pool.trim()
+	c.overflow.trim()
 }
 
-func (o *Outbox) reclaim(n int) {
-	for _, c := range o.inFlight[:n] {
-		o.cells.free[c.class] = append(o.cells.free[c.class], c.offset)
-		o.bytes -= cellSizes[c.class]
-	}
-	o.inFlight = o.inFlight[:copy(o.inFlight, o.inFlight[n:])]
-	o.collected += uint64(n)
-}
-
-// Abandon takes back the cells of a peer that will never look at its inbox again.
-func (o *Outbox) Abandon() { o.reclaim(len(o.inFlight)) }
+// Overflow returns the bytes past PoolSize that have been cut into cells.
+func (c *Cells) Overflow() int { return c.overflow.uncut - PoolSize }

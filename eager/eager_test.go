@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 )
@@ -59,7 +60,7 @@ func TestInboxKeepsEachSendersOrder(t *testing.T) {
 	for sender := range consumed {
 		memory := make([]byte, CellsSize(1))
 		inbox.Admit(sender, memory)
-		outboxes = append(outboxes, NewCells(memory).NewOutbox(&top, &consumed[sender], sender))
+		outboxes = append(outboxes, NewCells(memory, func() {}).NewOutbox(&top, &consumed[sender], sender))
 	}
 	random := rand.New(rand.NewPCG(3, 4))
 	var queued [len(consumed)][][]byte
@@ -89,7 +90,7 @@ func TestInboxKeepsEachSendersOrder(t *testing.T) {
 
 func TestStoppedReceiversDoNotStarveAnother(t *testing.T) {
 	const peers = 100
-	cells, record := NewCells(make([]byte, CellsSize(peers))), make([]byte, MaxRecord)
+	cells, record := NewCells(make([]byte, CellsSize(peers)), func() {}), make([]byte, MaxRecord)
 	for peer := range peers {
 		outbox, written := cells.NewOutbox(new(atomic.Uint64), new(atomic.Uint64), 0), 0
 		for outbox.Write(0, nil, record) {
@@ -101,14 +102,65 @@ func TestStoppedReceiversDoNotStarveAnother(t *testing.T) {
 	}
 }
 
+// Peers read at random, and some not at all, while the sender trims and overwrites
+// what Trim has given up, as the kernel would.
+func TestTrimSparesCellsInFlightAndFreesTheRest(t *testing.T) {
+	const peers, stopped = 80, 10
+	type peer struct {
+		top, consumed atomic.Uint64
+		inbox         Inbox
+		outbox        *Outbox
+		queued        [][]byte
+	}
+	random, memory, shortages := rand.New(rand.NewPCG(5, 6)), make([]byte, CellsSize(peers)), 0
+	cells, all := NewCells(memory, func() { shortages++ }), make([]peer, peers)
+	for i := range all {
+		p := &all[i]
+		p.inbox, p.outbox = NewInbox(&p.top), cells.NewOutbox(&p.top, &p.consumed, 0)
+		p.inbox.Admit(0, memory)
+	}
+	read := func(p *peer) {
+		arrivals, err := p.inbox.Take()
+		if err != nil || !slices.EqualFunc(arrivals, p.queued, func(a Arrival, sent []byte) bool { return bytes.Equal(a.Record, sent) }) {
+			t.Fatalf("%d records came for %d, or other ones (%v)", len(arrivals), len(p.queued), err)
+		}
+		p.consumed.Add(uint64(len(arrivals)))
+		p.queued = nil
+	}
+	mostOverflow := 0
+	for range 30 {
+		for range 200 {
+			p, record := &all[random.IntN(peers)], decoy(random, random.Uint64())
+			if p.outbox.Write(0, nil, record) {
+				p.queued = append(p.queued, record)
+			} else if len(p.queued) == 0 {
+				t.Fatal("a peer with nothing in flight was refused")
+			}
+		}
+		for range random.IntN(2 * peers) {
+			read(&all[stopped+random.IntN(peers-stopped)])
+		}
+		mostOverflow = max(mostOverflow, cells.Overflow())
+		cells.Trim()
+		clear(memory[PoolSize+cells.Overflow():])
+	}
+	for i := range all {
+		read(&all[i])
+	}
+	cells.Trim()
+	if shortages == 0 || mostOverflow == 0 || cells.Overflow() != 0 || cells.pool.uncut != 0 {
+		t.Errorf("after %d shortages and an overflow of %d, %d and %d bytes are left", shortages, mostOverflow, cells.pool.uncut, cells.Overflow())
+	}
+}
+
 func TestRoomStaysVisibleAfterAnotherPeersSweep(t *testing.T) {
 	var consumed atomic.Uint64
-	cells, record := NewCells(make([]byte, CellsSize(2))), make([]byte, MaxRecord)
+	cells, record := NewCells(make([]byte, CellsSize(2)), func() {}), make([]byte, MaxRecord)
 	full := cells.NewOutbox(new(atomic.Uint64), &consumed, 0)
 	for room := true; room; {
 		room = full.Write(0, nil, record)
 	}
-	consumed.Store(uint64(len(full.inFlight)))
+	consumed.Store(uint64(full.inFlight))
 	cells.NewOutbox(new(atomic.Uint64), new(atomic.Uint64), 0).Write(0, nil, nil)
 	if full.Seen() == consumed.Load() {
 		t.Error("a sender that was refused would sleep, though its peer has made room")

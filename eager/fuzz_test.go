@@ -55,7 +55,7 @@ func FuzzWriters(f *testing.F) {
 	cellMemory := fenced(CellsSize(1))
 	f.Fuzz(func(t *testing.T, input []byte, length uint16) {
 		var inbox, consumed atomic.Uint64
-		w, cells, reports := NewLaneWriter(lane), NewCells(cellMemory), words(input)
+		w, cells, reports := NewLaneWriter(lane), NewCells(cellMemory, func() {}), words(input)
 		o := cells.NewOutbox(&inbox, &consumed, 0)
 		for i := 0; i < 64 && len(reports) > 0; i++ {
 			w.reported.Store(reports[i%len(reports)])
@@ -64,19 +64,19 @@ func FuzzWriters(f *testing.F) {
 			o.Write(0, body[:commonHead], body[:int(length)*i%(MaxBody+1)])
 		}
 		owned, taken := 0, map[uint32]bool{}
-		for class, free := range cells.free {
-			for _, offset := range free {
-				owned, taken[offset] = owned+cellSizes[class], true
+		for class, c := range cells.pool.free {
+			for ; c != nil; c = c.next {
+				owned, taken[c.offset] = owned+cellSizes[class], true
 			}
 		}
-		for _, c := range o.inFlight {
+		for i, c := 0, o.oldest; i < o.inFlight; i, c = i+1, c.next {
 			if taken[c.offset] {
 				t.Errorf("the cell at %d is in use twice", c.offset)
 			}
 			taken[c.offset] = true
 		}
-		if owned+o.bytes != cells.carved || o.bytes > maxBytesInFlight {
-			t.Errorf("of %d bytes of cells, %d are free and %d in flight", cells.carved, owned, o.bytes)
+		if owned+o.bytes != cells.pool.uncut || o.bytes > maxBytesInFlight {
+			t.Errorf("of %d bytes of cells, %d are free and %d in flight", cells.pool.uncut, owned, o.bytes)
 		}
 	})
 }

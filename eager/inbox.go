@@ -6,6 +6,9 @@ import (
 	"sync/atomic"
 )
 
+// keptArrivals bounds the room that an Inbox keeps once a burst is over.
+const keptArrivals = 2 * MaxCellsInFlight
+
 // An Arrival is a record in a sender's cell. It is valid until the receiver counts
 // it as consumed.
 type Arrival struct {
@@ -38,6 +41,9 @@ func (in *Inbox) Ready() bool { return in.top.Load() != 0 }
 
 // Take returns what has arrived, oldest first, in a slice that the next call reuses.
 func (in *Inbox) Take() ([]Arrival, error) {
+	if cap(in.arrivals) > max(keptArrivals, 4*len(in.arrivals)) {
+		in.arrivals = nil
+	}
 	in.arrivals = in.arrivals[:0]
 	for reference := in.top.Swap(0); reference != 0; {
 		sender, offset := int(reference>>32)-1, int(uint32(reference))

@@ -92,38 +92,45 @@ func (l *link) enter() bool {
 	return true
 }
 
-// leave gives a lane back. If the inbox has no room to say so, the lender asks again.
+// leave gives a lane back, entered or not. If the inbox has no room to say so, the
+// lender asks again.
 func (l *link) leave() {
-	if l.writer != nil && l.signal(leaveCell, nil) {
-		l.writer = nil
+	if (l.writer != nil || l.granted != nil) && l.signal(leaveCell, nil) {
+		l.writer, l.granted = nil, nil
 	}
 }
 
 // considerLending counts a cell from l. Once l is hot it gets a free lane, or else
-// the recall of one that has been idle for as long as that took.
+// the recall of the one that has been idle longest, if that is as long as this took.
 func (t *shm) considerLending(l *link) {
 	if l.cells++; l.cells < hotCells || l.lane != nil {
 		return
 	}
 	since := l.hotSince
 	l.cells, l.hotSince = 0, t.clock
+	var idlest *lane
 	for i := range t.lanes {
-		if lane := &t.lanes[i]; lane.link == nil {
-			lane.reader = eager.NewLaneReader(t.own.lane(i))
-			if l.signal(grantCell, binary.LittleEndian.AppendUint32(nil, uint32(i))) {
-				lane.link, l.lane = l, lane
-			}
+		switch lane := &t.lanes[i]; {
+		case lane.link == nil:
+			t.lend(i, l)
 			return
+		case !lane.link.broken && lane.lastUsed < since:
+			idlest, since = lane, lane.lastUsed
 		}
 	}
-	for _, lane := range t.active {
-		if lane.lastUsed < since {
-			// Counting it as used moves on to another lane next time, in case this
-			// one's borrower is stopped.
-			lane.lastUsed = t.clock
-			lane.link.signal(recallCell, nil)
-			return
-		}
+	if idlest != nil {
+		// Counting it as used moves on to another lane next time, in case this
+		// one's borrower is stopped.
+		idlest.lastUsed = t.clock
+		idlest.link.signal(recallCell, nil)
+	}
+}
+
+func (t *shm) lend(index int, l *link) {
+	lane := &t.lanes[index]
+	lane.reader, t.lanesUsed = eager.NewLaneReader(t.own.lane(index)), max(t.lanesUsed, index+1)
+	if l.signal(grantCell, binary.LittleEndian.AppendUint32(nil, uint32(index))) {
+		lane.link, lane.lastUsed, l.lane = l, t.clock, lane
 	}
 }
 

@@ -3,7 +3,8 @@
 // Each rank has a segment (segment.go) with its inbox, its lanes and the cells that
 // it sends from, which peers map from a memfd passed over a Unix socket (join.go).
 // The socket stays, as a doorbell and to report the peer's end. Records go through
-// package eager (link.go, lanes.go).
+// package eager (link.go, lanes.go). What a burst adds to the segment is given back
+// (memory.go).
 //
 // Long messages have three movers: a plain copy if the peer's buffer is from Alloc,
 // and process_vm_readv or writev if not (move.go), both without the peer's help;
@@ -15,6 +16,7 @@ package shm
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -47,6 +49,9 @@ type shm struct {
 
 	refusalNoticed bool
 
+	lanesUsed int // the first so many have been lent at some time
+	trimmer   trimmer
+
 	// Join runs without the core's lock.
 	joining sync.Mutex
 	joined  int
@@ -65,10 +70,9 @@ func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transp
 		return nil, errors.Join(err, unix.Close(file))
 	}
 	_, _ = rand.Read(own.witness()) // which never fails
-	return &shm{
-		host: host, arena: memory, file: file, own: own,
-		armed: own.armed(), inbox: eager.NewInbox(own.inbox()), cells: eager.NewCells(own.cells()),
-	}, nil
+	t := &shm{host: host, arena: memory, file: file, own: own, armed: own.armed(), inbox: eager.NewInbox(own.inbox())}
+	t.cells = eager.NewCells(own.cells(), t.trimLater)
+	return t, nil
 }
 
 // AllowLauncher lets the other children of this process's parent reach its memory,
@@ -83,10 +87,6 @@ func AllowLauncher() {
 func (t *shm) Name() string    { return "shm" }
 func (t *shm) Device() string  { return "memfd" }
 func (t *shm) Network() string { return "unix" }
-
-func (t *shm) Count(counters map[string]uint64) {
-	counters["shm.channels"] += uint64(1 + len(t.active))
-}
 
 func (t *shm) Poll() (worked bool) {
 	for _, lane := range t.active {
@@ -123,16 +123,16 @@ func (t *shm) Arm() bool {
 	// Stores to these words are ordered before the loads that follow, as a sender's
 	// record is before its look at them. So one side sees the other.
 	t.armed.Store(1)
-	for i := 0; i < len(t.full); i++ {
-		l := t.full[i]
+	waiting := len(t.full)
+	t.full = slices.DeleteFunc(t.full, func(l *link) bool {
 		if !l.broken {
 			l.there.wantsRoom.Store(1)
 		}
-		if l.broken || l.hasMoved() {
-			l.full, t.full[i] = false, t.full[len(t.full)-1]
-			t.full = t.full[:len(t.full)-1]
-			return t.disarm()
-		}
+		l.full = !l.broken && !l.hasMoved()
+		return !l.full
+	})
+	if len(t.full) < waiting {
+		return t.disarm()
 	}
 	for _, lane := range t.active {
 		if lane.reader.Ready() {
@@ -148,7 +148,7 @@ func (t *shm) disarm() bool {
 }
 
 func (t *shm) Close() error {
-	err := errors.Join(arena.Unmap(t.own.memory), unix.Close(t.file))
+	err := errors.Join(t.closeTimer(), arena.Unmap(t.own.memory), unix.Close(t.file))
 	for _, l := range t.links {
 		if l != nil {
 			err = errors.Join(err, arena.Unmap(l.peer.memory))

@@ -1,4 +1,4 @@
-.PHONY: build test test-rdma lint compare
+.PHONY: build test test-rdma lint compare soak fuzz qualify
 
 build:
 	go build -o build/tryst ./cmd/tryst
@@ -21,3 +21,13 @@ lint:
 compare:
 	scripts/install-peers
 	go run ./bench/compare $(FLAGS)
+
+# For example: make soak TIME=10m PARTS='shm tcp'
+soak:
+	scripts/soak $(TIME) $(PARTS)
+
+fuzz:
+	scripts/fuzz $(TIME)
+
+qualify:
+	scripts/qualify

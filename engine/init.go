@@ -10,6 +10,7 @@ import (
 	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/machine"
 	"github.com/tryst/tryst/internal/mesh"
 	"github.com/tryst/tryst/internal/settings"
@@ -68,6 +69,7 @@ type network struct {
 	memory     *arena.Arena
 	transports []transport.Transport
 	mesh       *mesh.Mesh
+	inspector  *inspect.Server
 }
 
 // open opens the allowed transports that work here, of which one is enough.
@@ -87,7 +89,13 @@ func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings)
 		Job: n.job, Transports: n.transports, PeerTimeout: s.PeerTimeout, Interfaces: s.Interfaces,
 		Logger: e.Host().Logger(), Board: e,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	if n.inspector, err = inspect.Serve(ctx, n.job, e.Snapshot); err != nil {
+		e.Host().Logger().Warn("tryst inspect cannot see this rank", "cause", err)
+	}
+	return nil
 }
 
 func (n *network) openTransport(name string, host transport.Host, s settings.Settings) (transport.Transport, error) {
@@ -107,6 +115,7 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 func (n *network) Connect(rank int) { n.mesh.Connect(rank) }
 
 func (n *network) Close() (err error) {
+	n.inspector.Close()
 	if n.mesh != nil {
 		err = n.mesh.Close()
 	}

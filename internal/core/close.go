@@ -151,7 +151,7 @@ func (p *peer) handedOver() bool {
 
 // owesMessages reports whether giving up on p now could lose a completed send.
 func (p *peer) owesMessages() bool {
-	settled := p.credit == p.engine.window && p.envelopes == envelopeLimit && !p.owedNotice
+	settled := p.credit == p.engine.window && p.envelopes == p.engine.maxEnvelopes && !p.owedNotice
 	if p.departure != nil || p.state == fencing || settled {
 		return false
 	}

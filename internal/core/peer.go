@@ -60,6 +60,7 @@ type peer struct {
 	// Inward.
 	seen         uint64 // envelopes
 	held, owed   usage  // unreceived, and received but not yet credited
+	pulled       int    // bytes taken over from it since its Goodbye
 	stalled      bool
 	offersOut    int
 	filling      filling
@@ -79,7 +80,7 @@ func (e *Engine) peer(rank int) *peer {
 	p := e.peers[rank]
 	if p == nil {
 		p = &peer{
-			engine: e, rank: rank, credit: e.window, envelopes: envelopeLimit,
+			engine: e, rank: rank, credit: e.window, envelopes: e.maxEnvelopes,
 			sendings: map[uint64]*sending{}, announced: map[uint64]*message{}, receivings: map[uint64]*receiving{},
 		}
 		p.busy.Value = p

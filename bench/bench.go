@@ -34,6 +34,7 @@ const Automatic = -1
 type Options struct {
 	Sizes Sizes `json:"sizes"`
 	Method
+	Limits Limits `json:"limits,omitzero"` // of a Tournament
 }
 
 // A Method says how one size is measured.
@@ -50,12 +51,17 @@ type Method struct {
 
 // All lists the suite.
 func All() []Benchmark {
-	plain := Options{Sizes{1, 4 << 20}, Method{Iterations: Automatic, Warmup: Automatic, Time: 100 * time.Millisecond}}
+	plain := Options{Sizes: Sizes{1, 4 << 20}, Method: Method{Iterations: Automatic, Warmup: Automatic, Time: 100 * time.Millisecond}}
 	windowed, threaded, overlapped, grid := plain, plain, plain, plain
 	windowed.Window = 64
 	threaded.Goroutines = 8
 	overlapped.Sizes.Min, overlapped.Time = 4<<10, 50*time.Millisecond
 	grid.Sizes.Min, grid.Iterations, grid.Warmup, grid.Time = 16<<10, 24, 2, 0
+	everyRank := Options{Sizes: Sizes{8, 8 << 10}, Method: Method{Iterations: 4, Time: time.Second, Validate: true}}
+	everyHost := Options{
+		Sizes{8, 1 << 20}, Method{Iterations: Automatic, Warmup: Automatic, Time: 50 * time.Millisecond, Window: 8, Validate: true},
+		Limits{MinBandwidth: Limit{70, true}, MaxLatency: Limit{300, true}},
+	}
 	return []Benchmark{
 		{"latency", "Ping-pong latency: half the round trip", PingPong, false, plain, sweep, latencyView},
 		{"bw", "Bandwidth in one direction", Stream, false, windowed, sweep, bandwidthView},
@@ -65,6 +71,8 @@ func All() []Benchmark {
 		{"latency-mt", "Latency with many goroutines in each rank", PingPong, false, threaded, sweep, threadedView},
 		{"overlap", "How much of a transfer hides behind computation", Arrival, false, overlapped, overlap, overlapView},
 		{"scenarios", "Waiting time by arrival order, size and protocol", Arrival, false, grid, scenarios, scenariosView},
+		{"channels", "Channels, memory and latency as ranks grow", AllToAll, false, everyRank, channels, channelsView},
+		{"fabric", "Test every pair of hosts, and name what is slow or broken", Tournament, false, everyHost, fabric, fabricView},
 	}
 }
 
@@ -78,13 +86,20 @@ const (
 
 // Check reports why b cannot run with these options on that many ranks, if so.
 func (b Benchmark) Check(o Options, ranks int) error {
+	paired := b.Kind != AllToAll && b.Kind != Tournament
 	switch {
-	case !b.ManyPairs && ranks != 2:
+	case !paired && ranks < 2:
+		return fmt.Errorf("%s needs 2 ranks or more, not %d", b.Name, ranks)
+	case paired && !b.ManyPairs && ranks != 2:
 		return fmt.Errorf("%s needs exactly 2 ranks, not %d; multi-lat and mbw-mr take more", b.Name, ranks)
-	case ranks < 2 || ranks%2 != 0:
+	case paired && (ranks < 2 || ranks%2 != 0):
 		return fmt.Errorf("%s pairs its ranks, so it needs an even number from 2 up, not %d", b.Name, ranks)
 	case o.Sizes.Min > o.Sizes.Max:
 		return fmt.Errorf("the smallest size, %d, is above the largest, %d: give both, as -m MIN:MAX", o.Sizes.Min, o.Sizes.Max)
+	case b.Kind == AllToAll:
+		return checkChannels(o, ranks)
+	case b.Kind == Tournament && o.Sizes.Max == 0:
+		return errors.New("bandwidth cannot be measured with empty messages: raise the largest size")
 	case o.Iterations == Automatic && b.Defaults.Iterations == Automatic:
 		if o.Time <= 0 {
 			return errors.New("--time must be above zero, such as 100ms")

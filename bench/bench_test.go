@@ -51,7 +51,11 @@ func run(t *testing.T, b Benchmark, o Options, ranks int, options ...engine.Opti
 	if report == nil {
 		t.FailNow()
 	}
-	if results := len(report.Rows) + len(report.Overlaps) + len(report.Cells); done != results || total != results {
+	results := len(report.Rows) + len(report.Overlaps) + len(report.Cells) + len(report.Scales)
+	if report.Fabric != nil {
+		results = passesFor(len(report.Fabric.Hosts))
+	}
+	if done != results || total != results {
 		t.Errorf("progress ended at %d of %d, for %d results", done, total, results)
 	}
 	return report
@@ -185,6 +189,9 @@ func TestValidationCatchesCorruption(t *testing.T) {
 
 func TestEveryBenchmarkPrintsAndPlots(t *testing.T) {
 	for _, b := range All() {
+		if b.Kind == AllToAll || b.Kind == Tournament {
+			continue // they have tests of their own
+		}
 		t.Run(b.Name, func(t *testing.T) {
 			r := sampleReport(b)
 			var text strings.Builder
@@ -196,15 +203,32 @@ func TestEveryBenchmarkPrintsAndPlots(t *testing.T) {
 					t.Errorf("no %q in\n%s", want, &text)
 				}
 			}
-			for name, want := range map[string]string{"plot.svg": "64KiB", "plot.png": "\x89PNG"} {
-				path := filepath.Join(t.TempDir(), name)
-				if err := b.Plot(path, r); err != nil {
-					t.Fatal(err)
-				}
-				if picture, err := os.ReadFile(path); !strings.Contains(string(picture), want) {
-					t.Errorf("no %q in %s: %v", want, name, err)
-				}
-			}
+			checkPlot(t, b, r, "plot.svg", "64KiB")
+			checkPlot(t, b, r, "plot.png", "\x89PNG")
 		})
+	}
+}
+
+func checkPlot(t *testing.T, b Benchmark, r *Report, name, want string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := b.Plot(path, r); err != nil {
+		t.Fatal(err)
+	}
+	if picture, err := os.ReadFile(path); !strings.Contains(string(picture), want) {
+		t.Errorf("no %q in %s: %v", want, name, err)
+	}
+}
+
+func checkText(t *testing.T, b Benchmark, r *Report, wants ...string) {
+	t.Helper()
+	var text strings.Builder
+	if err := b.WriteText(&text, r); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range wants {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in\n%s", want, &text)
+		}
 	}
 }

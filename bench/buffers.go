@@ -101,20 +101,24 @@ func (l *lane) spoilIn() {
 func (l *lane) check() error {
 	for i, message := range l.in.distinct {
 		if at := firstWrongByte(message, l.seed(l.from, i)); at >= 0 {
-			return fmt.Errorf("validation failed: byte %d of a message of %d bytes from rank %d to rank %d is wrong",
-				at, l.Size, l.from, l.comm.Rank())
+			return wrongByte(at, l.Size, l.comm.WorldRank(l.from), l.comm.WorldRank(l.comm.Rank()))
 		}
 	}
 	return nil
+}
+
+func wrongByte(at, size, from, to int) error {
+	return fmt.Errorf("validation failed: byte %d of a message of %d bytes from rank %d to rank %d is wrong", at, size, from, to)
 }
 
 // wordStep is odd and has no pattern, so no two words of a message are alike.
 const wordStep = 0x9e3779b97f4a7c15
 
 // seed tells apart the messages of different senders, lanes, batches and places in a batch.
-func (l *lane) seed(sender, index int) uint64 {
-	seed := l.serial
-	for _, part := range [...]int{sender, l.signalTag, index} {
+func (l *lane) seed(sender, index int) uint64 { return mix(l.serial, sender, l.signalTag, index) }
+
+func mix(seed uint64, parts ...int) uint64 {
+	for _, part := range parts {
 		seed = (seed + uint64(part) + 1) * wordStep
 		seed ^= seed >> 32
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -52,15 +53,9 @@ func heatMap(r *Report) (figure, error) {
 			times.Labels = append(times.Labels, FormatMicros(trial.Total.Median))
 		}
 	}
-	labels, err := plotter.NewLabels(times)
-	if err != nil {
+	if err := labelTiles(p, times); err != nil {
 		return figure{}, err
 	}
-	for i := range labels.TextStyle {
-		labels.TextStyle[i] = p.X.Tick.Label
-		labels.TextStyle[i].XAlign, labels.TextStyle[i].YAlign = draw.XCenter, draw.YCenter
-	}
-	p.Add(labels)
 
 	for _, trial := range cells[0].trials() {
 		columnNames = append(columnNames, trial.Setting)
@@ -73,6 +68,19 @@ func heatMap(r *Report) (figure, error) {
 	p.Legend.Top, p.Legend.Padding = true, vg.Points(3)
 	p.X.Max += 1.3 // room for the legend
 	return figure{p, 9 * vg.Inch, vg.Inch + vg.Points(17*float64(len(cells)))}, nil
+}
+
+func labelTiles(p *plot.Plot, texts plotter.XYLabels) error {
+	labels, err := plotter.NewLabels(texts)
+	if err != nil {
+		return err
+	}
+	for i := range labels.TextStyle {
+		labels.TextStyle[i] = p.X.Tick.Label
+		labels.TextStyle[i].XAlign, labels.TextStyle[i].YAlign = draw.XCenter, draw.YCenter
+	}
+	p.Add(labels)
+	return nil
 }
 
 func newTile(x, bottom, top float64, fill color.Color) (*plotter.Polygon, error) {

@@ -26,6 +26,10 @@ const (
 	BiStream Kind = "bi-stream" // a window in each direction at once
 	Ring     Kind = "ring"      // a message through every rank; neither Fresh nor Validate
 	Arrival  Kind = "arrival"   // one message, with both sides following a Pattern
+
+	// These are whole benchmarks on any number of ranks, and not for Measure.
+	AllToAll   Kind = "all-to-all" // a message from every rank to every other
+	Tournament Kind = "tournament" // a PingPong and a Stream from every host to every other
 )
 
 // A Case is one thing to measure.

@@ -97,7 +97,7 @@ func describeRanks(ctx context.Context, c *engine.Comm) ([]Rank, error) {
 		return nil, err
 	}
 	transport := c.Transport(partner(c))
-	return gather(ctx, c, Rank{host, FormatCPUs(cpus), runtime.GOMAXPROCS(0), partner(c), transport, c.Stats().Devices[transport]})
+	return collect(ctx, c, Rank{host, FormatCPUs(cpus), runtime.GOMAXPROCS(0), partner(c), transport, c.Stats().Devices[transport]})
 }
 
 // CPUs lists those that a process may run on; pid 0 is the caller.

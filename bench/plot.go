@@ -43,8 +43,8 @@ func (b Benchmark) Plot(path string, r *Report) error {
 	if err != nil {
 		return err
 	}
-	f.Title.Text = fmt.Sprintf("tryst bench %s (%s; protocol: %s; %s; %s)\n%s",
-		b.Name, r.Ranks[0].Transport, r.Protocol, r.Options.buffers(), r.Options.data(), f.Title.Text)
+	_, short := b.view.header(r)
+	f.Title.Text = fmt.Sprintf("tryst bench %s (%s)\n%s", b.Name, short, f.Title.Text)
 	return f.Save(f.width, f.height, path)
 }
 
@@ -86,20 +86,20 @@ func LogScale(axis *plot.Axis) {
 	axis.Min, axis.Max = ticks[0].Value, ticks[len(ticks)-1].Value
 }
 
-// A curve has a value for each size.
+// A curve has a value for each step.
 type curve struct {
 	name   string
 	values []float64
 }
 
-// curves plots two curves over evenly spaced sizes.
-func curves(title, yLabel string, sizes []int, first, second curve) (figure, error) {
+// curves plots two curves over evenly spaced steps.
+func curves(title, xLabel, yLabel string, steps []string, first, second curve) (figure, error) {
 	p := NewPlot()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "Message size", yLabel
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, xLabel, yLabel
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
 	p.Add(NewGrid())
 	for i, c := range []curve{first, second} {
-		points := make(plotter.XYs, len(sizes))
+		points := make(plotter.XYs, len(steps))
 		for x, y := range c.values {
 			points[x] = plotter.XY{X: float64(x), Y: y}
 		}
@@ -116,25 +116,25 @@ func curves(title, yLabel string, sizes []int, first, second curve) (figure, err
 		p.Legend.Add(c.name, line, marks)
 	}
 	var ticks plot.ConstantTicks
-	for i, size := range sizes {
+	for i, step := range steps {
 		tick := plot.Tick{Value: float64(i)}
-		if i%ceilDiv(len(sizes), 12) == 0 {
-			tick.Label = FormatSize(size)
+		if i%ceilDiv(len(steps), 12) == 0 {
+			tick.Label = step
 		}
 		ticks = append(ticks, tick)
 	}
-	p.X.Tick.Marker, p.X.Min, p.X.Max = ticks, -0.5, float64(len(sizes))-0.5
+	p.X.Tick.Marker, p.X.Min, p.X.Max = ticks, -0.5, float64(len(steps))-0.5
 	return figure{p, 8 * vg.Inch, 5 * vg.Inch}, nil
 }
 
 func sweepCurves(r *Report, title, yLabel string, median, p99 column) (figure, error) {
-	var sizes []int
+	var sizes []string
 	first, second := curve{name: "median"}, curve{name: "p99"}
 	for _, row := range r.Rows {
-		sizes = append(sizes, row.Size)
+		sizes = append(sizes, FormatSize(row.Size))
 		first.values, second.values = append(first.values, median.value(row)), append(second.values, p99.value(row))
 	}
-	return curves(title, yLabel, sizes, first, second)
+	return curves(title, "Message size", yLabel, sizes, first, second)
 }
 
 func latencyPlot(r *Report) (figure, error) {
@@ -154,13 +154,13 @@ func bandwidthPlot(r *Report) (figure, error) {
 }
 
 func overlapPlot(r *Report) (figure, error) {
-	var sizes []int
+	var sizes []string
 	send, recv := curve{name: "the sender computes"}, curve{name: "the receiver computes"}
 	for _, row := range r.Overlaps {
-		sizes = append(sizes, row.Size)
+		sizes = append(sizes, FormatSize(row.Size))
 		send.values, recv.values = append(send.values, row.Send.Percent), append(recv.values, row.Recv.Percent)
 	}
-	f, err := curves("Higher is better", "Share of the transfer that is hidden (%)", sizes, send, recv)
+	f, err := curves("Higher is better", "Message size", "Share of the transfer that is hidden (%)", sizes, send, recv)
 	if err == nil {
 		f.Y.Min, f.Y.Max = 0, 115 // room for the legend
 	}

@@ -15,7 +15,7 @@ import (
 // formatVersion rises when a field of Report changes its meaning or goes away.
 const formatVersion = 1
 
-// A Report is the result of a run. One of Rows, Overlaps and Cells is filled.
+// A Report is the result of a run. One of the fields after Ranks is filled.
 type Report struct {
 	Format    int     `json:"format"`
 	Benchmark string  `json:"benchmark"`
@@ -28,6 +28,8 @@ type Report struct {
 	Rows     []Row     `json:"rows,omitempty"`
 	Overlaps []Overlap `json:"overlaps,omitempty"`
 	Cells    []Cell    `json:"cells,omitempty"`
+	Scales   []Scale   `json:"scales,omitempty"`
+	Fabric   *Fabric   `json:"fabric,omitempty"`
 }
 
 func newReport(benchmark string, o Options) *Report {

@@ -1,11 +1,6 @@
 package bench
 
-import (
-	"context"
-	"encoding/json"
-
-	"github.com/tryst/tryst/engine"
-)
+import "context"
 
 // A Row is the result of a latency or bandwidth benchmark for one size.
 type Row struct {
@@ -74,31 +69,4 @@ func (j *job) measure(ctx context.Context, k Case) ([]Measurement, error) {
 		return nil, err
 	}
 	return gather(ctx, j.comm, m)
-}
-
-// gather returns every rank's value, on every rank.
-func gather[T any](ctx context.Context, c *engine.Comm, own T) ([]T, error) {
-	encoded, err := json.Marshal(own)
-	if err != nil {
-		return nil, err
-	}
-	lengths := make([]int, c.Size())
-	lengths[c.Rank()] = len(encoded)
-	if err := engine.Allreduce(ctx, c, lengths, engine.Sum); err != nil {
-		return nil, err
-	}
-	all := make([]T, c.Size())
-	for rank, length := range lengths {
-		text := encoded
-		if rank != c.Rank() {
-			text = make([]byte, length)
-		}
-		if err := engine.Bcast(ctx, c, rank, text); err != nil {
-			return nil, err
-		}
-		if err := json.Unmarshal(text, &all[rank]); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
 }

@@ -11,34 +11,39 @@ import (
 
 // A view is how a benchmark's results are shown to people.
 type view struct {
-	table func(*Report) (notes []string, rows [][]string) // the first row has the headings
-	plot  func(*Report) (figure, error)
+	header func(*Report) (lines []string, short string)    // short is for a plot's title
+	table  func(*Report) (notes []string, rows [][]string) // the first row has the headings
+	footer func(*Report) []string                          // may be nil
+	plot   func(*Report) (figure, error)
 }
 
 var (
-	latencyView   = view{latencyTable, latencyPlot}
-	threadedView  = view{threadedTable, latencyPlot}
-	bandwidthView = view{bandwidthTable, bandwidthPlot}
-	rateView      = view{rateTable, bandwidthPlot}
-	overlapView   = view{overlapTable, overlapPlot}
-	scenariosView = view{scenariosTable, heatMap}
+	latencyView   = view{pairsHeader, latencyTable, nil, latencyPlot}
+	threadedView  = view{pairsHeader, threadedTable, nil, latencyPlot}
+	bandwidthView = view{pairsHeader, bandwidthTable, nil, bandwidthPlot}
+	rateView      = view{pairsHeader, rateTable, nil, bandwidthPlot}
+	overlapView   = view{pairsHeader, overlapTable, nil, overlapPlot}
+	scenariosView = view{pairsHeader, scenariosTable, nil, heatMap}
 )
 
 // WriteText writes a table for people. Every line but the results starts with "#".
 func (b Benchmark) WriteText(w io.Writer, r *Report) error {
 	notes, rows := b.view.table(r)
+	header, _ := b.view.header(r)
 	var text strings.Builder
-	for _, line := range slices.Concat([]string{"tryst bench " + b.Name + ": " + b.Short}, r.header(), notes) {
+	for _, line := range slices.Concat([]string{"tryst bench " + b.Name + ": " + b.Short}, header, notes) {
 		text.WriteString("# " + line + "\n")
 	}
 	rows[0][0] = "# " + rows[0][0]
 	text.WriteString(Align(rows))
+	if b.view.footer != nil {
+		text.WriteString(strings.Join(b.view.footer(r), "\n") + "\n")
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func (r *Report) header() []string {
-	var lines []string
+func pairsHeader(r *Report) (lines []string, short string) {
 	for i, rank := range r.Ranks {
 		lines = append(lines, fmt.Sprintf("Rank %d: host %s, CPUs %s, GOMAXPROCS %d; to rank %d by %s (%s)",
 			i, rank.Host, rank.CPUs, rank.GOMAXPROCS, rank.Partner, rank.Transport, rank.Device))
@@ -51,7 +56,8 @@ func (r *Report) header() []string {
 	if o.Goroutines > 0 {
 		line += fmt.Sprintf("; goroutines: %d", o.Goroutines)
 	}
-	return append(lines, line+"; "+r.Go+" "+r.Arch)
+	return append(lines, line+"; "+r.Go+" "+r.Arch),
+		fmt.Sprintf("%s; protocol: %s; %s; %s", r.Ranks[0].Transport, r.Protocol, o.buffers(), o.data())
 }
 
 func (m Method) buffers() string {

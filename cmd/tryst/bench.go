@@ -19,11 +19,14 @@ import (
 	"github.com/tryst/tryst/internal/launch"
 )
 
+// errUnsound ends a check that ran, and found something wrong.
+var errUnsound = errors.New("not sound")
+
 func newBenchCommand() *cobra.Command {
 	var names []string
 	cmd := &cobra.Command{
 		Use:   "bench",
-		Short: "Measure latency, bandwidth and overlap",
+		Short: "Measure latency, bandwidth, overlap and memory, or test a fabric",
 		Long: "Measure latency, bandwidth and overlap, in the manner of the OSU micro-benchmarks.\n" +
 			"A benchmark starts its own ranks on this host, unless a launcher has started it as a rank.",
 		Args:               cobra.ArbitraryArgs,
@@ -55,12 +58,44 @@ type benchRun struct {
 }
 
 func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
-	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2}
+	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2, bind: true}
 	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Args: cobra.NoArgs, RunE: r.run}
 
-	flags, o := cmd.Flags(), &r.options
+	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.VarP(&o.Sizes, "message-size", "m", "message sizes in bytes; K, M and G are powers of 1024")
+	flags.BoolVar(&r.json, "json", false, "print JSON")
+	switch b.Kind {
+	case bench.AllToAll:
+		r.channelsFlags(cmd)
+	case bench.Tournament:
+		r.fabricFlags(cmd)
+	default:
+		r.pairFlags(cmd)
+	}
+	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
+	flags.BoolVar(&r.events, "events", false, "")
+	flags.Lookup("events").Hidden = true
+	r.settings = settingFlags(cmd)
+	return cmd
+}
+
+func (r *benchRun) pairFlags(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &r.options
+	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
+	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
+	r.methodFlags(cmd, "message sizes in bytes; K, M and G are powers of 1024")
+	if r.ManyPairs {
+		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start, an even number")
+	}
+	flags.BoolVarP(&o.Validate, "validation", "c", false, "check every byte of every message (implies --fresh)")
+	flags.BoolVar(&o.Fresh, "fresh", false, "send newly written data, not the same bytes again")
+	flags.BoolVar(&o.Alloc, "alloc", false, "use buffers from engine.Alloc")
+	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
+}
+
+func (r *benchRun) methodFlags(cmd *cobra.Command, sizesHelp string) {
+	flags, o := cmd.Flags(), &r.options
+	flags.VarP(&o.Sizes, "message-size", "m", sizesHelp)
 	flags.IntVarP(&o.Iterations, "iterations", "i", o.Iterations, "timed iterations for each result")
 	flags.IntVarP(&o.Warmup, "warmup", "x", o.Warmup, "untimed iterations before them")
 	if o.Iterations == bench.Automatic {
@@ -74,21 +109,25 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 	if o.Goroutines > 0 {
 		flags.IntVarP(&o.Goroutines, "goroutines", "t", o.Goroutines, "goroutines in each rank")
 	}
-	if b.ManyPairs {
-		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start, an even number")
-	}
-	flags.BoolVarP(&o.Validate, "validation", "c", false, "check every byte of every message (implies --fresh)")
-	flags.BoolVar(&o.Fresh, "fresh", false, "send newly written data, not the same bytes again")
-	flags.BoolVar(&o.Alloc, "alloc", false, "use buffers from engine.Alloc")
-	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
-	flags.BoolVar(&r.json, "json", false, "print JSON")
-	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
-	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
-	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
-	flags.BoolVar(&r.events, "events", false, "")
-	flags.Lookup("events").Hidden = true
-	r.settings = settingFlags(cmd)
-	return cmd
+}
+
+func (r *benchRun) channelsFlags(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &r.options
+	flags.IntVarP(&r.ranks, "ranks", "n", 32, "ranks to start, and so the size of the largest job")
+	flags.VarP(&o.Sizes, "message-size", "m", "message sizes of the all-to-all; latency is measured at the smallest")
+	flags.IntVarP(&o.Iterations, "iterations", "i", o.Iterations, "rounds of the all-to-all for each size")
+	flags.DurationVar(&o.Time, "time", o.Time, "how long to measure latency in each job; 0 leaves it out")
+}
+
+func (r *benchRun) fabricFlags(cmd *cobra.Command) {
+	cmd.Long = r.Short + ".\nStart it with a rank on each host. The exit status is 3 if a limit is passed or a payload is wrong."
+	cmd.Example = "  srun --mpi=pmi2 -N 64 --ntasks-per-node 1 tryst bench fabric --plot fabric.svg"
+	flags, limits := cmd.Flags(), &r.options.Limits
+	flags.Var(&limits.MinBandwidth, "min-bandwidth", "a link's least MB/s, or percentage of the typical link's; 0 for any")
+	flags.Var(&limits.MaxLatency, "max-latency", "a link's most microseconds, or percentage of the typical link's; 0 for any")
+	flags.Uint64Var(&limits.MaxErrors, "max-errors", 0, "by how much an error counter of a port may grow")
+	r.methodFlags(cmd, "the message sizes for latency and for bandwidth")
+	flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "with no launcher, ranks to start here, each standing for a host")
 }
 
 func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
@@ -121,7 +160,10 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil || report == nil {
 		return err
 	}
-	return r.print(out, report)
+	if err := r.print(out, report); err != nil || r.events || report.Fabric == nil || len(report.Fabric.Findings) == 0 {
+		return err
+	}
+	return fmt.Errorf("the fabric is %w: %s", errUnsound, report.Fabric.Findings[0].Text)
 }
 
 // startRanks runs this same command line as a job, and follows its rank 0.

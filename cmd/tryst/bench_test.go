@@ -43,6 +43,13 @@ func TestBenchRefusesBadFlags(t *testing.T) {
 		"latency-mt -t 0":                "--goroutines must be",
 		"scenarios -i -1":                "--iterations must be",
 		"scenarios -x -1":                "--warmup must be",
+		"channels -n 1":                  "2 ranks or more",
+		"channels -i 0":                  "--iterations must be",
+		"channels --time -1s":            "--time cannot be",
+		"channels -m 1G":                 "limit of 4GiB",
+		"fabric -m 0:0":                  "empty messages",
+		"fabric --max-latency 5us":       "without a unit",
+		"fabric --min-bandwidth NaN%":    "without a unit",
 	} {
 		root := newRootCommand()
 		root.SetArgs(strings.Fields("bench " + args))

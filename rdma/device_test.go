@@ -1,9 +1,11 @@
 package rdma
 
 import (
+	"crypto/rand"
 	"errors"
 	"flag"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,13 +33,18 @@ func needDevice(t *testing.T) {
 }
 
 func opener(t *testing.T) transporttest.Opener {
+	return openerWith(t, &Config{Secret: []byte(rand.Text())}, func(d cgo.Device) cgo.Device { return newStrictDevice(t, d) })
+}
+
+// openerWith reads config as it opens each adapter. Those with one secret are one node.
+func openerWith(t *testing.T, config *Config, wrap func(cgo.Device) cgo.Device) transporttest.Opener {
 	needDevice(t)
 	return func(host transport.Host) (transport.Transport, error) {
 		device, port, err := findPort("")
 		if err != nil {
 			return nil, err
 		}
-		return newAdapter(host, newStrictDevice(t, device), port), nil
+		return newAdapter(host, wrap(device), port, *config), nil
 	}
 }
 
@@ -48,7 +55,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func linkOf(e *transporttest.End) *link { return e.Link.(*link) }
+func linkOf(e *transporttest.End) *link        { return e.Link.(*link) }
+func adapterOf(n *transporttest.Node) *adapter { return n.Transport.(*adapter) }
 
 func exchange(c *transporttest.Cluster, from, to *transporttest.End, count int) {
 	records := transporttest.Records(count, count, transport.MinRecord)
@@ -67,10 +75,10 @@ func (c *counter) Deliver([]byte) bool   { c.records++; return true }
 func (c *counter) Moved(*transport.Move) { c.moves++ }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
-	needDevice(t)
-	c := transporttest.NewCluster(t, func(h transport.Host) (transport.Transport, error) { return Open(h, Config{GID: -1}) }) // strictDevice allocates
+	bare := func(d cgo.Device) cgo.Device { return d } // strictDevice allocates
+	c := transporttest.NewCluster(t, openerWith(t, &Config{Secret: []byte(rand.Text())}, bare))
 	a, b := c.Pair()
-	c.Settle()
+	earnRing(c, a, b)
 	var count counter
 	linkOf(a).receiver, linkOf(b).receiver = &count, &count
 	await := func(n *int, want int) {
@@ -134,22 +142,6 @@ func TestStoppedPeersCannotExhaustThePool(t *testing.T) {
 	if pool.share.spare != sendSlots-growSlots || len(pool.free) != sendSlots+(len(pool.slabs)-1)*growSlots {
 		t.Errorf("%d slots are free and %d spare after every link has let go", len(pool.free), pool.share.spare)
 	}
-}
-
-func TestStoppedPeerOutlastsTheRetries(t *testing.T) {
-	c := newCluster(t)
-	a, b := c.Pair()
-	c.Settle()
-	sent := c.Fill(a, b)
-	for range 10 { // a thousand times the delay between retries
-		c.Settle()
-	}
-	if a.Link.Drained() {
-		t.Error("Drained, with packets that the peer has no slots for")
-	}
-	b.Node.Stopped = false
-	c.Expect(b, sent)
-	c.Until("Drained", a.Link.Drained)
 }
 
 func TestReceiveSlotsSurviveClosedLinks(t *testing.T) {
@@ -220,4 +212,24 @@ func TestDeviceFailureEndsEveryLink(t *testing.T) {
 	wantError(t, a.Err, "catastrophic")
 	_, err := hub.Join(nil, 3)
 	wantError(t, err, "catastrophic")
+}
+
+func TestDeviceEvents(t *testing.T) {
+	c := newCluster(t)
+	a, _ := c.Pair()
+	b, far := c.Connect(a.Node, c.Add())
+	hub := adapterOf(a.Node)
+	hub.device.(*strictDevice).events = []cgo.Event{
+		{Kind: cgo.PortDown, Port: hub.port.number + 1},
+		{Kind: cgo.PortDown, Port: hub.port.number},
+		{Kind: cgo.PortUp, Port: hub.port.number},
+		{Kind: cgo.PairFailed, Pair: linkOf(a).pair.Number(), Text: "local access violation"},
+	}
+	hub.readEvents()
+	c.Until("Down", func() bool { return a.Err != nil })
+	wantError(t, a.Err, "access violation")
+	exchange(c, b, far, 3)
+	if notices := a.Node.Notices.String(); strings.Count(notices, "is down") != 1 || strings.Count(notices, "is up again") != 1 {
+		t.Errorf("the notices are:\n%s", notices)
+	}
 }

@@ -62,6 +62,9 @@ type hello struct {
 	Pair, PSN         uint32
 	MaxMessage        uint32
 	GID               [16]byte
+	Lender            uint64 // its name in ring tables, or 0 if it lends no rings
+	TrialAddress      uint64
+	TrialKey          uint32
 }
 
 func (a *adapter) hello(pair uint32) hello {
@@ -71,6 +74,7 @@ func (a *adapter) hello(pair uint32) hello {
 		ReadsOut: uint8(min(limits.ReadsOut, maxReads)), ReadsIn: uint8(min(limits.ReadsIn, maxReads)),
 		LID: a.port.LID, MTU: uint16(a.port.MTU), GID: a.port.gid.Address,
 		Pair: pair, PSN: rand.Uint32N(numberLimit), MaxMessage: uint32(a.port.MaxMessage),
+		Lender: a.lender.name,
 	}
 }
 
@@ -80,7 +84,8 @@ func negotiate(ours, theirs hello) (cgo.Path, error) {
 	case theirs.Version != ours.Version:
 		return cgo.Path{}, fmt.Errorf("it speaks version %d and this rank %d: run the same build everywhere", theirs.Version, ours.Version)
 	case theirs.Fabric != ours.Fabric:
-		return cgo.Path{}, fmt.Errorf("its port uses %s and this rank's %s: choose ports of one kind, or the tcp transport", theirs.Fabric, ours.Fabric)
+		return cgo.Path{}, fmt.Errorf("its port uses %s and this rank's %s: choose ports of one kind with "+
+			"TRYST_RDMA_DEVICES and TRYST_RDMA_GID, or the tcp transport", theirs.Fabric, ours.Fabric)
 	case theirs.MTU < 256 || bits.OnesCount16(theirs.MTU) != 1 || theirs.Pair >= numberLimit || theirs.PSN >= numberLimit ||
 		theirs.ReadsIn == 0 || theirs.ReadsOut == 0 || theirs.MaxMessage < slotSize:
 		return cgo.Path{}, fmt.Errorf("it describes an impossible queue pair: %+v", theirs)
@@ -120,7 +125,7 @@ func (a *adapter) newLink() (*link, error) {
 	if err := a.prepare(); err != nil {
 		return nil, err
 	}
-	pair, err := a.queues.NewPair(a.port.number, sendDepth)
+	pair, err := a.queues.NewPair(a.port.number, sendDepth+1) // and the trial
 	if err != nil {
 		return nil, a.explain(err)
 	}
@@ -128,12 +133,30 @@ func (a *adapter) newLink() (*link, error) {
 	l.maxInline = pair.MaxInline()
 	a.unstarted[pair.Number()] = l
 	a.pairs++
+	if a.node.stop == nil && a.lender.name != 0 {
+		a.node.start(a.nodeKey, a.host.Logger())
+	}
 	return l, nil
 }
 
-func (l *link) handshake(conn net.Conn) error {
+func (l *link) handshake(conn net.Conn) (err error) {
 	a := l.adapter
+	if l.lifeline, err = keepLifeline(conn, a.peerTimeout); err != nil {
+		return err
+	}
+	trial, err := newTrial(a.device)
+	if err != nil {
+		return a.explain(err)
+	}
+	defer func() {
+		if err != nil {
+			_ = l.pair.Break() // the trial may still be under way
+		}
+		err = errors.Join(err, trial.close(a.device))
+	}()
+
 	ours, theirs := a.hello(l.pair.Number()), hello{}
+	ours.TrialAddress, ours.TrialKey = trial.memory.Addr, trial.memory.RemoteKey
 	if err := binary.Write(conn, binary.LittleEndian, ours); err != nil {
 		return err
 	}
@@ -145,13 +168,25 @@ func (l *link) handshake(conn net.Conn) error {
 		return err
 	}
 	a.port.complete(&path)
+	path.AckTimeout, path.Retries = retrySchedule(a.peerTimeout)
+	l.borrowed.lender = theirs.Lender
 	l.maxPiece = int(min(ours.MaxMessage, theirs.MaxMessage, maxPiece))
 	if err := l.pair.Connect(path); err != nil {
 		return fmt.Errorf("%w: check that %s has a route to %s", err, a.port, netip.AddrFrom16(theirs.GID).Unmap())
 	}
 
-	// A queue pair drops what arrives before it is connected, so each end waits
-	// for the other's word.
+	// A queue pair drops what arrives before it is connected.
+	if err := awaitPeer(conn); err != nil {
+		return err
+	}
+	if err := l.tryPath(conn, trial, theirs, path.MTU); err != nil {
+		return err
+	}
+	return awaitPeer(conn)
+}
+
+// awaitPeer returns once both ends have called it.
+func awaitPeer(conn net.Conn) error {
 	ready := []byte{1}
 	if _, err := conn.Write(ready); err != nil {
 		return err
@@ -162,6 +197,5 @@ func (l *link) handshake(conn net.Conn) error {
 	if ready[0] != 1 {
 		return errors.New("it did not confirm the connection")
 	}
-	l.lifeline, err = transport.Keep(conn)
-	return err
+	return nil
 }

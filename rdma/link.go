@@ -37,6 +37,10 @@ type link struct {
 	receiver    transport.Receiver
 	peerStarted bool
 	sendQueue
+	owedNotes
+	takenPackets, reportedPackets uint32 // of the peer's records, ever; they wrap
+	borrowed                      borrowed
+	lent                          lent
 
 	err      error     // why the queue pair was broken
 	deaf     bool      // the receiver gets no more records
@@ -142,6 +146,7 @@ func (l *link) Fence() bool {
 	a.harvestAll() // nothing may remain under a number that can be reused
 	delete(a.links, number)
 	l.retire(l.queued, false)
+	l.leaveLoan()
 	a.mu.Lock()
 	a.pairs--
 	a.mu.Unlock()

@@ -10,18 +10,22 @@ import (
 // system call on a host with no RDMA device.
 func Open(host transport.Host, config Config) (transport.Transport, error) {
 	if len(config.Ports) > 0 {
-		return OpenPort(host, config.Ports[0].String())
+		return openPort(host, config.Ports[0].String(), config)
 	}
-	return OpenPort(host, "")
+	return openPort(host, "", config)
 }
 
 // OpenPort is Open restricted to "DEVICE[:PORT[:GID-INDEX]]", unless that is empty.
 func OpenPort(host transport.Host, choice string) (transport.Transport, error) {
+	return openPort(host, choice, Config{})
+}
+
+func openPort(host transport.Host, choice string, config Config) (transport.Transport, error) {
 	device, port, err := findPort(choice)
 	if err != nil {
 		return nil, err
 	}
-	a := newAdapter(host, device, port)
+	a := newAdapter(host, device, port, config)
 	// Jobs on one host never join, so the queues can wait. But under a low limit
 	// only trying tells whether this process is exempt from it.
 	if lockedLimit() < lockedNeed {

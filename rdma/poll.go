@@ -2,11 +2,10 @@ package rdma
 
 // Progress has two steps. Harvesting takes completions from the device and only
 // updates the adapter, so any locked method may do it. Poll alone then hands
-// the results to receivers.
+// the results to receivers (deliver.go).
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,16 +34,10 @@ type progress struct {
 	next     int // the first arrival not yet delivered
 	finished []finishedMove
 	failing  []*link
+	telling  []*link      // have notes to send
 	spent    []cgo.Buffer // receive slots to post again
 
 	completions [cgo.Batch]cgo.Completion
-}
-
-// An arrival is the undelivered part of a packet.
-type arrival struct {
-	link *link
-	rest []byte
-	slot int
 }
 
 type finishedMove struct {
@@ -90,44 +83,11 @@ func (a *adapter) Poll() bool {
 		}
 		a.spent = a.spent[:0]
 	}
+	if len(a.telling) > 0 {
+		a.sendNotes()
+	}
 	a.news = a.news || len(a.inbox) > 0 || len(a.failing) > 0
 	return true
-}
-
-// deliver empties the inbox, or unless all is set, stops when a receiver has had enough.
-func (a *adapter) deliver(all bool) {
-	for more := true; more && a.next < len(a.inbox); {
-		in := &a.inbox[a.next]
-		if l := in.link; l.deaf {
-			in.rest = nil
-		} else if record, rest, ok := cutRecord(in.rest); ok {
-			in.rest = rest
-			more = l.receiver.Deliver(record) || all
-		} else {
-			l.deaf = true
-			l.fail(errors.New("the peer sent a malformed packet"))
-		}
-		if len(in.rest) == 0 {
-			a.spend(in.slot)
-			*in = arrival{}
-			a.next++
-		}
-	}
-	// Harvests between polls can keep the inbox from ever emptying.
-	if a.next == len(a.inbox) || a.next >= receiveSlots {
-		a.inbox, a.next = slices.Delete(a.inbox, 0, a.next), 0
-	}
-}
-
-func cutRecord(packet []byte) (record, rest []byte, ok bool) {
-	if len(packet) < lengthSize {
-		return nil, nil, false
-	}
-	size, rest := int(binary.LittleEndian.Uint32(packet)), packet[lengthSize:]
-	if size > len(rest) {
-		return nil, nil, false
-	}
-	return rest[:size:size], rest[size:], true
 }
 
 func (a *adapter) receiveBuffer(i int) cgo.Buffer {
@@ -155,7 +115,7 @@ func (a *adapter) harvest() int {
 		}
 		if c.ID&receiveFlag != 0 {
 			a.received(l, c)
-		} else if l != nil {
+		} else if l != nil && c.ID != trialID {
 			l.retire(min(c.ID+1, l.posted), c.Err == nil)
 		}
 	}
@@ -178,11 +138,14 @@ func (a *adapter) received(l *link, c cgo.Completion) {
 	switch {
 	case c.Err != nil:
 	case l == nil:
-		a.keepEarly(c.Pair, a.receives.slot(slot).bytes[:c.Length])
+		a.keepEarly(c, slot)
+	case c.HasImmediate:
+		a.inbox = append(a.inbox, arrival{link: l, slot: slot, inRing: true, position: c.Immediate, length: c.Length})
+		return
 	case c.Length == 0:
 		l.peerStarted = true
 	default:
-		a.inbox = append(a.inbox, arrival{l, a.receives.slot(slot).bytes[:c.Length], slot})
+		a.inbox = append(a.inbox, arrival{link: l, slot: slot, rest: a.receives.slot(slot).bytes[:c.Length]})
 		return
 	}
 	a.spend(slot)
@@ -190,17 +153,17 @@ func (a *adapter) received(l *link, c cgo.Completion) {
 
 // keepEarly copies a packet for a link that has not started, so that it does
 // not hold a slot which other peers need.
-func (a *adapter) keepEarly(pair uint32, packet []byte) {
+func (a *adapter) keepEarly(c cgo.Completion, slot int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch l := a.unstarted[pair]; {
+	switch l := a.unstarted[c.Pair]; {
 	case l == nil || l.abandoned:
-	case len(packet) == 0:
+	case c.Length == 0:
 		l.peerStarted = true
-	case len(l.early) == earlyPackets:
+	case len(l.early) == earlyPackets || c.HasImmediate:
 		l.overrun = true
 	default:
-		l.early = append(l.early, bytes.Clone(packet))
+		l.early = append(l.early, bytes.Clone(a.receives.slot(slot).bytes[:c.Length]))
 	}
 }
 
@@ -266,9 +229,15 @@ func (a *adapter) readEvents() {
 			l.fail(fmt.Errorf("%s: %s", a.port.device, event.Text))
 		case event.Kind == cgo.PairQuiet && l != nil:
 			l.quiet = true
+			a.harvestAll() // a failed completion names the cause
 			l.fail(fmt.Errorf("%s: the device broke the queue pair", a.port.device))
 		case event.Kind == cgo.PairQuiet:
 			a.reap(event.Pair)
+		case event.Kind == cgo.PortDown && event.Port == a.port.number:
+			a.host.Logger().Warn("an RDMA port is down: its peers will count as dead unless it returns",
+				"device", a.port.device, "port", event.Port, "peer_timeout", a.peerTimeout)
+		case event.Kind == cgo.PortUp && event.Port == a.port.number:
+			a.host.Logger().Warn("an RDMA port is up again", "device", a.port.device, "port", event.Port)
 		}
 	}
 }

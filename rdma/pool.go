@@ -101,6 +101,13 @@ func (p *pool) grow(slots int) error {
 	return nil
 }
 
+func (p *pool) size() (slots int) {
+	for _, s := range p.slabs {
+		slots += len(s.bytes) / slotSize
+	}
+	return slots
+}
+
 // take lends a slot to a link that holds *held of them, or returns nil.
 func (p *pool) take(held *int) *slot {
 	if !p.share.allows(*held) {

@@ -1,10 +1,11 @@
 // Package rdma carries records and bulk data over InfiniBand and RoCE.
 //
 // Each link is a reliable queue pair (join.go). Records are packed into slots of
-// one pool and leave by SEND (send.go), and arrive through one shared receive
-// queue and completion queue (poll.go). Bulk data moves by RDMA read and write,
-// between buffers that are registered for that transfer alone (move.go). The
-// socket on which two ranks met stays open, to report a peer's death (link.go).
+// one pool (send.go). A packet leaves by SEND, or is written into a ring that its
+// receiver has lent to the sender's whole node (ring*.go, node.go). Either way it is
+// announced through one shared receive queue and completion queue (poll.go,
+// deliver.go). Bulk data moves by RDMA read and write (move.go). The socket on which
+// two ranks met stays open, to report a peer's death (link.go, silence.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package rdma
@@ -13,10 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -31,6 +34,7 @@ const (
 	// pair all complete, signalled or not, and an overflow would be fatal.
 	completionDepth = receiveSlots + maxLinks + sharedRequests
 	// lockedNeed covers the slots and the queues, which count as locked memory.
+	// Rings are extra, and are done without if there is none left.
 	lockedNeed = 4 << 20
 )
 
@@ -39,6 +43,10 @@ type adapter struct {
 	host   transport.Host
 	device cgo.Device
 	port   port
+
+	peerTimeout time.Duration
+	nodeKey     handshake.Key
+	unreached   sync.Map // the set of each portAddress whose last trial failed
 
 	// mu guards what Join shares with the core. It is never held while waiting
 	// for a peer, and the path of a record on a started link does not take it.
@@ -49,6 +57,7 @@ type adapter struct {
 	// The first Join sets these, before any Start.
 	queues   cgo.Queues
 	receives *slab
+	node     node
 
 	// The core's lock guards the rest.
 	watching bool             // a link has started
@@ -56,18 +65,33 @@ type adapter struct {
 	pool     pool
 	requests share
 	registry registry
+	lender   lender
+	counts   counts
 	progress
 }
 
-func newAdapter(host transport.Host, device cgo.Device, port port) *adapter {
-	return &adapter{
+// counts are totals since the adapter was opened.
+type counts struct {
+	recordsByRing, recordsBySend, workRequests uint64 // of what it sent
+	ringsReclaimed, ringsAbandoned             uint64
+}
+
+func newAdapter(host transport.Host, device cgo.Device, port port, config Config) *adapter {
+	a := &adapter{
 		host: host, device: device, port: port,
-		unstarted: map[uint32]*link{},
-		links:     map[uint32]*link{},
-		pool:      pool{device: device, share: share{spare: sendSlots - growSlots}},
-		requests:  share{spare: sharedRequests},
-		registry:  newRegistry(device, port),
+		peerTimeout: usableTimeout(config.PeerTimeout),
+		nodeKey:     nodeKey(config.Secret, config.Root),
+		unstarted:   map[uint32]*link{},
+		links:       map[uint32]*link{},
+		pool:        pool{device: device, share: share{spare: sendSlots - growSlots}},
+		requests:    share{spare: sharedRequests},
+		registry:    newRegistry(device, port),
 	}
+	// Without a secret, any process of the host could have the ring table.
+	if !port.extra && len(config.Secret) > 0 {
+		a.lender = lender{name: randomName(), budget: maxRings}
+	}
+	return a
 }
 
 func (a *adapter) Name() string    { return "rdma" }
@@ -76,6 +100,21 @@ func (a *adapter) Device() string  { return a.port.String() }
 
 func (a *adapter) Count(counters map[string]uint64) {
 	counters["rdma.queue_pairs"] += uint64(len(a.links))
+	counters["rdma.rings"] += uint64(len(a.lender.loans))
+	senders, slots := 0, len(a.lender.loans)*ringSlots
+	for _, loan := range a.lender.loans {
+		senders += len(loan.senders)
+	}
+	if a.watching {
+		slots += receiveSlots + a.pool.size()
+	}
+	counters["rdma.ring_senders"] += uint64(senders)
+	counters["rdma.channel_bytes"] += uint64(slots * slotSize)
+	counters["rdma.rings_reclaimed"] += a.counts.ringsReclaimed
+	counters["rdma.rings_abandoned"] += a.counts.ringsAbandoned
+	counters["rdma.records_by_ring"] += a.counts.recordsByRing
+	counters["rdma.records_by_send"] += a.counts.recordsBySend
+	counters["rdma.work_requests"] += a.counts.workRequests
 	a.registry.count(counters)
 }
 
@@ -131,7 +170,7 @@ func (a *adapter) Close() error {
 		errs = append(errs, l.pair.Close())
 	}
 	clear(a.unstarted)
-	return errors.Join(append(errs, a.release(), a.registry.close(), a.device.Close())...)
+	return errors.Join(append(errs, a.node.close(), a.lender.err, a.release(), a.registry.close(), a.device.Close())...)
 }
 
 func lockedLimit() uint64 {

@@ -27,13 +27,15 @@ func infiniBandHello() hello {
 	return hello{
 		Version: 1, Fabric: infiniBand, ReadsOut: 16, ReadsIn: 8, LID: 0x0102, MTU: 4096,
 		Pair: 0x030405, PSN: 0x060708, MaxMessage: 1 << 30, GID: gid(0, "fe80::1", false).Address,
+		Lender: 9, TrialAddress: 10, TrialKey: 11,
 	}
 }
 
 func TestHelloFormat(t *testing.T) {
 	encoded, err := binary.Append(nil, binary.LittleEndian, infiniBandHello())
 	must(t, err)
-	const want = "0100" + "00" + "00" + "1008" + "0201" + "0010" + "05040300" + "08070600" + "00000040" + "fe800000000000000000000000000001"
+	const want = "0100" + "00" + "00" + "1008" + "0201" + "0010" + "05040300" + "08070600" + "00000040" + "fe800000000000000000000000000001" +
+		"0900000000000000" + "0a00000000000000" + "0b000000"
 	if got := hex.EncodeToString(encoded); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

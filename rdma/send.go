@@ -7,9 +7,14 @@ import (
 	"github.com/tryst/tryst/internal/transport"
 )
 
+// packetWindow is how many packets of records a link may have sent that its peer has
+// not taken. No sender can then keep the shared receive queue empty for the others.
+// Notes need no credit, since each answers something that their receiver did.
+const packetWindow = receiveSlots / 2
+
 // A request is what a work request holds until it completes.
 type request struct {
-	records bool  // it is a packet of records
+	records int   // in a packet, not counting notes
 	slot    *slot // of a packet, unless the device has copied it
 
 	move   *transport.Move // it is a piece of this
@@ -29,7 +34,8 @@ type sendQueue struct {
 
 	heldRequests, heldSlots int
 	unconfirmed             int    // packets of records that the peer's device has not acknowledged
-	packets                 uint64 // of records, ever
+	packets                 uint64 // ever
+	sentPackets, credited   uint32 // of records, ever; they wrap
 	movingBytes             int
 }
 
@@ -38,19 +44,33 @@ func (l *link) Send(head, body []byte) bool {
 	if l.err != nil || size > transport.MinRecord {
 		return false
 	}
-	if l.open == nil || int(l.unposted[len(l.unposted)-1].Length)+lengthSize+size > slotSize {
-		if !l.openPacket() {
+	if !l.fits(lengthSize + size) {
+		if l.sentPackets-l.credited == packetWindow || !l.openPacket() {
 			l.Flush() // room comes only from completions
 			return false
 		}
+		l.sentPackets++
+		l.unconfirmed++
+		l.askForRing()
 	}
-	packet := &l.unposted[len(l.unposted)-1]
-	room := l.open.bytes[packet.Length:]
+	room := l.extend(lengthSize + size)
 	binary.LittleEndian.PutUint32(room, uint32(size))
 	copy(room[lengthSize:], head)
 	copy(room[lengthSize+len(head):], body)
-	packet.Length += uint32(lengthSize + size)
+	l.ring[(l.queued-1)%sendDepth].records++
 	return true
+}
+
+// fits reports whether a packet is open, with room for size bytes.
+func (l *link) fits(size int) bool {
+	return l.open != nil && int(l.unposted[len(l.unposted)-1].Length)+size <= slotSize
+}
+
+// extend returns the next size bytes of the open packet.
+func (l *link) extend(size int) []byte {
+	packet := &l.unposted[len(l.unposted)-1]
+	packet.Length += uint32(size)
+	return l.open.bytes[int(packet.Length)-size : packet.Length]
 }
 
 func (l *link) openPacket() bool {
@@ -61,9 +81,16 @@ func (l *link) openPacket() bool {
 	if s == nil {
 		return false
 	}
-	l.push(request{records: true, slot: s}, cgo.Work{Op: cgo.Send, Buffer: cgo.Buffer{Addr: s.addr, Key: s.key}})
+	l.push(request{slot: s}, cgo.Work{Op: cgo.Send, Buffer: cgo.Buffer{Addr: s.addr, Key: s.key}})
 	l.packets++
-	l.unconfirmed++
+	return true
+}
+
+func (l *link) onCredit(taken uint32) bool {
+	if taken-l.credited > l.sentPackets-l.credited {
+		return false
+	}
+	l.credited = taken
 	return true
 }
 
@@ -84,15 +111,27 @@ func (l *link) push(r request, work cgo.Work) {
 // Flush signals only the last request of a batch. Its completion retires the
 // others, so nothing that was posted waits on later traffic to be reclaimed.
 func (l *link) Flush() {
-	batch := l.unposted
-	if len(batch) == 0 || l.err != nil {
+	if l.err != nil {
+		return
+	}
+	if l.owed != 0 {
+		l.writeNotes()
+	}
+	batch, counts := l.unposted, &l.adapter.counts
+	if len(batch) == 0 {
 		return
 	}
 	l.unposted, l.open = batch[:0], nil
 	for i := range batch {
-		work := &batch[i]
-		work.Inline = work.Op == cgo.Send && work.Length > 0 && int(work.Length) <= l.maxInline
+		work, r := &batch[i], &l.ring[batch[i].ID%sendDepth]
+		work.Inline = r.slot != nil && int(work.Length) <= l.maxInline
+		if r.records > 0 && l.aimAtRing(work) {
+			counts.recordsByRing += uint64(r.records)
+		} else {
+			counts.recordsBySend += uint64(r.records)
+		}
 	}
+	counts.workRequests += uint64(len(batch))
 	batch[len(batch)-1].Signaled = true
 	l.posted = l.queued
 	if err := l.pair.Post(batch); err != nil {
@@ -117,7 +156,7 @@ func (l *link) retire(end uint64, succeeded bool) {
 		if r.slot != nil {
 			a.pool.give(r.slot, &l.heldSlots)
 		}
-		if r.records && succeeded {
+		if r.records > 0 && succeeded {
 			l.unconfirmed--
 		}
 		if r.memory != nil {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,6 +45,8 @@ type Node struct {
 	Task func() bool
 	// Stopped keeps Until from running the node.
 	Stopped bool
+	// Notices has what the transport has logged.
+	Notices Log
 
 	t             *testing.T
 	rank, epoll   int
@@ -53,7 +57,36 @@ type Node struct {
 }
 
 // Logger implements transport.Host.
-func (n *Node) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(n.t.Output(), nil)) }
+func (n *Node) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(&n.Notices, nil)) }
+
+// A Log is text that any goroutine may add to.
+type Log struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *Log) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// Counter returns one of the transport's counters.
+func (n *Node) Counter(name string) int {
+	counters := map[string]uint64{}
+	n.Transport.Count(counters)
+	value, ok := counters[n.Transport.Name()+"."+name]
+	if !ok {
+		n.t.Fatalf("there is no counter %q among %v", name, counters)
+	}
+	return int(value)
+}
 
 // Add opens another instance.
 func (c *Cluster) Add() *Node {
@@ -178,21 +211,29 @@ func (c *Cluster) Connect(a, b *Node) (*End, *End) {
 // Join joins two nodes and starts neither end.
 func (c *Cluster) Join(a, b *Node) (*End, *End) {
 	c.t.Helper()
-	near, far := socketPair(c.t, a.Transport.Network())
-	x, y := &End{Node: a}, &End{Node: b}
-	errs := make(chan error)
-	join := func(e *End, conn net.Conn, peer *Node) {
-		link, err := e.Node.Transport.Join(conn, peer.rank)
-		if err == nil {
-			e.Link = link
-			e.Node.ends = append(e.Node.ends, e)
-		}
-		errs <- errors.Join(err, conn.Close())
-	}
-	go join(x, near, b)
-	go join(y, far, a)
-	must(c.t, errors.Join(<-errs, <-errs))
+	x, y, err := c.TryJoin(a, b)
+	must(c.t, err)
 	return x, y
+}
+
+// TryJoin is Join for nodes that may refuse.
+func (c *Cluster) TryJoin(a, b *Node) (x, y *End, err error) {
+	near, far := socketPair(c.t, a.Transport.Network())
+	x, y = &End{Node: a}, &End{Node: b}
+	errs := make(chan error)
+	go func() { errs <- x.Join(near, b.rank) }()
+	go func() { errs <- y.Join(far, a.rank) }()
+	err = errors.Join(<-errs, <-errs)
+	return x, y, err
+}
+
+// Join gives e, which has only its Node, a link to whatever is at the other end of
+// conn, and closes conn.
+func (e *End) Join(conn net.Conn, peer int) (err error) {
+	if e.Link, err = e.Node.Transport.Join(conn, peer); err == nil {
+		e.Node.ends = append(e.Node.ends, e)
+	}
+	return errors.Join(err, conn.Close())
 }
 
 func socketPair(t *testing.T, network string) (near, far net.Conn) {

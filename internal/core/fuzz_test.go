@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tryst/tryst/internal/agreement"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -20,6 +21,8 @@ const (
 	stepShort          // flags, context, tag, length
 	stepControl        // kind, flags, protocol, context, tag, seq, length, offset, region
 	stepPiece          // kind, flags, seq, offset, length
+	stepAgree          // Agree or Shrink
+	stepRoll           // seats, and the rank and word of each
 	stepRaw            // size, bytes
 	duelSteps
 )
@@ -27,7 +30,7 @@ const (
 // Lengths are picked from these, so that those of different steps often agree.
 var (
 	bufferLengths  = []int{0, 8, smallLimit, smallLimit + 8, long / 2, long, 2 * long}
-	claimedLengths = slices.Concat(bufferLengths, []int{1, 2, 3, long - 1, long + 1, 1 << 40, math.MaxInt})
+	claimedLengths = slices.Concat(bufferLengths, []int{1, 2, 3, 4, 5, long - 1, long + 1, 1 << 40, math.MaxInt})
 )
 
 const (
@@ -76,8 +79,8 @@ func FuzzDispatch(f *testing.F) {
 			}
 		}
 		d.do(func() {
-			if e := d.engine; e.transfers != 0 || e.stagedBytes != 0 {
-				t.Errorf("%d transfers and %d staged bytes outlive the peer", e.transfers, e.stagedBytes)
+			if e := d.engine; e.transfers != 0 || e.stagedBytes != 0 || len(d.world.open) != 0 {
+				t.Errorf("%d transfers, %d staged bytes and %d agreements outlive the peer", e.transfers, e.stagedBytes, len(d.world.open))
 			}
 		})
 	})
@@ -97,6 +100,10 @@ func addDuelSeeds(f *testing.F) {
 		}
 		f.Add(uint8(protocol), slices.Concat([]byte{stepOutcome, byte(transport.Pending)}, start, []byte{stepMoved}))
 		f.Add(uint8(protocol), slices.Concat(start, []byte{stepPiece, byte(wire.Data), byte(wire.Last), 1, 0, length}))
+	}
+	for step := range byte(len(claimedLengths)) {
+		motion := []byte{stepRoll, 1, 1, 1, stepControl, byte(wire.Motion), 0, 0, 0, 0, 1, step, 0, 0}
+		f.Add(uint8(0), slices.Concat(motion, []byte{stepAgree, step}, motion))
 	}
 	f.Add(uint8(0), []byte{stepShort, byte(wire.Sync), 0, 0, 1, stepRecv, 1, 0, 0, stepCancel, 0, stepRaw, 1, byte(wire.Short)})
 }
@@ -158,6 +165,21 @@ func (d *duel) step() {
 			Kind: wire.Kind(d.pick(8)), Flags: wire.Flags(d.pick(256)), Seq: uint64(d.pick(4)), Offset: d.oneOf(claimedLengths...),
 		}.Put(&head)
 		d.stream(append(head[:], make([]byte, d.oneOf(bufferLengths...))...))
+	case stepAgree:
+		// A cancelled call returns at once, and leaves its agreement running.
+		if d.pick(2) == 0 {
+			_, _ = d.world.Agree(endedContext(), true)
+		} else {
+			_, _ = d.world.Shrink(endedContext())
+		}
+	case stepRoll:
+		var head [wire.PieceSize]byte
+		wire.Piece{Kind: wire.Roll}.Put(&head)
+		roll := make([]agreement.Seat, d.pick(4))
+		for i := range roll {
+			roll[i] = agreement.Seat{Rank: uint32(d.pick(3)), Word: uint32(d.oneOf(0, 2, agreement.Died))}
+		}
+		d.deliver(append(head[:], agreement.EncodeRoll(roll)...))
 	case stepRaw:
 		size := d.pick(wire.MaxControlSize + 2)
 		record := d.input[:min(size, len(d.input))]

@@ -70,7 +70,7 @@ func describeWaiting(s *inspect.Snapshot) string {
 	const most = 4
 	var phrases []string
 	for _, wait := range s.Waits {
-		if phrase := describeNeeds(wait.Needs); !slices.Contains(phrases, phrase) && len(phrases) <= most {
+		if phrase := describeWait(wait); !slices.Contains(phrases, phrase) && len(phrases) <= most {
 			phrases = append(phrases, phrase)
 		}
 	}
@@ -86,10 +86,13 @@ func describeWaiting(s *inspect.Snapshot) string {
 	return "waits for " + strings.Join(phrases, "; for ")
 }
 
-func describeNeeds(needs [][]int) string {
+func describeWait(wait inspect.Wait) string {
+	if wait.Agreement {
+		return "an agreement"
+	}
 	var each []int
 	var parts []string
-	for _, need := range needs {
+	for _, need := range wait.Needs {
 		if len(need) == 1 {
 			each = append(each, need[0])
 		} else {
@@ -118,6 +121,9 @@ func printQueues(w io.Writer, s *inspect.Snapshot) {
 	for _, m := range s.Unexpected {
 		printMessage(w, "unexpected", m)
 	}
+	for _, comm := range s.Revoked {
+		fmt.Fprintf(w, "  communicator %s is revoked\n", communicatorName(comm))
+	}
 	if s.Omitted.Requests+s.Omitted.Unexpected > 0 {
 		fmt.Fprintf(w, "  and %d more requests, %d more unexpected messages\n", s.Omitted.Requests, s.Omitted.Unexpected)
 	}
@@ -130,14 +136,18 @@ func printMessage(w io.Writer, what inspect.Text, m inspect.Message) {
 		}
 		return strconv.Itoa(n)
 	}
-	tag, comm := spell(m.Tag), "world"
+	tag := spell(m.Tag)
 	if m.Collective {
 		tag = "collective " + tag
 	}
-	if m.Communicator != 0 {
-		comm = "#" + strconv.Itoa(m.Communicator)
+	fmt.Fprintf(w, "  %s\t%s\t%s\t%d\t%s\t%d\t%s\n", what, spell(m.Peer), tag, m.Bytes, communicatorName(m.Communicator), m.Count, m.State)
+}
+
+func communicatorName(number int) string {
+	if number == 0 {
+		return "world"
 	}
-	fmt.Fprintf(w, "  %s\t%s\t%s\t%d\t%s\t%d\t%s\n", what, spell(m.Peer), tag, m.Bytes, comm, m.Count, m.State)
+	return "#" + strconv.Itoa(number)
 }
 
 func printLinksAndCounters(w io.Writer, s *inspect.Snapshot) {

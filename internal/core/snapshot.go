@@ -25,6 +25,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	ops := e.pendingOps()
 	s.Requests, s.Omitted.Requests = describeRequests(ops)
 	s.Waits, s.Omitted.Waits = describeWaits(ops)
+	e.describeRecovery(&s)
 	s.Unexpected, s.Omitted.Unexpected = e.describeUnexpected()
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
 	for _, p := range inOrder(e.peers) {
@@ -133,9 +134,12 @@ func (r *rows[T]) add(kind T) {
 	r.counts[kind]++
 }
 
+// number counts a rank's communicators, from the world's 0.
+func (b *mailbox) number() int { return int(b.context / 2) }
+
 func (b *mailbox) describe(peer, tag, length int, state inspect.Text) inspect.Message {
 	return inspect.Message{
-		Communicator: int(b.context / 2), Collective: b != &b.comm.messages,
+		Communicator: b.number(), Collective: b != &b.comm.messages,
 		Peer: peer, Tag: tag, Bytes: length, State: state,
 	}
 }
@@ -187,6 +191,29 @@ func (e *Engine) describeUnexpected() (messages []inspect.Message, omitted int) 
 		table.kinds[i].Count = table.counts[kind]
 	}
 	return table.kinds, table.omitted
+}
+
+// describeRecovery adds revocations and agreements. A rank does not know whose vote is
+// missing, so a goroutine that waits for an agreement names nobody.
+func (e *Engine) describeRecovery(s *inspect.Snapshot) {
+	blocked := false
+	for _, c := range inOrder(e.comms) {
+		if c.revoked && len(s.Revoked) < inspect.MaxRows {
+			s.Revoked = append(s.Revoked, c.messages.number())
+		}
+		for _, d := range inOrder(c.open) {
+			if blocked = blocked || d.waiter != nil; len(s.Requests) == inspect.MaxRows {
+				s.Omitted.Requests++
+				continue
+			}
+			message := c.messages.describe(inspect.Any, int(d.number), 0, "undecided")
+			message.Count = 1
+			s.Requests = append(s.Requests, inspect.Request{Call: "agreement", Message: message, Blocked: d.waiter != nil})
+		}
+	}
+	if blocked {
+		s.Waits = append(s.Waits, inspect.Wait{Agreement: true})
+	}
 }
 
 func (p *peer) describe() inspect.Peer {

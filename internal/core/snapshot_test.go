@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -48,6 +49,10 @@ func TestSnapshotFindsEveryPendingCall(t *testing.T) {
 	if got = s.engine.Snapshot(); got.Requests != nil || got.Peers[0].State != "failed" || got.Unexpected[1].State != "lost with its sender" {
 		t.Errorf("after the peer's death: %+v", got)
 	}
+	s.world.Revoke()
+	if got = s.engine.Snapshot(); !slices.Equal(got.Revoked, []int{0}) {
+		t.Errorf("revoked: %v", got.Revoked)
+	}
 }
 
 // blockedIn returns a snapshot taken while call blocks.
@@ -77,17 +82,19 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 		call func(context.Context, *script)
 		want string
 	}{
-		"probe":      {func(ctx context.Context, s *script) { _, _ = s.world.Probe(ctx, 1, 0, 0) }, "[{[[1]]}]"},
-		"any source": {func(ctx context.Context, s *script) { _, _ = recv(s, AnySource).Wait(ctx) }, "[{[[1]]}]"},
+		"probe":      {func(ctx context.Context, s *script) { _, _ = s.world.Probe(ctx, 1, 0, 0) }, "[{[[1]] false}]"},
+		"agreement":  {func(ctx context.Context, s *script) { _, _ = s.world.Agree(ctx, true) }, "[{[] true}]"},
+		"barrier":    {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, collective.Barrier) }, "[{[[1]] false}]"},
+		"any source": {func(ctx context.Context, s *script) { _, _ = recv(s, AnySource).Wait(ctx) }, "[{[[1]] false}]"},
 		"both halves": {func(ctx context.Context, s *script) {
 			_, _ = s.world.Sendrecv(ctx, 1, 0, bytesOf(long), 0, 0, bytesOf(8))
-		}, "[{[[0] [1]]}]"},
+		}, "[{[[0] [1]] false}]"},
 		"either": {func(ctx context.Context, s *script) {
 			_, _, _ = WaitAny(ctx, []Request{recv(s, 1), recv(s, 0), recv(s, 1)})
-		}, "[{[[0 1]]}]"},
+		}, "[{[[0 1]] false}]"},
 		"either, of which one needs no call": {func(ctx context.Context, s *script) {
 			_, _, _ = WaitAny(ctx, []Request{recv(s, 1), cancelled(s)})
-		}, "[{[]}]"},
+		}, "[{[] false}]"},
 	} {
 		s := newScript(t, wire.SenderGet)
 		got := blockedIn(t, s, func(ctx context.Context) { c.call(ctx, s) })

@@ -53,7 +53,7 @@ func lookHere(t *testing.T, patience time.Duration) []JobReport {
 }
 
 // waiting is a rank with one blocked goroutine.
-func waiting(needs ...[]int) Snapshot { return Snapshot{Waits: []Wait{{needs}}} }
+func waiting(needs ...[]int) Snapshot { return Snapshot{Waits: []Wait{{Needs: needs}}} }
 
 func always(s Snapshot) func() Snapshot { return func() Snapshot { return s } }
 

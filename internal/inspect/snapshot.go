@@ -36,6 +36,7 @@ type Snapshot struct {
 	Unexpected []Message `json:"unexpected,omitempty"`
 	Waits      []Wait    `json:"waits,omitempty"`
 	Peers      []Peer    `json:"peers,omitempty"`
+	Revoked    []int     `json:"revoked,omitempty"` // communicators
 	Omitted    Omitted   `json:"omitted"`
 
 	// Activity changes whenever the rank sends or gets a message.
@@ -83,6 +84,8 @@ type Request struct {
 // made a matching call. With no Needs it waits only for an engine or the network.
 type Wait struct {
 	Needs [][]int `json:"needs,omitempty"`
+	// Agreement says that it is in Agree or Shrink, and cannot tell for whom it waits.
+	Agreement bool `json:"agreement,omitempty"`
 }
 
 // A Peer is another rank that this one has had to do with.

@@ -2,8 +2,12 @@ package handshake
 
 import (
 	"context"
+	"errors"
 	"net"
+	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Listen opens a listener whose TCP connections fail once the other host has
@@ -41,4 +45,25 @@ func Pause(ctx context.Context, d time.Duration) {
 	case <-ctx.Done():
 	case <-time.After(d):
 	}
+}
+
+// ErrOtherUser is the error of OwnProcess.
+var ErrOtherUser = errors.New("the other end belongs to another user")
+
+// OwnProcess returns the process behind a Unix socket, if it is this user's. Its number
+// is 0 if it is outside this PID namespace.
+func OwnProcess(conn net.Conn) (pid int, err error) {
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var peer *unix.Ucred
+	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err = errors.Join(controlErr, err); err != nil {
+		return 0, err
+	}
+	if int(peer.Uid) != os.Geteuid() {
+		return 0, ErrOtherUser
+	}
+	return int(peer.Pid), nil
 }

@@ -27,7 +27,7 @@ func ask(ctx context.Context, n name) (rank Rank, found bool) {
 		switch err := rank.attach(ctx, n); {
 		case err == nil:
 			return rank, true
-		case errors.Is(err, errOtherUser), errors.Is(err, syscall.ECONNREFUSED):
+		case errors.Is(err, handshake.ErrOtherUser), errors.Is(err, syscall.ECONNREFUSED):
 			return rank, false
 		case errors.Is(err, errLocked):
 			problem = errLocked
@@ -48,7 +48,7 @@ func (r *Rank) attach(ctx context.Context, n name) error {
 	}
 	defer conn.Close()
 	defer handshake.CloseWith(ctx, conn)()
-	if r.PID, err = ownProcess(conn); err != nil {
+	if r.PID, err = handshake.OwnProcess(conn); err != nil {
 		return err
 	}
 	p := describeProcess(r.PID)

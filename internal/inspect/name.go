@@ -1,13 +1,8 @@
 package inspect
 
 import (
-	"errors"
 	"fmt"
-	"net"
-	"os"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/handshake"
 )
@@ -43,24 +38,4 @@ func parseNames(table string) map[name]bool {
 		}
 	}
 	return names
-}
-
-var errOtherUser = errors.New("the other end belongs to another user")
-
-// ownProcess returns the process behind conn, if it is this user's. Its number is 0 if
-// it is outside this PID namespace.
-func ownProcess(conn net.Conn) (pid int, err error) {
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err = errors.Join(controlErr, err); err != nil {
-		return 0, err
-	}
-	if int(peer.Uid) != os.Geteuid() {
-		return 0, errOtherUser
-	}
-	return int(peer.Pid), nil
 }

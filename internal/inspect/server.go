@@ -81,7 +81,7 @@ func (l ownUserOnly) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, err := ownProcess(conn); err == nil {
+		if _, err := handshake.OwnProcess(conn); err == nil {
 			return conn, nil
 		}
 		_ = conn.Close()

@@ -5,6 +5,10 @@ import (
 	"encoding/binary"
 	"slices"
 	"testing"
+
+	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/eager"
+	"github.com/tryst/tryst/internal/transport"
 )
 
 // FuzzHello checks that no peer can make a rank ask its device for an impossible path.
@@ -53,4 +57,99 @@ func FuzzPacket(f *testing.F) {
 			t.Errorf("%x came back as %x", packet, again)
 		}
 	})
+}
+
+// A ledgerDevice only counts registrations.
+type ledgerDevice struct {
+	cgo.Device
+	registered int
+}
+
+func (d *ledgerDevice) Register(*cgo.Memory, []byte, cgo.Access) error { d.registered++; return nil }
+func (d *ledgerDevice) Deregister(*cgo.Memory) error                   { d.registered--; return nil }
+
+// A recordReader reads all of each record, which is fatal if its ring is gone.
+type recordReader struct{ transport.Receiver }
+
+func (recordReader) Deliver(record []byte) bool { return bytes.Count(record, []byte{0}) >= 0 }
+
+// The steps of FuzzRings. Each is a byte for itself, one for the link, and three arguments.
+const (
+	stepNote       = iota // by SEND: kind, value, and loan and node
+	stepRingNote          // in the ring: kind, value and position
+	stepRingRecord        // length, the length that it claims, and position
+	stepRecall            // of the link's loan, by the rank itself
+	stepWrite             // by the rank itself, to the ring that it has been granted
+	ringSteps
+
+	ringStepSize = 5
+)
+
+// FuzzRings has three peers send any notes, and announce any packets in rings. The rank
+// must keep to its budget, write only within what it was granted, and free every ring.
+func FuzzRings(f *testing.F) {
+	lend := []byte{stepNote, 0, byte(wantNote), 0, 1, stepNote, 1, byte(wantNote), 0, 1, stepNote, 2, byte(wantNote), 0, 2}
+	use := []byte{stepRingRecord, 0, 100, 100, 0, stepNote, 0, byte(grantNote), 0, 1, stepWrite, 0, 9, 0, 0, stepRecall, 0, 0, 0, 0}
+	for kind := range byte(noteKinds + 1) {
+		f.Add(slices.Concat(lend, use, []byte{stepNote, 1, kind, 2, 1, stepRingNote, 0, kind, 2, 0}, lend))
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		device := new(ledgerDevice)
+		a := &adapter{device: device, lender: lender{name: 1, budget: 2}}
+		var links [3]*link
+		for i := range links {
+			links[i] = &link{adapter: a, receiver: recordReader{}}
+			links[i].borrowed.cursor, links[i].borrowed.asked = eager.FindRing(make([]byte, 256), 1)
+		}
+		for input = input[:min(len(input), 64*ringStepSize)]; len(input) >= ringStepSize; input = input[ringStepSize:] {
+			l := links[int(input[1])%len(links)]
+			if !l.deaf && takeRingStep(t, l, input[0]%ringSteps, input[2:]) != nil {
+				l.deaf = true
+				l.leaveLoan()
+			}
+			if loans := len(a.lender.loans); loans > a.lender.budget || loans != device.registered || len(a.telling) > len(links) {
+				t.Fatalf("%d loans, %d registrations, and %d links with notes", loans, device.registered, len(a.telling))
+			}
+		}
+		for _, l := range links {
+			l.leaveLoan()
+		}
+		if device.registered != 0 {
+			t.Errorf("%d rings outlive their senders", device.registered)
+		}
+	})
+}
+
+func takeRingStep(t *testing.T, l *link, step byte, args []byte) error {
+	packet := make([]byte, noteSize)
+	value := uint32(int8(args[1])) // small, or close to unknownEnd
+	note{value: value, loan: uint32(args[2]), node: uint64(args[2]), address: uint64(int8(args[1])) << 10}.put(packet, noteKind(args[0]%8))
+	in := arrival{link: l, rest: packet}
+	switch loan := l.lent.loan; step {
+	case stepRecall:
+		if loan != nil && !loan.recalled {
+			loan.recall()
+		}
+		return nil
+	case stepWrite:
+		work := cgo.Work{Buffer: cgo.Buffer{Length: 1 + 32*uint32(args[0])}}
+		if l.aimAtRing(&work) && (work.RemoteAddr < l.borrowed.address || work.RemoteAddr-l.borrowed.address+uint64(work.Length) > eager.RingMemory) {
+			t.Errorf("a write of %d bytes at %#x, for a ring at %#x", work.Length, work.RemoteAddr, l.borrowed.address)
+		}
+		return nil
+	case stepRingRecord:
+		packet = append(binary.LittleEndian.AppendUint32(nil, uint32(args[1])), make([]byte, args[0])...)
+		fallthrough
+	case stepRingNote:
+		in = arrival{link: l, inRing: true, position: uint32(int8(args[2])), length: len(packet)}
+		if loan != nil && loan.slab != nil {
+			in.position += loan.window.Tail()
+			copy(loan.slab.bytes[eager.RingOffset(in.position):], packet)
+		}
+	}
+	for {
+		if _, err := in.deliverNext(); err != nil || len(in.rest) == 0 {
+			return err
+		}
+	}
 }

@@ -33,7 +33,7 @@ func (c Counter) growth() uint64 {
 // Each driver has its own names. A receiver that was not ready, and requests flushed
 // when a connection ends, are no fault of the fabric.
 var (
-	errorWords    = regexp.MustCompile(`err|discard|drop|downed|out_of_seq|duplicate|icrc`)
+	errorWords    = regexp.MustCompile(`_err|discard|drop|downed|out_of_seq|duplicate|icrc`)
 	harmlessWords = regexp.MustCompile(`rnr|flush`)
 )
 

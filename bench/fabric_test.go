@@ -136,7 +136,7 @@ func TestUnreadableCountersAreNotZeros(t *testing.T) {
 	got := reading{}
 	err := got.add("x:1", folder, []rdmamap.RdmaStatEntry{
 		{Name: "link_downed"}, {Name: "symbol_error"}, {Name: "port_rcv_errors"}, {Name: "VL15_dropped", Value: 4},
-		{Name: "port_rcv_data", Value: 99}, {Name: "rcvd_rnr_err", Value: 5},
+		{Name: "port_rcv_data", Value: 99}, {Name: "rcvd_rnr_err", Value: 5}, {Name: "ack_deferred", Value: 6},
 	})
 	if !reflect.DeepEqual(got, reading{{"x:1", "link_downed"}: 0, {"x:1", "VL15_dropped"}: 4}) ||
 		!errors.Is(err, os.ErrNotExist) || !strings.Contains(fmt.Sprint(err), "symbol_error") {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,25 +15,54 @@ import (
 
 func newRunCommand() *cobra.Command {
 	var job launch.Job
+	var hosts []string
+	var hostfile string
 	cmd := &cobra.Command{
-		Use:   "run -n N [flags] PROGRAM [ARGS...]",
-		Short: "Run N ranks of a program on this host",
-		Long: `Run N ranks of a program on this host. Everything after PROGRAM is the program's.
+		Use:   "run [-n N] [flags] PROGRAM [ARGS...]",
+		Short: "Run the ranks of a program, on this host or over ssh",
+		Long: `Run N ranks of a program on this host, or on the hosts given. Everything after
+PROGRAM is the program's.
 
 The ranks' output is merged line by line, and rank 0 gets standard input. The
-first rank to fail sets the exit status and, without --keep-going, ends the job.`,
-		Example: "  tryst run -n 4 ./program --its-own-flag",
+first rank to fail sets the exit status and, without --keep-going, ends the job.
+
+Other hosts are reached over ssh. They need tryst, the program and the working
+directory at the same paths as here, and their ranks get this environment.`,
+		Example: `  tryst run -n 4 ./program --its-own-flag
+  tryst run --hosts node0:4,node1:4 ./program`,
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np)")
-	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to one of the allowed CPUs, in turn")
+	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np); with hosts, the default is one for each slot")
+	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to one of the allowed CPUs, in turn, and set GOMAXPROCS to 1")
+	flags.BoolVar(&job.Label, "label", false, "start each line of output with its rank")
+	flags.DurationVar(&job.Timeout, "timeout", 0, "end the job after this long, with status 124")
 	flags.DurationVar(&job.Grace, "grace", 5*time.Second, "how long ranks get to end before they are killed")
 	flags.BoolVar(&job.KeepGoing, "keep-going", false, "let the other ranks go on when one fails")
+	flags.StringArrayVar(&hosts, "hosts", nil, "run on this `list` of hosts, each [USER@]HOST[:SLOTS]")
+	flags.StringVar(&hostfile, "hostfile", "", "run on the hosts in this `file`, each HOST, HOST:SLOTS or HOST slots=SLOTS")
+	flags.StringVar(&job.SSH, "ssh", launch.DefaultSSH, "the shell `command` that logs in to a host, with its options")
+	flags.StringVar(&job.Agent, "agent", "", "the `path` of tryst on the hosts, if it is not the same as here")
+	flags.IntVar(&job.Fanout, "fanout", launch.DefaultFanout, "log in to `N` hosts at most, and let those log in to the rest")
 	environment := settingFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if !flags.Changed("ranks") {
+		switch listed, filed := flags.Changed("hosts"), flags.Changed("hostfile"); {
+		case listed && filed:
+			return errors.New("give --hosts or --hostfile, not both")
+		case flags.Changed("ranks") && job.Ranks < 1:
+			return fmt.Errorf("-n must be 1 or more, not %d", job.Ranks)
+		case job.Fanout < 1:
+			return fmt.Errorf("--fanout must be 1 or more, not %d", job.Fanout)
+		case listed:
+			if job.Hosts, err = launch.ReadHosts(strings.NewReader(strings.Join(hosts, ","))); err != nil {
+				return fmt.Errorf("--hosts: %w", err)
+			}
+		case filed:
+			if job.Hosts, err = readHostfile(hostfile); err != nil {
+				return fmt.Errorf("--hostfile: %w", err)
+			}
+		case !flags.Changed("ranks"):
 			return errors.New("give the number of ranks before the program, as in: tryst run -n 4 ./program")
 		}
 		if job.Env, err = environment(); err != nil {
@@ -44,13 +75,24 @@ first rank to fail sets the exit status and, without --keep-going, ends the job.
 	return cmd
 }
 
-// acceptNP turns mpirun's -np, which would parse as "-n p", into -n. Only the
-// first flag that gives a number of ranks can be ours; later ones are the program's.
+func readHostfile(path string) ([]launch.Host, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return launch.ReadHosts(file)
+}
+
+// acceptNP turns mpirun's -np, which would parse as "-n p", into -n. One that comes
+// after the program is the program's.
 func acceptNP(args []string) []string {
-	i := slices.IndexFunc(args, func(arg string) bool {
-		return strings.HasPrefix(arg, "-n") || strings.HasPrefix(arg, "--ranks")
-	})
-	if i < 1 || args[0] != "run" || args[i] != "-np" {
+	i := slices.Index(args, "-np")
+	if i < 1 || args[0] != "run" {
+		return args
+	}
+	before := newRunCommand().Flags()
+	if before.Parse(args[1:i]) != nil || before.NArg() > 0 {
 		return args
 	}
 	return slices.Concat(args[:i], []string{"-n"}, args[i+1:])

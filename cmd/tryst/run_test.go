@@ -36,12 +36,22 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 	if err := os.WriteFile(secretFile, []byte("hunter2\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	hostfile := filepath.Join(t.TempDir(), "hosts")
+	if err := os.WriteFile(hostfile, []byte("localhost slots=2\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
 		args   []string
 		status int
 		output string
 	}{
 		{[]string{"-np", "2", "echo", "x", "-np", "--bind"}, 0, "x -np --bind\nx -np --bind\n"},
+		{[]string{"--hosts", "localhost", "echo", "x", "-np", "2"}, 0, "x -np 2\n"},
+		{[]string{"--hosts", "localhost", "--hosts", "localhost:2", "--label", "-np", "1", "echo", "x"}, 0, "[0] x\n"},
+		{[]string{"--hostfile", hostfile, "sh", "-c", "exit $((PMI_RANK * 7))"}, 7, "tryst: on localhost, rank 1 exited with status 7\n"},
+		{[]string{"--hostfile", hostfile, "--hosts", "localhost", "true"}, 1, "tryst: give --hosts or --hostfile, not both\n"},
+		{[]string{"--hostfile", hostfile, "-n", "0", "true"}, 1, "tryst: -n must be 1 or more, not 0\n"},
+		{[]string{"--hosts", "", "-n", "1", "true"}, 1, "tryst: --hosts: it names no host; write HOST, HOST:N or HOST slots=N\n"},
 		{[]string{"-n1", "--", "echo", "-np", "--help"}, 0, "-np --help\n"},
 		{[]string{"-n", "1", "--transport", "tcp", "printenv", "TRYST_TRANSPORT"}, 0, "tcp\n"},
 		{[]string{"-n", "1", "--root", "127.0.0.1:1", "--size", "1", "--secret-file", secretFile, "printenv", "TRYST_SECRET"}, 0, "hunter2\n"},

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
@@ -24,81 +23,166 @@ const (
 	maxKills = 100
 )
 
-// This is in init so that whatever can call Run, test binaries too, can be its keeper.
+// This is in init so that whatever can call Run, test binaries too, can be its keeper and agent.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		keep(os.NewFile(childFD, "control"))
-		syscall.Exit(0) // unlike os.Exit, does not linger under the race detector
+	switch {
+	case len(os.Args) == 1 && os.Args[0] == keeperName:
+		keep()
+	case len(os.Args) == 2 && os.Args[1] == agentName:
+		if err := beAgent(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			syscall.Exit(1)
+		}
+	default:
+		return
 	}
+	syscall.Exit(0) // unlike os.Exit, does not linger under the race detector
 }
 
-// A keeper supervises one job. One goroutine owns all its fields.
+// A keeper supervises a job's processes on one host. One goroutine owns the fields
+// that change; the others send it calls.
 type keeper struct {
 	plan
-	orders   <-chan syscall.Signal // from Run; closed if that process is gone
+	login    []string // this process's environment, which ssh gets
+	parent   *link
+	calls    chan func()
 	children chan os.Signal
 	pmi      *pmiServer
 	output   *output
 
-	running map[int]int // the index of each live rank, by process ID
-	verdict verdict
+	running  map[int]int // each live rank, by process ID
+	branches map[*branch]bool
+	verdict  verdict
 
-	interrupted bool             // Run has passed on a signal that ends the job
+	interrupted bool             // a signal that ends the job has come from above
 	sweeps      <-chan time.Time // nil until the job is ending
 	killAt      time.Time
 	kills       int          // sweeps since killAt
 	asked       map[int]bool // the orphans that have had their SIGTERM
 }
 
-func keep(control *os.File) {
+func keep() {
 	// A rank inherits the CPUs of the thread that starts it, and dies with that thread.
 	runtime.LockOSThread()
 	unix.CloseOnExec(childFD)
-	// Signals count only when they come through Run. They are caught, not ignored,
+	_ = unix.SetNonblock(childFD, true) // so that closing it ends a read
+	// Signals count only when they come from above. They are caught, not ignored,
 	// because the ranks would inherit that.
 	unheard := make(chan os.Signal, 1)
 	notify(unheard)
 	signal.Notify(unheard, unix.SIGPIPE)
 
-	k := &keeper{children: make(chan os.Signal, 1), running: map[int]int{}, asked: map[int]bool{}}
-	decoder := gob.NewDecoder(control)
-	if decoder.Decode(&k.plan) != nil {
+	parent := newLink(os.NewFile(childFD, "control"))
+	var first message
+	if parent.decoder.Decode(&first) != nil || first.Plan == nil {
 		return
 	}
-	orders := make(chan syscall.Signal)
-	go func() {
-		defer close(orders)
-		for s := syscall.Signal(0); decoder.Decode(&s) == nil; {
-			orders <- s
-		}
-	}()
-	k.orders, k.pmi, k.output = orders, newPMIServer(k.Ranks), newOutput(os.Stdout, os.Stderr)
+	k := &keeper{
+		plan: *first.Plan, login: os.Environ(), parent: parent, calls: make(chan func()), children: make(chan os.Signal, 1),
+		running: map[int]int{}, branches: map[*branch]bool{}, asked: map[int]bool{},
+	}
 	signal.Notify(k.children, unix.SIGCHLD)
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		parent.transmit()
+	}()
 
-	if err := k.startRanks(); err != nil {
-		var bad programError
-		k.fail(verdict{Problem: err.Error(), BadProgram: errors.As(err, &bad)})
+	if err := k.start(); err != nil {
+		k.fail(k.startFailure(err))
 	}
 	k.supervise()
 	k.drain()
-	_ = gob.NewEncoder(control).Encode(k.verdict) // Run may be gone
+	parent.send(message{Kind: kindDone, Verdict: k.verdict})
+	for {
+		select {
+		case <-k.calls: // so that the link goes on reading, and notices silence
+		case <-sent:
+			return
+		}
+	}
+}
+
+// start sets up the keeper's own parts even if it fails.
+func (k *keeper) start() error {
+	parts := subtrees(k.Below, k.Fanout, k.isTop())
+	k.pmi = newPMIServer(k.Size)
+	k.pmi.members = k.Ranks + len(parts)
+	if k.isTop() {
+		k.output = newOutput(os.Stdout, os.Stderr, k.Label)
+		k.pmi.setMapping(k.Below)
+		if k.Timeout > 0 {
+			k.after(k.Timeout, k.timeOut)
+		}
+	} else {
+		k.output = &output{write: k.parent.write}
+		k.pmi.setParent(k.parent)
+		go k.parent.watch(k.PeerTimeout)
+	}
+	go func() {
+		_ = k.parent.receive(k.hearParent) // whatever the cause, nobody is in charge now
+		k.calls <- func() { k.obey(unix.SIGKILL) }
+	}()
+
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
+	program, err := k.moveIn(k.login)
+	if err != nil {
+		return err
+	}
+	if err := k.startBranches(parts); err != nil || k.Ranks == 0 {
+		return err
+	}
+	return k.startRanks(program)
+}
+
+func (k *keeper) startFailure(err error) failure {
+	f, where := failure{BadProgram: errors.As(err, new(programError))}, ""
+	switch {
+	case f.BadProgram && k.isTop():
+		where = k.Argv[0] + ": "
+	case f.BadProgram:
+		where = k.Argv[0] + " on " + k.Host.String() + ": "
+	case !k.isTop():
+		where = "on " + k.Host.String() + ", "
+	}
+	f.Problem = where + err.Error()
+	return f
+}
+
+func (k *keeper) hearParent(m message) error {
+	switch m.Kind {
+	case kindSignal:
+		k.calls <- func() { k.obey(m.Signal) }
+	case kindEnd:
+		k.calls <- k.abort
+	default:
+		return k.pmi.hearParent(m)
+	}
+	return nil
+}
+
+// after has the keeper's goroutine call f, if it is still there.
+func (k *keeper) after(d time.Duration, f func()) {
+	time.AfterFunc(d, func() { k.calls <- f })
 }
 
 // supervise returns when the keeper has no descendant left.
 func (k *keeper) supervise() {
-	for k.reap() {
-		if len(k.running) == 0 {
+	for k.reap() || len(k.branches) > 0 {
+		if len(k.running) == 0 && len(k.branches) == 0 {
 			k.end(unix.SIGTERM)
 		}
 		select {
 		case <-k.children:
 		case abort := <-k.pmi.aborts:
-			k.fail(verdict{Exit: abort})
-		case s, ok := <-k.orders:
-			k.obey(s, ok)
+			k.fail(failure{Exit: abort, Host: k.Host.String()})
+		case call := <-k.calls:
+			call()
 		case <-k.sweeps:
 			if k.kills >= maxKills {
-				k.fail(verdict{Problem: "some processes of the job could not be killed"})
+				k.fail(failure{Problem: "some processes of the job could not be killed"})
 				return
 			}
 			k.sweep()
@@ -108,49 +192,56 @@ func (k *keeper) supervise() {
 
 // reap collects the processes that have ended, and reports whether any remain.
 func (k *keeper) reap() (remain bool) {
-	var crashes, exits []*ExitError
+	var crashes, exits []failure
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
 		if pid <= 0 {
 			// Of ranks found dead together, one that crashed is the likelier cause.
-			for _, failure := range append(crashes, exits...) {
-				k.rankFailed(failure)
+			for _, f := range append(crashes, exits...) {
+				k.fail(f)
 			}
 			return !errors.Is(err, unix.ECHILD)
 		}
 		delete(k.asked, pid)
-		i, isRank := k.running[pid]
+		rank, isRank := k.running[pid]
 		if !isRank {
+			k.reapBranch(pid, status)
 			continue
 		}
 		delete(k.running, pid)
-		k.pmi.leave(i)
+		k.pmi.leave(rank)
+		f := failure{Exit: &ExitError{Rank: rank, Status: status.ExitStatus()}, Host: k.Host.String(), Ranks: 1}
 		if status.Signaled() {
-			crashes = append(crashes, &ExitError{Rank: k.First + i, Status: 128 + int(status.Signal()), Signal: status.Signal()})
+			f.Exit.Status, f.Exit.Signal, f.Sudden = 128+int(status.Signal()), status.Signal(), !k.ending()
+			crashes = append(crashes, f)
 		} else if status.ExitStatus() > 0 {
-			exits = append(exits, &ExitError{Rank: k.First + i, Status: status.ExitStatus()})
+			exits = append(exits, f)
 		}
 	}
 }
 
-func (k *keeper) rankFailed(failure *ExitError) {
-	if !k.KeepGoing || k.ending() {
-		k.fail(verdict{Exit: failure})
-		return
+func (k *keeper) reapBranch(pid int, status unix.WaitStatus) {
+	for b := range k.branches {
+		if b.pid == pid {
+			b.pid, b.status = 0, status
+			k.settle(b)
+		}
 	}
-	if k.verdict.Outlived++; k.verdict.Exit == nil {
-		k.verdict.Exit = failure
-	}
-	k.output.report(failure.Error())
 }
 
-func (k *keeper) obey(s syscall.Signal, runAlive bool) {
+func (k *keeper) tellBranches(m message) {
+	for b := range k.branches {
+		b.link.send(m)
+	}
+}
+
+// obey acts on a signal from the user, as every keeper below will.
+func (k *keeper) obey(s syscall.Signal) {
+	k.tellBranches(message{Kind: kindSignal, Signal: s})
 	switch {
-	case !runAlive:
-		k.orders, k.interrupted = nil, true
-		k.kill()
-	case s == unix.SIGINT && k.interrupted:
+	case s == unix.SIGKILL, s == unix.SIGINT && k.interrupted:
+		k.interrupted = true
 		k.kill()
 	case s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGHUP || s == unix.SIGQUIT:
 		k.interrupted = true
@@ -160,17 +251,22 @@ func (k *keeper) obey(s syscall.Signal, runAlive bool) {
 	}
 }
 
-// fail ends the job. The first failure is the one reported.
-func (k *keeper) fail(v verdict) {
-	if k.verdict == (verdict{}) {
-		k.verdict = v
+func (k *keeper) timeOut() {
+	k.fail(failure{TimedOut: true, Problem: fmt.Sprint("after ", k.Timeout)})
+	k.obey(unix.SIGTERM)
+}
+
+// abort ends a job that has failed. Unlike a signal, it leaves time for all output.
+func (k *keeper) abort() {
+	if !k.ending() {
+		k.tellBranches(message{Kind: kindEnd})
+		k.end(unix.SIGTERM)
 	}
-	k.end(unix.SIGTERM)
 }
 
 func (k *keeper) ending() bool { return k.sweeps != nil }
 
-// end sends the ranks s and starts the grace period, unless that has been done.
+// end sends this host's ranks s and starts the grace period, unless that has been done.
 func (k *keeper) end(s syscall.Signal) {
 	if k.ending() {
 		return
@@ -178,12 +274,22 @@ func (k *keeper) end(s syscall.Signal) {
 	k.sweeps, k.killAt = time.Tick(sweepPeriod), time.Now().Add(k.Grace)
 	k.signalRanks(s)
 	k.signalRanks(unix.SIGCONT) // a stopped rank could not act on s
+	for b := range k.branches {
+		if !b.greeted.Load() {
+			b.link.close(errCutOff)
+		}
+	}
 }
 
 func (k *keeper) kill() {
 	k.end(unix.SIGKILL)
 	k.killAt = time.Now()
 	k.sweep()
+	k.after(lastWait, func() {
+		for b := range k.branches {
+			b.link.close(errCutOff)
+		}
+	})
 }
 
 // signalRanks reaches each rank's process group, so a wrapper script hides nothing.
@@ -198,10 +304,14 @@ func (k *keeper) signalRanks(s syscall.Signal) {
 func (k *keeper) sweep() {
 	overdue := !time.Now().Before(k.killAt)
 	if overdue {
-		k.kills++
 		k.signalRanks(unix.SIGKILL)
-	} else if len(k.running) > 0 {
-		return // ranks that are shutting down may still need their helpers
+	}
+	// Ranks that are shutting down may still need their helpers, and ssh its own.
+	if len(k.branches) > 0 || len(k.running) > 0 && !overdue {
+		return
+	}
+	if overdue {
+		k.kills++
 	}
 	for _, pid := range ownChildren() {
 		if overdue {
@@ -216,6 +326,7 @@ func (k *keeper) sweep() {
 // drain waits for the last output to be written. That is up to its reader, which
 // gets only a moment once the user has asked for the job to end.
 func (k *keeper) drain() {
+	k.end(unix.SIGTERM) // from here on, a failure adds nothing to the output
 	done := make(chan error, 1)
 	go func() { done <- k.output.wait() }()
 	var giveUp <-chan time.Time
@@ -224,14 +335,14 @@ func (k *keeper) drain() {
 			giveUp = time.After(time.Second)
 		}
 		select {
-		case s, ok := <-k.orders:
-			k.obey(s, ok)
+		case call := <-k.calls:
+			call()
 		case <-giveUp:
-			k.fail(verdict{Problem: "interrupted before all of the ranks' output was written"})
+			k.fail(failure{Problem: "interrupted before all of the ranks' output was written"})
 			return
 		case err := <-done:
 			if err != nil { // then it is why any rank died of SIGPIPE
-				k.verdict = verdict{Problem: fmt.Sprintf("writing the ranks' output: %v", err)}
+				k.verdict = verdict{First: &failure{Problem: fmt.Sprintf("writing the ranks' output: %v", err)}}
 			}
 			return
 		}

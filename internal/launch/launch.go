@@ -1,12 +1,22 @@
-// Package launch runs the ranks of a job on this host.
+// Package launch runs the ranks of a job, on this host or on several.
 //
 // Run starts a second copy of this executable, the keeper, which is the parent of
 // the ranks (keeper.go), serves them PMI-1 (pmi.go) and merges their output
 // (output.go). Run itself only passes on signals and waits for the verdict. That
 // leaves someone to clear up even when the process that called Run is killed.
+//
+// Given hosts, that keeper is the top of a tree (tree.go). Each branch (branch.go) is
+// an ssh to an agent (agent.go) with a keeper of its own, for that host's ranks and
+// further branches. Plans, signals and input go down the links (link.go), output and
+// failures go up, and PMI goes both ways (pmitree.go). Only the top judges (verdict.go).
+//
+//	Run ─ keeper ┬ ssh ┄ agent ─ keeper ┬ ranks
+//	             │                      └ ssh ┄ agent ─ keeper ─ ranks
+//	             └ ssh ┄ agent ─ keeper ─ ranks
 package launch
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -22,47 +32,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	// DefaultSSH never asks a question, and never mangles what it carries with a terminal.
+	DefaultSSH = "ssh -T -o BatchMode=yes"
+	// DefaultFanout spares a small cluster's hosts from logging in to each other.
+	DefaultFanout = 32
+
+	ownProgram = "/proc/self/exe"
+)
+
 // A Job is a program to run as several ranks.
 type Job struct {
-	Ranks int
+	Ranks int // with Hosts, 0 is one for each slot
 	Argv  []string
 	// Env is added to this process's environment. If it has settings.Root, the
 	// ranks are a part of a job that meets there, numbered from its settings.Rank.
 	Env []string
-	// Bind pins rank i to the i-th allowed CPU, round robin, from before it starts.
+	// Bind pins a host's i-th rank to its i-th allowed CPU, round robin, from before
+	// it starts, and sets GOMAXPROCS to 1.
 	Bind bool
+	// Label starts each line of output with its rank.
+	Label bool
+	// Timeout, unless 0, ends the job with ErrTimeout.
+	Timeout time.Duration
 	// Grace is the time between asking ranks to end and killing them.
 	Grace time.Duration
 	// KeepGoing lets the other ranks go on when one fails, which is reported on Stderr.
 	KeepGoing bool
 
+	// Hosts, if any, come from ReadHosts and run the ranks in place of this one.
+	Hosts []Host
+	// SSH is a shell command that takes a host and a command to run there. Empty is DefaultSSH.
+	SSH string
+	// Agent is this program's path on the hosts. Empty is its path here.
+	Agent string
+	// Fanout is the most hosts that one logs in to. 0 is DefaultFanout.
+	Fanout int
+
 	Stdin          io.Reader // for the first rank; nil is empty
 	Stdout, Stderr io.Writer // get whole lines; nil discards
-}
-
-// ErrProgram means that the program is missing, or is not one.
-var ErrProgram = errors.New("cannot run")
-
-// An ExitError names the first rank that failed.
-type ExitError struct {
-	Rank   int
-	Status int            // as in a shell: 128 plus Signal, if there is one
-	Signal syscall.Signal // what killed the rank, or 0
-}
-
-func (e *ExitError) Error() string {
-	if e.Signal != 0 {
-		return fmt.Sprintf("rank %d was ended by signal %d (%v)", e.Rank, int(e.Signal), e.Signal)
-	}
-	return fmt.Sprintf("rank %d exited with status %d", e.Rank, e.Status)
-}
-
-// A verdict is the keeper's last word. The zero verdict is success.
-type verdict struct {
-	Exit       *ExitError
-	Outlived   int // the failures that did not end the job
-	BadProgram bool
-	Problem    string
 }
 
 // Run returns once the ranks and all their descendants have ended. The first
@@ -73,6 +81,10 @@ func Run(ctx context.Context, job Job) error {
 	if err != nil {
 		return err
 	}
+	return p.run(ctx, job)
+}
+
+func (p plan) run(ctx context.Context, job Job) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -89,8 +101,8 @@ func Run(ctx context.Context, job Job) error {
 	var relay sync.WaitGroup
 	over := make(chan struct{})
 	relay.Go(func() { instruct(ctx, gob.NewEncoder(control), p, signals, over) })
-	var v verdict
-	verdictErr := gob.NewDecoder(control).Decode(&v)
+	var done message
+	verdictErr := gob.NewDecoder(control).Decode(&done)
 	close(over)
 	relay.Wait()
 	waitErr := keeper.Wait()
@@ -100,16 +112,8 @@ func Run(ctx context.Context, job Job) error {
 		return fmt.Errorf("lost the process that runs the ranks: %w", errors.Join(waitErr, verdictErr))
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case v.Exit != nil && v.Outlived > 0:
-		return fmt.Errorf("%d of %d ranks failed; first, %w", v.Outlived, job.Ranks, v.Exit)
-	case v.Exit != nil:
-		return v.Exit
-	case v.BadProgram:
-		return fmt.Errorf("%w %s: %s", ErrProgram, job.Argv[0], v.Problem)
-	case v.Problem != "":
-		return errors.New(v.Problem)
 	}
-	return waitErr
+	return cmp.Or(done.Verdict.err(p.Size), waitErr)
 }
 
 // notify catches the signals that are forwarded.
@@ -121,13 +125,14 @@ func notify(c chan<- os.Signal) {
 }
 
 func startKeeper(job Job) (*exec.Cmd, *os.File, error) {
-	control, theirs, err := socketPair()
+	control, fd, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
+	theirs := os.NewFile(uintptr(fd), "control")
 	defer theirs.Close()
 	keeper := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{keeperName},
+		Path: ownProgram, Args: []string{keeperName},
 		Stdout: job.Stdout, Stderr: job.Stderr, ExtraFiles: []*os.File{theirs},
 		// In a session of its own, the job hears the terminal's signals only once,
 		// from us, and can still read and write the terminal.
@@ -164,29 +169,19 @@ func feed(cmd *exec.Cmd, input io.Reader) error {
 // instruct sends the keeper its plan, then signals. If that fails the keeper is
 // gone, which Run finds out for itself.
 func instruct(ctx context.Context, keeper *gob.Encoder, p plan, signals <-chan os.Signal, over <-chan struct{}) {
-	_ = keeper.Encode(p)
+	_ = keeper.Encode(message{Kind: kindPlan, Plan: &p})
 	for cancelled := ctx.Done(); ; {
 		select {
 		case s := <-signals:
-			_ = keeper.Encode(s.(syscall.Signal))
+			_ = keeper.Encode(message{Kind: kindSignal, Signal: s.(syscall.Signal)})
 			if s == unix.SIGTSTP {
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 			}
 		case <-cancelled:
 			cancelled = nil
-			_ = keeper.Encode(unix.SIGTERM)
+			_ = keeper.Encode(message{Kind: kindSignal, Signal: unix.SIGTERM})
 		case <-over:
 			return
 		}
 	}
-}
-
-// socketPair returns one end for Go's poller, and a blocking one for a child.
-func socketPair() (ours, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	_ = unix.SetNonblock(fds[0], true) // cannot fail on a new socket
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }

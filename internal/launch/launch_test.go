@@ -192,6 +192,37 @@ func TestContextEndsTheJob(t *testing.T) {
 	}
 }
 
+func TestTimeoutDoesNotHideAnEarlierFailure(t *testing.T) {
+	k := &keeper{output: &output{}}
+	k.fail(failure{Exit: &ExitError{Rank: 2, Status: 3}, Ranks: 1})
+	k.timeOut()
+	wantExit(t, k.verdict.err(4), ExitError{Rank: 2, Status: 3})
+}
+
+func TestCrashOutranksAnExitThatOvertookIt(t *testing.T) {
+	crash := ExitError{Rank: 1, Status: 139, Signal: syscall.SIGSEGV}
+	k := &keeper{output: &output{}}
+	k.fail(failure{Exit: &ExitError{Rank: 0, Status: 1}, Ranks: 1})
+	k.fail(failure{Exit: &ExitError{Rank: 2, Status: 143, Signal: syscall.SIGTERM}, Ranks: 1})
+	k.fail(failure{Exit: &crash, Ranks: 1, Sudden: true})
+	k.fail(failure{Exit: &ExitError{Rank: 3, Status: 134, Signal: syscall.SIGABRT}, Ranks: 1, Sudden: true})
+	wantExit(t, k.verdict.err(4), crash)
+}
+
+func TestLabels(t *testing.T) {
+	var out bytes.Buffer
+	s := &sink{file: &out, label: true}
+	for _, p := range []piece{
+		{0, standardOutput, []byte("a\n\nlong")}, {0, standardOutput, []byte("er")}, {12, standardOutput, []byte("b\n")},
+		{0, standardOutput, []byte("rest")}, {noRank, standardError, []byte("tryst: c\n")},
+	} {
+		s.write(p)
+	}
+	if want := "[0] a\n[0] \n[0] longer\n[12] b\n[0] rest\ntryst: c\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
 func TestInputGoesToTheFirstRank(t *testing.T) {
 	job := script(2, `echo $PMI_RANK:$(cat)`)
 	job.Stdin = strings.NewReader("text")
@@ -231,7 +262,8 @@ func (w *largestWrite) Write(b []byte) (int, error) {
 func TestLongLinesPassInBoundedPieces(t *testing.T) {
 	text := "short\n" + strings.Repeat("x", 5*maxLine) + "\nunfinished"
 	var out largestWrite
-	(&sink{file: &out}).copyLines(iotest.HalfReader(strings.NewReader(text)))
+	s := &sink{file: &out}
+	copyLines(iotest.HalfReader(strings.NewReader(text)), func(text []byte) bool { return s.write(piece{Text: text}) })
 	if out.String() != text || out.largest > 2*maxLine {
 		t.Errorf("%d of %d bytes, %d at once", out.Len(), len(text), out.largest)
 	}
@@ -260,7 +292,8 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 
 func TestBind(t *testing.T) {
 	cpus := runtime.NumCPU()
-	job := script(cpus+1, `echo $PMI_RANK $(grep Cpus_allowed_list /proc/self/status | cut -f2)`)
+	t.Setenv("GOMAXPROCS", "7")
+	job := script(cpus+1, `[ $GOMAXPROCS = 1 ] && echo $PMI_RANK $(grep Cpus_allowed_list /proc/self/status | cut -f2)`)
 	job.Bind = true
 	stdout, _, err := run(t, job)
 	bound := map[string]string{}

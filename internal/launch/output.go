@@ -3,10 +3,10 @@ package launch
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 )
@@ -14,42 +14,80 @@ import (
 // maxLine is the longest line that is sure to stay whole. Longer ones go out in pieces.
 const maxLine = 1 << 20
 
-// An output merges the ranks' streams into standard output and standard error.
+type stream uint8
+
+const (
+	standardInput stream = iota
+	standardOutput
+	standardError
+	streams
+)
+
+// noRank is the source of the launcher's own lines.
+const noRank = -1
+
+// A piece is some of a rank's stream. One of output is whole lines, unless a line is
+// too long or the stream has ended.
+type piece struct {
+	Rank   int
+	Stream stream
+	Text   []byte
+}
+
+// An output merges streams: into the top keeper's files, or else into the link to the parent.
 type output struct {
-	sinks   [2]*sink
+	write   func(piece) (ok bool)
+	sinks   []*sink
 	copiers sync.WaitGroup
 }
 
-// A sink is a file that many streams share, a line at a time.
-type sink struct {
-	mu       sync.Mutex
-	file     io.Writer
-	unclosed io.Reader // the stream that left the last line unfinished, if any did
-	err      error
-}
-
-func newOutput(stdout, stderr *os.File) *output {
-	o := &output{sinks: [2]*sink{{file: stdout}, {file: stderr}}}
+func newOutput(stdout, stderr *os.File, label bool) *output {
+	out, errOut := &sink{file: stdout, label: label}, &sink{file: stderr, label: label}
 	outInfo, _ := stdout.Stat()
 	errInfo, _ := stderr.Stat()
 	if os.SameFile(outInfo, errInfo) {
-		o.sinks[1] = o.sinks[0]
+		errOut = out
 	}
-	return o
+	return &output{sinks: []*sink{out, errOut}, write: func(p piece) bool {
+		if p.Stream == standardOutput {
+			return out.write(p)
+		}
+		return errOut.write(p)
+	}}
 }
 
-// merge copies stream to s in the background. If s fails, closing the stream
+// merge copies a rank's stream in the background. If that fails, closing the pipe
 // gives the rank the SIGPIPE that it would have had by itself.
-func (o *output) merge(s *sink, stream io.ReadCloser) {
+func (o *output) merge(rank int, s stream, pipe io.ReadCloser) {
 	o.copiers.Go(func() {
-		defer stream.Close()
-		s.copyLines(stream)
+		defer pipe.Close()
+		copyLines(pipe, func(text []byte) bool { return o.write(piece{rank, s, text}) })
+	})
+}
+
+func (o *output) mergeBranch(l *link) {
+	o.copiers.Go(func() { l.relay(standardOutput, o.write) })
+	o.copiers.Go(func() { l.relay(standardError, o.write) })
+}
+
+// mergeComplaints passes on what ssh and the remote shell say, under the host's name.
+func (o *output) mergeComplaints(host Host, pipe io.ReadCloser) {
+	o.copiers.Go(func() {
+		defer pipe.Close()
+		copyLines(pipe, func(text []byte) bool {
+			for line := range bytes.Lines(text) {
+				o.say(fmt.Sprintf("%s: %s", host, bytes.TrimRight(line, "\r\n")))
+			}
+			return true
+		})
 	})
 }
 
 // report adds a line of the launcher's own to standard error, without waiting for its reader.
-func (o *output) report(text string) {
-	o.merge(o.sinks[1], io.NopCloser(strings.NewReader("tryst: "+text+"\n")))
+func (o *output) report(text string) { o.copiers.Go(func() { o.say(text) }) }
+
+func (o *output) say(text string) {
+	o.write(piece{noRank, standardError, []byte("tryst: " + text + "\n")})
 }
 
 // wait returns when all streams have ended. A reader that left early is no error.
@@ -63,13 +101,16 @@ func (o *output) wait() error {
 	return nil
 }
 
-func (s *sink) copyLines(stream io.Reader) {
+func copyLines(from io.Reader, write func(text []byte) (ok bool)) {
 	var held []byte
-	for {
-		held = slices.Grow(held, 4096)
-		n, err := stream.Read(held[len(held):cap(held)])
+	// Most streams say little, so the room for a read grows only when it is used.
+	for room := 512; ; {
+		held = slices.Grow(held, room)
 		fresh := len(held)
-		held = held[:fresh+n]
+		n, err := from.Read(held[fresh : fresh+room])
+		if held = held[:fresh+n]; n == room {
+			room = min(4*room, 64<<10)
+		}
 
 		ready := 0
 		if i := bytes.LastIndexByte(held[fresh:], '\n'); i >= 0 {
@@ -79,7 +120,7 @@ func (s *sink) copyLines(stream io.Reader) {
 			ready = len(held)
 		}
 		if ready > 0 {
-			if !s.write(stream, held[:ready]) {
+			if !write(held[:ready]) {
 				return
 			}
 			held = append(held[:0], held[ready:]...)
@@ -90,20 +131,44 @@ func (s *sink) copyLines(stream io.Reader) {
 	}
 }
 
+// A sink is a file that many streams share, a line at a time.
+type sink struct {
+	file  io.Writer
+	label bool
+
+	mu      sync.Mutex
+	midLine bool
+	last    piece // without its text
+	err     error
+}
+
 // write adds a newline only to keep two streams off one line, so that a lone
 // stream passes through unchanged.
-func (s *sink) write(from io.Reader, text []byte) bool {
+func (s *sink) write(p piece) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil && s.unclosed != nil && s.unclosed != from {
+	if s.err == nil && s.midLine && (s.last.Rank != p.Rank || s.last.Stream != p.Stream) {
+		s.midLine = false
 		_, s.err = io.WriteString(s.file, "\n")
+	}
+	text := p.Text
+	if s.label && p.Rank != noRank {
+		text = labelled(p, s.midLine)
 	}
 	if s.err == nil {
 		_, s.err = s.file.Write(text)
 	}
-	s.unclosed = nil
-	if text[len(text)-1] != '\n' {
-		s.unclosed = from
-	}
+	s.midLine, s.last = !bytes.HasSuffix(text, []byte("\n")), piece{Rank: p.Rank, Stream: p.Stream}
 	return s.err == nil
+}
+
+func labelled(p piece, midLine bool) (text []byte) {
+	label := fmt.Sprintf("[%d] ", p.Rank)
+	for line := range bytes.Lines(p.Text) {
+		if !midLine {
+			text = append(text, label...)
+		}
+		text, midLine = append(text, line...), false
+	}
+	return text
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,48 +11,83 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tryst/tryst/internal/pmi"
 	"github.com/tryst/tryst/internal/settings"
 )
 
-// childFD is the first descriptor after the standard ones: the keeper's socket to
-// Run, and a rank's to the keeper.
+// childFD is the first descriptor after the standard ones: the keeper's link to its
+// parent, and a rank's socket to the keeper.
 const childFD = 3
 
-// A plan is a Job that has been checked, as the keeper gets it.
+// hostVariables describe a login or a host, so they do not go to other hosts.
+var hostVariables = []string{
+	"HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "TMPDIR", "DISPLAY", "XAUTHORITY", "KRB5CCNAME",
+	"SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
+	"DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_SESSION_ID",
+}
+
+// rankVariables make a process a rank of some job, and must not reach a new one.
+var rankVariables = []string{settings.Rank, settings.Size, settings.Root, pmi.FD, pmi.Rank, pmi.Size}
+
+// A plan is a Job that has been checked, as one keeper gets it.
 type plan struct {
-	Path         string
-	Argv, Env    []string
+	Argv, Env              []string
+	Size                   int
+	AtRoot                 bool // the ranks meet at a root, not through PMI
+	Bind, Label, KeepGoing bool
+	Grace, Timeout         time.Duration
+
+	// The keeper's own ranks. The top keeper has no Host, and no ranks if there are hosts.
+	Host         Host
 	First, Ranks int
-	AtRoot       bool // the ranks meet at a root, not through PMI
-	Bind         bool
-	KeepGoing    bool
-	Grace        time.Duration
+
+	Below                     []share
+	Dir, SSH, Agent           string
+	Fanout                    int
+	PeerTimeout, LoginTimeout time.Duration
+}
+
+func (p plan) isTop() bool { return p.Host.Name == "" }
+
+// below returns the plan of the keeper on the first of shares.
+func (p plan) below(shares []share) *plan {
+	p.Host, p.First, p.Ranks, p.Below = shares[0].Host, shares[0].First, shares[0].Ranks, shares[1:]
+	return &p
 }
 
 func newPlan(job Job, environ []string) (plan, error) {
-	p := plan{Argv: job.Argv, Ranks: job.Ranks, Bind: job.Bind, KeepGoing: job.KeepGoing, Grace: job.Grace}
+	p := plan{
+		Argv: job.Argv, Size: job.Ranks, Ranks: job.Ranks,
+		Bind: job.Bind, Label: job.Label, KeepGoing: job.KeepGoing, Grace: job.Grace, Timeout: job.Timeout,
+	}
 	switch {
-	case job.Ranks < 1 || job.Ranks > settings.MaxSize:
+	case job.Ranks < 0 || job.Ranks > settings.MaxSize || job.Ranks == 0 && len(job.Hosts) == 0:
 		return p, fmt.Errorf("the number of ranks must be from 1 to %d, not %d", settings.MaxSize, job.Ranks)
 	case job.Grace < 0:
 		return p, fmt.Errorf("the grace period cannot be negative, as %v is", job.Grace)
+	case job.Timeout < 0:
+		return p, fmt.Errorf("the timeout cannot be negative, as %v is", job.Timeout)
 	case len(job.Argv) == 0:
 		return p, errors.New("name a program to run")
 	}
 
-	// What made this process a rank of some job must not reach the new one.
-	p.Env = without(environ, settings.Rank, settings.Size, settings.Root, pmi.FD, pmi.Rank, pmi.Size)
-	for _, entry := range job.Env {
-		name, _, _ := strings.Cut(entry, "=")
-		p.Env = append(without(p.Env, name), entry)
+	if p.Env = without(environ, rankVariables...); len(job.Hosts) > 0 {
+		p.Env = without(p.Env, hostVariables...)
 	}
+	if job.Bind {
+		p.Env = overlay(p.Env, []string{"GOMAXPROCS=1"})
+	}
+	p.Env = overlay(p.Env, job.Env)
 	s, err := settings.Load(p.Env)
 	if err != nil {
 		return p, err
 	}
 	p.AtRoot, p.First = s.Root != "", max(s.Rank, 0)
 	switch {
+	case len(job.Hosts) > 0 && (p.AtRoot || s.Rank >= 0 || s.Size > 0):
+		return p, errors.New("--root, --rank and --size are for starting each host's ranks separately; with a list of hosts, leave them out")
 	case !p.AtRoot && (s.Rank >= 0 || s.Size > 0):
 		return p, errors.New("--rank and --size are for a job on several hosts, and need --root; -n sets the number of ranks here")
 	case !p.AtRoot:
@@ -62,8 +98,57 @@ func newPlan(job Job, environ []string) (plan, error) {
 		return p, fmt.Errorf("ranks %d to %d do not fit in a job of --size %d", p.First, p.First+p.Ranks-1, s.Size)
 	}
 	p.Env = without(p.Env, settings.Rank)
-	p.Path, err = findProgram(job.Argv[0])
+	if len(job.Hosts) > 0 {
+		err = p.spread(job, s.PeerTimeout)
+	}
 	return p, err
+}
+
+// spread hands all the ranks to job.Hosts.
+func (p *plan) spread(job Job, peerTimeout time.Duration) (err error) {
+	if job.Fanout < 0 {
+		return fmt.Errorf("the fan-out cannot be negative, as %d is", job.Fanout)
+	}
+	if p.Below, err = place(job.Hosts, job.Ranks); err != nil {
+		return err
+	}
+	p.Size, p.Ranks = countRanks(p.Below), 0
+	p.SSH, p.Fanout = cmp.Or(strings.TrimSpace(job.SSH), DefaultSSH), cmp.Or(job.Fanout, DefaultFanout)
+	p.PeerTimeout, p.LoginTimeout = peerTimeout, max(peerTimeout, settings.DefaultPeerTimeout)
+	if p.Dir, err = os.Getwd(); err != nil {
+		return fmt.Errorf("finding the working directory: %w", err)
+	}
+	if p.Agent = job.Agent; p.Agent == "" {
+		p.Agent, err = os.Executable()
+	}
+	return err
+}
+
+// A program is what a host's ranks have in common.
+type program struct {
+	path string
+	env  []string
+}
+
+// moveIn gives a keeper the job's working directory and PATH, and finds the program there.
+func (p plan) moveIn(login []string) (program, error) {
+	env := p.Env
+	if p.Ranks == 0 {
+		return program{}, nil
+	}
+	if !p.isTop() {
+		env = overlay(without(without(login, rankVariables...), settings.Secret), p.Env)
+		if err := unix.Chdir(p.Dir); err != nil {
+			return program{}, fmt.Errorf("entering %s: %w; start the job in a folder that every host has", p.Dir, err)
+		}
+		for _, entry := range env {
+			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+				_ = os.Setenv("PATH", path) // it was a variable already
+			}
+		}
+	}
+	path, err := findProgram(p.Argv[0])
+	return program{path, env}, err
 }
 
 func findProgram(name string) (string, error) {
@@ -75,24 +160,38 @@ func findProgram(name string) (string, error) {
 		err = errors.Unwrap(err)
 	}
 	if _, statErr := os.Stat(name); statErr == nil && !strings.Contains(name, "/") {
-		return "", fmt.Errorf("%w %s: %w; for the one in this folder, write ./%s", ErrProgram, name, err, name)
+		err = fmt.Errorf("%w; for the one in this folder, write ./%s", err, name)
 	}
-	return "", fmt.Errorf("%w %s: %w", ErrProgram, name, err)
+	return "", programError{err}
 }
 
-// environment returns that of the i-th rank on this host.
-func (p plan) environment(i int) []string {
+// identity returns the variables that tell a rank which it is.
+func (p plan) identity(rank int) []string {
 	if p.AtRoot {
-		return slices.Concat(p.Env, []string{settings.Rank + "=" + strconv.Itoa(p.First+i)})
+		return []string{settings.Rank + "=" + strconv.Itoa(rank)}
 	}
-	return slices.Concat(p.Env, []string{
-		pmi.FD + "=" + strconv.Itoa(childFD), pmi.Rank + "=" + strconv.Itoa(i), pmi.Size + "=" + strconv.Itoa(p.Ranks),
-	})
+	return []string{pmi.FD + "=" + strconv.Itoa(childFD), pmi.Rank + "=" + strconv.Itoa(rank), pmi.Size + "=" + strconv.Itoa(p.Size)}
+}
+
+func variableName(entry string) string {
+	name, _, _ := strings.Cut(entry, "=")
+	return name
 }
 
 func without(environ []string, names ...string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
-	})
+	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool { return slices.Contains(names, variableName(entry)) })
+}
+
+// overlay keeps the last entry for each name.
+func overlay(environ, over []string) (merged []string) {
+	all, last := slices.Concat(environ, over), map[string]int{}
+	for i, entry := range all {
+		last[variableName(entry)] = i
+	}
+	for i, entry := range all {
+		if last[variableName(entry)] == i {
+			merged = append(merged, entry)
+		}
+	}
+	return merged
 }

@@ -19,22 +19,30 @@ const (
 )
 
 // A pmiServer is the launcher's side of PMI-1: a key-value store and a barrier.
+// In a job on several hosts each keeper has one (pmitree.go).
 type pmiServer struct {
-	size   int
-	aborts chan *ExitError
+	size    int
+	members int   // the ranks and branches that a barrier waits for here
+	parent  *link // nil at the top
+	aborts  chan *ExitError
 
 	mu       sync.Mutex
 	changed  sync.Cond // barriers or departed
+	branches []*link
 	store    map[string]string
-	waiting  int // ranks in the current barrier
-	barriers int // completed so far
-	departed int // the first rank that will join no more barriers, or -1
+	puts     map[int]int                              // by rank
+	wanted   map[string][]func(value string, ok bool) // the keys that the parent has been asked for
+	waiting  int                                      // members in the current barrier
+	barriers int                                      // completed so far
+	departed int                                      // the first rank that will join no more barriers, or -1
 }
 
+// newPMIServer returns the server of a job on one host.
 func newPMIServer(size int) *pmiServer {
 	s := &pmiServer{
-		size: size, aborts: make(chan *ExitError, 1), departed: -1,
-		store: map[string]string{pmi.MappingKey: fmt.Sprintf("(vector,(0,1,%d))", size)},
+		size: size, members: size, aborts: make(chan *ExitError, 1), departed: -1,
+		store: map[string]string{pmi.MappingKey: processMapping([]share{{Ranks: size}})},
+		puts:  map[int]int{}, wanted: map[string][]func(string, bool){},
 	}
 	s.changed.L = &s.mu
 	return s
@@ -63,7 +71,7 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 		}
 		return "response_to_init pmi_version=1 pmi_subversion=1 rc=0"
 	case "get_maxes":
-		return "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024"
+		return "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=" + strconv.Itoa(maxValue)
 	case "get_appnum":
 		return "appnum rc=0 appnum=0"
 	case "get_universe_size":
@@ -71,16 +79,13 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 	case "get_my_kvsname":
 		return "my_kvsname rc=0 kvsname=tryst"
 	case "put":
-		if len(s.store) > maxKeysPerRank*s.size {
+		if s.puts[rank]++; s.puts[rank] > maxKeysPerRank {
 			return "put_result rc=-1 msg=the_store_is_full"
 		}
-		s.store[command["key"]] = command["value"]
+		s.put(command["key"], command["value"])
 		return "put_result rc=0"
 	case "get":
-		if value, ok := s.store[command["key"]]; ok {
-			return "get_result rc=0 value=" + value
-		}
-		return "get_result rc=-1 msg=no_such_key"
+		return s.get(command["key"])
 	case "barrier_in":
 		if !s.barrier() {
 			return fmt.Sprintf("barrier_out rc=-1 msg=rank_%d_left_before_start-up_was_complete", s.departed)
@@ -99,14 +104,25 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 	return "error rc=-1 msg=unknown_command"
 }
 
+// get lets go of mu, which the caller holds, while it waits.
+func (s *pmiServer) get(key string) string {
+	reply := make(chan string, 1)
+	s.lookUp(key, func(value string, ok bool) {
+		if ok {
+			reply <- "get_result rc=0 value=" + value
+		} else {
+			reply <- "get_result rc=-1 msg=no_such_key"
+		}
+	})
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	return <-reply
+}
+
 // barrier reports whether every rank arrived. The caller holds mu.
 func (s *pmiServer) barrier() bool {
 	current := s.barriers
-	if s.waiting++; s.waiting == s.size && s.departed < 0 {
-		s.waiting = 0
-		s.barriers++
-		s.changed.Broadcast()
-	}
+	s.arrive()
 	for s.barriers == current && s.departed < 0 {
 		s.changed.Wait()
 	}
@@ -117,8 +133,5 @@ func (s *pmiServer) barrier() bool {
 func (s *pmiServer) leave(rank int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.departed < 0 {
-		s.departed = rank
-		s.changed.Broadcast()
-	}
+	s.depart(rank)
 }

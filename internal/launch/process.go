@@ -14,16 +14,26 @@ import (
 // A programError is the kernel's reason for not running the program.
 type programError struct{ error }
 
-func (k *keeper) startRanks() error {
+func adoptOrphans() error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("adopting the ranks' orphans: %w", err)
 	}
+	return nil
+}
+
+func (k *keeper) startRanks(p program) error {
 	empty, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
 	}
 	defer empty.Close()
-	defer os.Stdin.Close() // so that its writer notices when the first rank is done with it
+	stdin := os.Stdin // below the top, it is empty too
+	if !k.isTop() && k.First == 0 {
+		if stdin, err = receiveInput(k.parent); err != nil {
+			return err
+		}
+	}
+	defer stdin.Close() // so that its writer notices when the first rank is done with it
 
 	var allowed unix.CPUSet
 	if k.Bind {
@@ -32,23 +42,23 @@ func (k *keeper) startRanks() error {
 		}
 		defer func() { _ = unix.SchedSetaffinity(0, &allowed) }()
 	}
-	cpu, stdin := -1, os.Stdin
-	for i := range k.Ranks {
+	cpu := -1
+	for rank := k.First; rank < k.First+k.Ranks; rank++ {
 		if k.Bind {
 			cpu = nextCPU(&allowed, cpu)
 			var one unix.CPUSet
 			one.Set(cpu)
 			if err := unix.SchedSetaffinity(0, &one); err != nil {
-				return fmt.Errorf("binding rank %d to CPU %d: %w", k.First+i, cpu, err)
+				return fmt.Errorf("binding rank %d to CPU %d: %w", rank, cpu, err)
 			}
 		}
-		switch err := k.startRank(i, stdin); {
+		switch err := k.startRank(p, rank, stdin); {
 		case errors.As(err, new(programError)):
 			return err
 		case errors.Is(err, unix.EMFILE):
-			return fmt.Errorf("starting rank %d: %w; each rank takes three, so raise ulimit -n", k.First+i, err)
+			return fmt.Errorf("starting rank %d: %w; each rank takes three, so raise ulimit -n", rank, err)
 		case err != nil:
-			return fmt.Errorf("starting rank %d: %w", k.First+i, err)
+			return fmt.Errorf("starting rank %d: %w", rank, err)
 		}
 		stdin = empty
 	}
@@ -64,29 +74,29 @@ func nextCPU(set *unix.CPUSet, cpu int) int {
 	}
 }
 
-func (k *keeper) startRank(i int, stdin *os.File) error {
+func (k *keeper) startRank(p program, rank int, stdin *os.File) error {
 	files := []uintptr{stdin.Fd()}
-	for _, sink := range k.output.sinks {
-		ours, theirs, err := os.Pipe()
+	for _, s := range []stream{standardOutput, standardError} {
+		ours, theirs, err := outputPipe()
 		if err != nil {
 			return err
 		}
-		defer theirs.Close()
-		k.output.merge(sink, ours)
-		files = append(files, theirs.Fd())
+		defer unix.Close(theirs)
+		k.output.merge(rank, s, ours)
+		files = append(files, uintptr(theirs))
 	}
 	if !k.AtRoot {
 		ours, theirs, err := socketPair()
 		if err != nil {
 			return err
 		}
-		defer theirs.Close()
-		go k.pmi.serve(i, ours)
-		files = append(files, theirs.Fd())
+		defer unix.Close(theirs)
+		go k.pmi.serve(rank, ours)
+		files = append(files, uintptr(theirs))
 	}
 
-	pid, err := syscall.ForkExec(k.Path, k.Argv, &syscall.ProcAttr{
-		Env: k.environment(i), Files: files,
+	pid, err := syscall.ForkExec(p.path, k.Argv, &syscall.ProcAttr{
+		Env: slices.Concat(p.env, k.identity(rank)), Files: files,
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL},
 	})
 	switch {
@@ -97,8 +107,31 @@ func (k *keeper) startRank(i int, stdin *os.File) error {
 	case err != nil:
 		return err
 	}
-	k.running[pid] = i
+	k.running[pid] = rank
 	return nil
+}
+
+// socketPair returns one end for Go's poller, and a blocking one for a child.
+func socketPair() (ours *os.File, theirs int, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, -1, os.NewSyscallError("socketpair", err)
+	}
+	return polled(fds[0]), fds[1], nil
+}
+
+// outputPipe is to a pipe what socketPair is to a socket.
+func outputPipe() (ours *os.File, theirs int, err error) {
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
+		return nil, -1, os.NewSyscallError("pipe", err)
+	}
+	return polled(fds[0]), fds[1], nil
+}
+
+func polled(fd int) *os.File {
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK) // cannot fail on a new descriptor
+	return os.NewFile(uintptr(fd), "a child's connection")
 }
 
 // ownChildren returns process IDs that cannot be reused until the caller reaps them.

@@ -41,6 +41,13 @@ func TestMain(m *testing.M) {
 
 func brief() bool { return !*all && (raceEnabled || testing.Short()) }
 
+func skipIfBrief(t *testing.T) {
+	t.Helper()
+	if brief() {
+		t.Skip("too long for a brief run; use -all")
+	}
+}
+
 // some returns all of the variants, or in a brief run the first.
 func some[T any](variants ...T) []T {
 	if brief() {
@@ -58,7 +65,7 @@ func ok(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !happened(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}

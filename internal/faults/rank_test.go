@@ -15,6 +15,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +46,7 @@ type Report struct {
 	Stats      engine.Stats
 	Transports []string
 	Log        string
+	Steps      []string // since it was armed
 	CPU        time.Duration
 }
 
@@ -56,8 +58,11 @@ type Loss struct {
 
 // A process is a rank, as it sees itself.
 type process struct {
-	world *engine.Comm // set by the first order
-	log   transcript
+	world   *engine.Comm // set by the first order
+	log     transcript
+	stepper stepper
+	cancel  atomic.Pointer[context.CancelFunc] // of the last transfer
+	giant   []byte
 }
 
 func beRank() error {
@@ -86,7 +91,7 @@ func (p *process) Obey(e Envelope, r *Report) error {
 	var usage unix.Rusage
 	err := unix.Getrusage(unix.RUSAGE_SELF, &usage)
 	r.CPU = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	r.Stats, r.Log = p.world.Stats(), p.log.String()
+	r.Stats, r.Log, r.Steps = p.world.Stats(), p.log.String(), p.stepper.steps()
 	for rank := range p.world.Size() {
 		r.Transports = append(r.Transports, p.world.Transport(rank))
 	}
@@ -130,7 +135,6 @@ func (look) run(context.Context, *process) error { return nil }
 const (
 	small = 100
 	large = 1<<20 + 200<<10 // more than one step of a copy
-	huge  = 32 << 20        // more than a pair of sockets holds
 )
 
 // message returns bytes that depend on the sender and on their place.

@@ -99,15 +99,32 @@ func TestCutLinkIsADeath(t *testing.T) {
 	})
 }
 
+func TestCloseDoesNotWaitForASilentHost(t *testing.T) {
+	t.Parallel()
+	near, far, n := twoHosts(t)
+	j := jobOn(t, []*host{near, far}, peerTimeout(shortTimeout)).join()
+	n.silence(far)
+	cutAt := time.Now()
+	succeed(j.each(leave{})...)
+	within(t, shortTimeout, cutAt)
+}
+
 func TestTimeoutShorterThanKeepaliveCanCount(t *testing.T) {
 	t.Parallel()
-	const timeout = 500 * time.Millisecond
+	const timeout = time.Second
 	near, far, n := twoHosts(t)
 	j := jobOn(t, []*host{near, far}, peerTimeout(timeout)).join()
 	pending := j.ranks[0].start(recv{1, small})
-	if time.Sleep(4 * timeout); pending.ended() {
+	// The slack would hide a timeout that is too slow, so look for the means too.
+	sent := func() string {
+		return near.sh("ss -Htni | grep -o 'bytes_sent:[0-9]*'") + far.sh("ss -Htni | grep -o 'bytes_sent:[0-9]*'")
+	}
+	time.Sleep(timeout)
+	before := sent()
+	if time.Sleep(timeout); pending.ended() {
 		t.Fatalf("on a sound link: %+v", pending.wait())
 	}
+	eventually(t, "a lull is broken with bytes", func() bool { return sent() != before })
 	n.silence(far)
 	cutAt := time.Now()
 	pending.loses(j.ranks[1])
@@ -115,6 +132,7 @@ func TestTimeoutShorterThanKeepaliveCanCount(t *testing.T) {
 }
 
 func TestShortOutageHarmsNothing(t *testing.T) {
+	skipIfBrief(t)
 	t.Parallel()
 	eachBrokenLink(t, longTimeout, func(j *job, pending *call, finish func() *call, mend func(), _ time.Time) {
 		time.Sleep(outage)
@@ -126,6 +144,7 @@ func TestShortOutageHarmsNothing(t *testing.T) {
 
 // The outage covers the end of the first timeout, in which nothing was sent.
 func TestIdlenessDoesNotCountAsSilence(t *testing.T) {
+	skipIfBrief(t)
 	t.Parallel()
 	near, far, n := twoHosts(t)
 	j := jobOn(t, []*host{near, far}, peerTimeout(longTimeout)).join()
@@ -149,6 +168,7 @@ func TestCutWhileConnecting(t *testing.T) {
 			within(t, shortTimeout, start)
 		})
 		t.Run(c.name+"/briefly", func(t *testing.T) {
+			skipIfBrief(t)
 			t.Parallel()
 			near, far, n := twoHosts(t)
 			j, dialler, acceptor := lazyPair(t, near, far, peerTimeout(longTimeout))

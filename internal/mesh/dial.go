@@ -137,6 +137,9 @@ func (m *Mesh) dial(ctx context.Context, c card, network, address string) (net.C
 				return conn, nil
 			}
 		}
+		if errors.Is(err, handshake.ErrBusy) {
+			continue // it is there, and had no more time for us
+		}
 		if time.Since(began) < handshake.Patience {
 			drops++
 		}

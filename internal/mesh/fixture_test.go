@@ -149,7 +149,7 @@ func (n *node) wantLink(t *testing.T, via string) *fakeLink {
 	return o.link
 }
 
-func (n *node) wantUnreachable(t *testing.T, texts ...string) {
+func (n *node) wantUnreachable(t *testing.T, texts ...string) string {
 	t.Helper()
 	o := <-n.outcomes
 	for _, text := range texts {
@@ -157,4 +157,5 @@ func (n *node) wantUnreachable(t *testing.T, texts ...string) {
 			t.Errorf("got %v, want an error with %q", o.err, text)
 		}
 	}
+	return fmt.Sprint(o.err)
 }

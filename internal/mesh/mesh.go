@@ -45,8 +45,9 @@ type Mesh struct {
 	stop context.CancelFunc
 	work sync.WaitGroup
 
-	mu    sync.Mutex // never held while calling out; also orders work.Go before work.Wait
-	peers map[int]*peer
+	mu       sync.Mutex    // never held while calling out; also orders work.Go before work.Wait
+	peers    map[int]*peer // unsettled
+	outcomes map[int]error // of the rest: errLinked or errGaveUp
 }
 
 // Open listens and exchanges cards; ctx covers only that. The board may hear of
@@ -58,7 +59,7 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}}
+	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}, outcomes: map[int]error{}}
 	listeners, err := m.listen(ctx)
 	if err == nil {
 		err = config.Job.Exchange(ctx, m.card.encode())
@@ -100,9 +101,22 @@ func (m *Mesh) peer(rank int) *peer {
 	if p == nil {
 		p = &peer{rank: rank, failures: map[string]error{}}
 		p.unsettled, p.settle = context.WithCancelCause(m.ctx)
-		m.peers[rank] = p
+		if outcome := m.outcomes[rank]; outcome != nil {
+			p.settle(outcome) // it can only object, so it need not share a turn
+		} else {
+			m.peers[rank] = p
+		}
 	}
 	return p
+}
+
+// settle keeps no more of p than its outcome, as a rank may have thousands of peers.
+func (m *Mesh) settle(p *peer, outcome error) {
+	p.settle(outcome)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.outcomes[p.rank] = outcome
+	delete(m.peers, p.rank)
 }
 
 // Close abandons the attempts under way and leaves finished links alone. It

@@ -63,7 +63,7 @@ func (m *Mesh) connect(p *peer) {
 	}
 	defer p.turn.Unlock()
 	if p.unsettled.Err() == nil {
-		p.settle(errGaveUp)
+		m.settle(p, errGaveUp)
 		m.config.Board.Unreachable(p.rank, fmt.Errorf("cannot connect: %w", err))
 	}
 }
@@ -229,7 +229,7 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
 		link.Close()
 		return err
 	}
-	p.settle(errLinked)
+	m.settle(p, errLinked)
 	m.config.Board.Connected(p.rank, t, link)
 	return nil
 }

@@ -45,6 +45,9 @@ func (j *pipeJob) Exchange(_ context.Context, card string) (err error) {
 	return err
 }
 
+// spare is a second transport that needs TCP, which a silent host must not be waited for again.
+func spare() *fake { return &fake{name: "spare", network: "tcp"} }
+
 // runPeer is rank 1, until its input ends. Given an argument, it is on a host of its own.
 func runPeer() {
 	job := &pipeJob{rank: 1, oneHost: len(os.Args) == 1, in: os.Stdin, out: os.Stdout}
@@ -53,7 +56,7 @@ func runPeer() {
 			log.Fatal(err)
 		}
 	}
-	config := Config{Job: job, Board: newNode(1), PeerTimeout: shortTimeout, Transports: []transport.Transport{shm(), tcp()}}
+	config := Config{Job: job, Board: newNode(1), PeerTimeout: shortTimeout, Transports: []transport.Transport{shm(), tcp(), spare()}}
 	if _, err := Open(context.Background(), config); err != nil {
 		log.Fatal(err)
 	}
@@ -153,7 +156,7 @@ func startRemotePeer(t *testing.T) *node {
 		nsenter -t %[1]d -n sh -ec 'ip addr add 192.0.2.1/24 dev near; ip link set near up
 			ip route add 198.51.100.2 dev near; ip neigh add 198.51.100.2 lladdr 02:00:00:00:00:01 dev near'`, os.Getpid()))
 	peer.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	return startPeer(t, peer, shm(), tcp())
+	return startPeer(t, peer, shm(), tcp(), spare())
 }
 
 const dropPackets = "ip neigh replace 192.0.2.2 lladdr 02:00:00:00:00:01 dev near"
@@ -173,7 +176,9 @@ func TestSilentHostIsUnreachable(t *testing.T) {
 			t.Fatal(err)
 		}
 		n.Connect(1)
-		n.wantUnreachable(t, "192.0.2.2", "silent for")
+		if err := n.wantUnreachable(t, "192.0.2.2", "silent for"); strings.Contains(err, "spare") {
+			t.Errorf("it waited twice: %s", err)
+		}
 	}
 }
 

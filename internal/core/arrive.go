@@ -47,7 +47,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 		}
 		m.keep(data, wire.Charged)
 		if m.sync = sync; sync {
-			p.announced[m.seq] = m
+			enter(&p.announced, m.seq, m)
 		}
 		m.enqueue()
 		return

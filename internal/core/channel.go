@@ -15,6 +15,7 @@ const roomPatience = 10 * time.Microsecond
 // has no room for waits in the backlog, and what is for a lost peer is dropped.
 func (p *peer) send(head, body []byte) {
 	if !p.trySend(head, body) && p.state < fencing && !p.retrySend(head, body) {
+		p.backlog.reserve(4+len(head)+len(body), &p.engine.spareBuffers)
 		p.backlog.push(head, body)
 		p.markBusy()
 	}
@@ -80,7 +81,7 @@ func (p *peer) drainBacklog() (worked bool) {
 		if !p.link.Send(record[:head], record[head:]) {
 			break
 		}
-		p.backlog.pop()
+		p.backlog.pop(&p.engine.spareBuffers)
 		p.markDirty()
 		worked = true
 	}
@@ -96,6 +97,15 @@ type backlog struct {
 
 func (b *backlog) empty() bool { return len(b.bytes) == 0 }
 
+// reserve makes room for size more bytes from the pool, unless they are too many for that.
+func (b *backlog) reserve(size int, pool *bufferPool) {
+	if wanted := 2 * (len(b.bytes) - b.start + size); len(b.bytes)+size > cap(b.bytes) && wanted <= maxPooledBuffer {
+		grown := append(pool.get(wanted)[:0], b.bytes[b.start:]...)
+		pool.put(b.bytes)
+		b.bytes, b.start = grown, 0
+	}
+}
+
 func (b *backlog) push(head, body []byte) {
 	if b.start > len(b.bytes)/2 {
 		b.bytes, b.start = b.bytes[:copy(b.bytes, b.bytes[b.start:])], 0
@@ -108,12 +118,10 @@ func (b *backlog) first() []byte {
 	return b.bytes[b.start+4:][:binary.LittleEndian.Uint32(b.bytes[b.start:])]
 }
 
-func (b *backlog) pop() {
-	const keptCapacity = 1 << 20
-	if b.start += 4 + len(b.first()); b.start < len(b.bytes) {
-		return
-	}
-	if b.bytes, b.start = b.bytes[:0], 0; cap(b.bytes) > keptCapacity {
-		b.bytes = nil
+// pop drops the first record. An empty backlog keeps no memory, as every peer has one.
+func (b *backlog) pop(pool *bufferPool) {
+	if b.start += 4 + len(b.first()); b.start == len(b.bytes) {
+		pool.put(b.bytes)
+		*b = backlog{}
 	}
 }

@@ -41,8 +41,17 @@ func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
 	return m
 }
 
+// enter adds to one of a peer's tables of messages. They are made when first needed, since
+// most peers of a large job see only small messages.
+func enter[V *message | *sending | *receiving](table *map[uint64]V, seq uint64, v V) {
+	if *table == nil {
+		*table = map[uint64]V{}
+	}
+	(*table)[seq] = v
+}
+
 func (m *message) announce(rts *wire.Control) {
-	m.peer.announced[m.seq] = m
+	enter(&m.peer.announced, m.seq, m)
 	if rts.Protocol == wire.Eager {
 		m.state = deferred
 		return
@@ -164,15 +173,14 @@ func (m *message) onStaged(record *wire.Control) error {
 
 // pullStaged takes over the messages that a closing peer has staged.
 func (p *peer) pullStaged() error {
-	total := 0
 	for _, m := range inOrder(p.announced) {
 		if m.state != staged {
 			continue
 		}
-		if m.length > forcedStagingLimit-total {
+		if m.length > forcedStagingLimit-p.pulled {
 			return errOverLimit
 		}
-		total += m.length
+		p.pulled += m.length
 		m.state = pulling
 		r := p.newReceiving(m.seq, nil, make([]byte, m.length))
 		r.pulled = m

@@ -81,7 +81,6 @@ func (e *Engine) peer(rank int) *peer {
 	if p == nil {
 		p = &peer{
 			engine: e, rank: rank, credit: e.window, envelopes: e.maxEnvelopes,
-			sendings: map[uint64]*sending{}, announced: map[uint64]*message{}, receivings: map[uint64]*receiving{},
 		}
 		p.busy.Value = p
 		if p.departure = e.dead[rank]; p.departure != nil {

@@ -27,7 +27,7 @@ func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
 	r := p.engine.spareReceivings.Get()
 	r.peer, r.seq, r.op, r.buf = p, seq, o, buf
 	r.machine = rendezvous.NewReceiver(r, len(buf))
-	p.receivings[seq] = r
+	enter(&p.receivings, seq, r)
 	p.engine.transfers++
 	return r
 }

@@ -47,7 +47,8 @@ func (o *op) newSending(kind sendingKind) *sending {
 	s := o.engine.spareSendings.Get()
 	s.kind, s.peer, s.op, s.seq, s.data, s.history = kind, p, o, p.offers.Sent()+1, o.buf, o.history
 	s.node.Value = s
-	o.sending, p.sendings[s.seq] = s, s
+	o.sending = s
+	enter(&p.sendings, s.seq, s)
 	o.engine.transfers++
 	return s
 }

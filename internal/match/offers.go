@@ -22,9 +22,14 @@ type offer struct {
 // which of them each RTR belongs to. Dropping an RTR is always safe, since the
 // message then takes the usual way; pairing one wrongly corrupts a buffer.
 type Offers struct {
-	sent  uint64
+	sent     uint64
+	len      int
+	*pairing // nil until the first RTR, which most peers never send
+}
+
+type pairing struct {
+	since uint64             // the log begins after this envelope
 	table table[*offer, int] // per key, the envelopes sent since its queue began
-	len   int
 	spare list.Pool[offer]
 	log   [logLength]uint64 // the keys of the latest envelopes
 }
@@ -36,7 +41,10 @@ func (o *Offers) Sent() uint64 { return o.sent }
 
 // Add keeps an RTR, unless the envelope that it belongs to has left.
 func (o *Offers) Add(rtr *wire.Control) {
-	if rtr.Seq > o.sent || o.sent-rtr.Seq > logLength || o.len == MaxOffers {
+	if o.pairing == nil {
+		o.pairing = &pairing{since: o.sent}
+	}
+	if rtr.Seq < o.since || rtr.Seq > o.sent || o.sent-rtr.Seq > logLength || o.len == MaxOffers {
 		return
 	}
 	key, ahead := envelopeKey(rtr.Context, rtr.Tag), rtr.Offset
@@ -57,6 +65,9 @@ func (o *Offers) Add(rtr *wire.Control) {
 // Peek returns the RTR of the next envelope with this context and tag, or nil.
 // It is valid until the next call of Add.
 func (o *Offers) Peek(context, tag uint32) *wire.Control {
+	if o.len == 0 {
+		return nil
+	}
 	q := o.table.find(envelopeKey(context, tag))
 	if q == nil || q.First().Value.turn != q.state {
 		return nil
@@ -67,11 +78,11 @@ func (o *Offers) Peek(context, tag uint32) *wire.Control {
 // Number counts an envelope as it enters the channel, and returns its number.
 // That uses up its RTR, if it has one.
 func (o *Offers) Number(context, tag uint32) uint64 {
-	key := envelopeKey(context, tag)
-	o.sent++
-	o.log[o.sent%logLength] = key
-	if o.len > 0 {
-		o.pass(key)
+	if o.sent++; o.pairing != nil {
+		key := envelopeKey(context, tag)
+		if o.log[o.sent%logLength] = key; o.len > 0 {
+			o.pass(key)
+		}
 	}
 	return o.sent
 }
@@ -92,6 +103,9 @@ func (o *Offers) pass(key uint64) {
 
 // Withdraw forgets the RTRs with this context and tag.
 func (o *Offers) Withdraw(context, tag uint32) {
+	if o.len == 0 {
+		return
+	}
 	if q := o.table.find(envelopeKey(context, tag)); q != nil {
 		for q.Len() > 0 {
 			o.dropFirst(q)

@@ -1,0 +1,29 @@
+package core
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+func TestClosingPeerCannotStagePastTheLimitBitByBit(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	p := s.engine.peers[1]
+	s.say(wire.Control{Kind: wire.Goodbye})
+	s.do(func() { p.pulled = forcedStagingLimit - long })
+	for seq := range uint64(2) {
+		s.do(func() {
+			if !p.up() {
+				t.Errorf("cut off within the limit: %v", p.trouble)
+			}
+		})
+		s.say(wire.Control{Kind: wire.RTS, Protocol: wire.Hybrid, Length: long})
+		s.say(wire.Control{Kind: wire.Staged, Seq: seq + 1})
+	}
+	s.do(func() {
+		if !errors.Is(p.trouble, errOverLimit) {
+			t.Errorf("got %v", p.trouble)
+		}
+	})
+}

@@ -10,7 +10,16 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 )
 
-// An address is one of this host's. Its name plays no part, as it often resolves to loopback.
+// Addresses returns those at which other hosts would try this one, given Config.Interfaces.
+func Addresses(wanted []string) ([]netip.Addr, error) {
+	addresses, err := hostAddresses()
+	if err != nil {
+		return nil, err
+	}
+	return publishable(addresses, wanted)
+}
+
+// An address is one of this host's. The host's name plays no part, as it often resolves to loopback.
 type address struct {
 	ip   netip.Addr
 	link string // the interface's name

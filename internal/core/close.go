@@ -143,16 +143,17 @@ func (e *Engine) partWithPeers(force bool) bool {
 
 // handedOver reports whether the peer's engine has, or will get, all that we sent.
 func (p *peer) handedOver() bool {
-	if p.rank == p.engine.rank || !p.met && p.offers.Sent() == 0 && !p.owedNotice {
+	if p.rank == p.engine.rank {
 		return true
 	}
-	return p.met && p.staged == 0 && p.backlog.empty() && p.link.Drained()
+	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
+	return (p.met || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.backlog.empty() && p.link.Drained()
 }
 
 // owesMessages reports whether giving up on p now could lose a completed send.
 func (p *peer) owesMessages() bool {
-	settled := p.credit == p.engine.window && p.envelopes == p.engine.maxEnvelopes && !p.owedNotice
-	if p.departure != nil || p.state == fencing || settled {
+	// Credit proves nothing here: it comes back at the match, before a long message's bytes have moved.
+	if p.departure != nil || p.state == fencing || p.offers.Sent() == 0 && !p.owedNotice {
 		return false
 	}
 	return !p.up() || !p.handedOver()

@@ -185,6 +185,11 @@ func (p *peer) onLeave(leave *wire.Control) {
 	if c := p.engine.comms[leave.Context]; c != nil {
 		if rank, ok := c.rankOf(p.rank); ok {
 			c.members[rank].left = true
+			for _, o := range p.waiting.AppendTo(nil) {
+				if o.box.comm == c {
+					o.abort(leftComm.of(rank)) // its envelope has not gone, so no Refused will come
+				}
+			}
 			c.memberGone(rank, leftComm)
 		}
 	}

@@ -122,6 +122,7 @@ func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
 	defer e.unlock()
 	e.network = network
 	e.peer(e.rank).attach(&e.self)
+	e.world.spread() // a faster rank may have revoked it already
 	return e.world, e.meetNeighbours(ctx)
 }
 

@@ -157,7 +157,7 @@ func (e *Engine) reap() (worked bool) {
 		switch {
 		case p.departure != nil:
 			p.depart(p.departure)
-		case p.met || p.reported || e.closing:
+		case p.met || p.reported:
 			e.sawDie(p.rank, fmt.Errorf("lost the %s link: %w", p.via, p.trouble))
 		default:
 			p.suspect()

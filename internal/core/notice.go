@@ -40,7 +40,7 @@ func (c *Comm) spreadNew() {
 
 // spread tells the neighbours that have not been told.
 func (c *Comm) spread() {
-	if c.told == nil || c.engine.closing {
+	if c.told == nil || c.engine.closing || c.engine.network == nil {
 		return
 	}
 	findNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {

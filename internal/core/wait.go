@@ -131,16 +131,16 @@ func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count in
 	return err
 }
 
-// awaitMilestone waits until reached, which progress calls, returns true.
-func (e *Engine) awaitMilestone(ctx context.Context, reached func() bool) error {
-	if reached() {
-		return nil
+// awaitMilestone waits until reached, which progress calls, returns true. It asks again
+// after waking, since a link may have been handed over while the lock was free.
+func (e *Engine) awaitMilestone(ctx context.Context, reached func() bool) (err error) {
+	for err == nil && !reached() {
+		w := e.newWaiter()
+		w.remaining = 1
+		e.milestone.reached, e.milestone.waiter = reached, w
+		err = e.await(ctx, w)
+		e.milestone.reached = nil
 	}
-	w := e.newWaiter()
-	w.remaining = 1
-	e.milestone.reached, e.milestone.waiter = reached, w
-	err := e.await(ctx, w)
-	e.milestone.reached = nil
 	return err
 }
 
@@ -196,7 +196,9 @@ func (e *Engine) drive(ctx context.Context, w *waiter) {
 }
 
 func (e *Engine) park(ctx context.Context, w *waiter) {
-	e.flush()
+	if e.flush(); w.remaining <= 0 {
+		return // records to self have just been delivered
+	}
 	e.parked.Push(&w.node)
 	if e.driver == nil && e.waking == 0 {
 		e.hurry()

@@ -1,0 +1,189 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"crypto/subtle"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core"
+)
+
+func (r *rank) beginCollective(name string, g *group, size int) *pending {
+	s := g.seats[r.id]
+	s.rounds++
+	return r.begin(name, collectiveCall, half{group: g, tag: s.rounds, size: size})
+}
+
+// collective runs an algorithm, which must leave want in p's buffer.
+func (r *rank) collective(p *pending, patience time.Duration, want []byte, algorithm func(collective.Group) error) error {
+	var invalid error
+	if patience > 0 && r.chance(20) {
+		invalid = core.ErrInvalid
+		r.markCanceled(p)
+	}
+	r.promised = 0
+	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
+		err := p.comm().Collective(ctx, invalid, algorithm)
+		if err == nil && r.alive() && !bytes.Equal(p.buffer.bytes, want) {
+			r.fail("%v has the wrong result", p.call)
+		}
+		r.end(p, nil, err)
+	})
+	return p.err
+}
+
+func (r *rank) barrier(g *group, patience time.Duration) error {
+	return r.collective(r.beginCollective("Barrier", g, 0), patience, nil, collective.Barrier)
+}
+
+func (r *rank) bcast(g *group, root, size int, patience time.Duration) error {
+	p := r.beginCollective("Bcast", g, size)
+	want := r.ranks[root].text(p.tag, size)
+	if r.id == root {
+		copy(p.buffer.bytes, want)
+		p.buffer.writable = false
+	}
+	return r.collective(p, patience, want, func(c collective.Group) error {
+		return collective.Bcast(c, g.seats[root].rank, p.buffer.bytes)
+	})
+}
+
+func (r *rank) allreduce(g *group, size int, patience time.Duration) error {
+	xor := func(acc, in []byte) { subtle.XORBytes(acc, acc, in) }
+	p := r.beginCollective("Allreduce", g, size)
+	copy(p.buffer.bytes, r.text(p.tag, size))
+	want, scratch := make([]byte, size), r.process.lend(size, true, false)
+	defer scratch.reclaim()
+	for _, id := range g.members {
+		xor(want, r.ranks[id].text(p.tag, size))
+	}
+	return r.collective(p, patience, want, func(c collective.Group) error {
+		return collective.Allreduce(c, p.buffer.bytes, scratch.bytes, xor)
+	})
+}
+
+// split makes child, which may leave this rank out, from the world.
+func (r *rank) split(child *group) {
+	p := r.beginCollective("Split", r.world(), 0)
+	s, color := child.seats[r.id], 0
+	if s == nil {
+		s, color = new(seat), -1
+	}
+	r.blocking(0, []*pending{p}, func(ctx context.Context) {
+		comm, err := p.comm().Split(ctx, color, s.rank)
+		if r.end(p, nil, err); err != nil {
+			s.leaving, s.left = p.began, r.tick()
+		} else if s.comm = comm; color == 0 && (comm.Rank() != s.rank || !slices.Equal(membersOf(comm), child.members)) {
+			r.fail("%v made it rank %d of %v", p.call, comm.Rank(), membersOf(comm))
+		}
+	})
+}
+
+func membersOf(comm *core.Comm) []int {
+	members := make([]int, comm.Size())
+	for i := range members {
+		members[i] = comm.WorldRank(i)
+	}
+	return members
+}
+
+func (r *rank) revoke(g *group) {
+	r.note("rank %d revokes %s", r.id, g.name)
+	s := g.seats[r.id]
+	g.revoked, s.revoked = min(g.revoked, r.tick()), min(s.revoked, r.tick())
+	s.comm.Revoke()
+}
+
+func (r *rank) beginAgreement(name string, g *group) *pending {
+	s := g.seats[r.id]
+	s.agreements++
+	return r.begin(name, agreement, half{group: g, tag: s.agreements})
+}
+
+func (r *rank) agree(g *group, vote bool, patience time.Duration) {
+	p := r.beginAgreement("Agree", g)
+	p.vote = vote
+	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
+		result, err := p.comm().Agree(ctx, vote)
+		p.result = fmt.Sprint(result)
+		r.end(p, nil, err)
+	})
+}
+
+// shrink returns the new group, or nil if this rank has none.
+func (r *rank) shrink(g *group) (child *group) {
+	p := r.beginAgreement("Shrink", g)
+	r.blocking(0, []*pending{p}, func(ctx context.Context) {
+		comm, err := p.comm().Shrink(ctx)
+		if err == nil && r.alive() {
+			members := membersOf(comm)
+			p.result = fmt.Sprint(members)
+			child = r.shrunk(p.call, members)
+			child.seats[r.id].comm = comm
+		}
+		r.end(p, nil, err)
+	})
+	return child
+}
+
+// shrunk returns the group that a Shrink has made, which the first rank to return checks.
+func (r *rank) shrunk(c *call, members []int) *group {
+	name := fmt.Sprint("group ", len(r.groups))
+	if other := r.groups[len(r.groups)-1]; other != c.group {
+		if !slices.Equal(members, other.members) {
+			r.fail("%v gives %v, and gave %v elsewhere", c, members, other.members)
+			return r.newGroup(name, members)
+		}
+		return other
+	}
+	for _, id := range c.group.members {
+		if other := r.counterpart(c, id); slices.Contains(members, id) && other == nil {
+			r.fail("%v includes rank %d, which took no part", c, id)
+		} else if !slices.Contains(members, id) && r.going(c.group, id) == never {
+			r.fail("%v leaves out rank %d, which is alive", c, id)
+		}
+	}
+	if !slices.IsSorted(members) {
+		r.fail("%v puts the ranks in the order %v", c, members)
+	}
+	return r.newGroup(name, members)
+}
+
+// review is what a rank does once all is quiet: it must know of every death and revocation,
+// and receives the messages that are left.
+func (r *rank) review() {
+	known := r.world().seats[r.id].comm.Failed()
+	for _, other := range r.ranks {
+		switch listed := slices.Contains(known, other.id); {
+		case r.fabric.severed:
+		case listed && other.alive() && !other.hurried:
+			r.fail("rank %d takes rank %d for dead", r.id, other.id)
+		case !listed && !other.alive() && !r.anyExit(r.world(), never):
+			r.fail("rank %d has not learned of the death of rank %d", r.id, other.id)
+		}
+	}
+	for _, g := range r.groups {
+		if s := g.seats[r.id]; s != nil && s.comm != nil && s.leaving == never {
+			r.drain(g)
+		}
+	}
+}
+
+func (r *rank) drain(g *group) {
+	for {
+		c := r.iprobe(half{group: g, peer: anySource, tag: anyTag})
+		if c.partner == nil {
+			break
+		}
+		_ = r.recv(half{group: g, peer: c.partner.rank, tag: c.partner.tag, size: c.partner.size}, 0) // the model judges it
+	}
+	s := g.seats[r.id]
+	r.history.severed = r.fabric.severed
+	if s.drained = s.revoked == never; s.drained && r.revocationDue(g, r.tick()) {
+		r.fail("rank %d has not learned that %s is revoked", r.id, g.name)
+	}
+}

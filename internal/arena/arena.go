@@ -45,6 +45,7 @@ type Arena struct {
 	segments []*segment
 	lent     map[uintptr]int // the length of each live Alloc, by address
 	staging  stagingCache
+	watchers []func(pages []byte)
 }
 
 // New returns an empty arena.
@@ -58,6 +59,10 @@ func New() (*Arena, error) {
 
 // File returns the descriptor that peers map.
 func (a *Arena) File() int { return a.file }
+
+// OnDiscard has f called whenever the arena gives pages back to the kernel. Their
+// addresses stay valid, but a device that holds the old pages no longer sees them.
+func (a *Arena) OnDiscard(f func(pages []byte)) { a.watchers = append(a.watchers, f) }
 
 // Alloc returns size zeroed bytes, which stay addressable for good.
 func (a *Arena) Alloc(size int) ([]byte, error) {
@@ -171,6 +176,9 @@ func (a *Arena) zero(block []byte) error {
 	}
 	clear(s.memory[offset:from])
 	clear(s.memory[to : offset+len(block)])
+	for _, f := range a.watchers {
+		f(s.memory[from:to])
+	}
 	const punch = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
 	if err := unix.Fallocate(a.file, punch, int64(s.Start+from), int64(to-from)); err != nil {
 		return fmt.Errorf("clear shared memory: %w", err)

@@ -12,7 +12,7 @@ type PortName = settings.PortName
 
 // Config is what the user and the job ask of the transport.
 type Config struct {
-	Ports                      []PortName // empty: choose
+	Ports                      []PortName // to stripe over; empty: choose one
 	GID, PartitionKey          int        // -1: choose
 	ServiceLevel, TrafficClass int
 	PeerTimeout                time.Duration
@@ -21,6 +21,6 @@ type Config struct {
 	Secret []byte // the job's
 	// Root is where the job met, if its secret is the user's. It tells apart jobs that share a secret.
 	Root string
-	// Arena holds the memory of Alloc, and may be nil.
+	// Arena holds the memory of Alloc. Without it, registrations of that memory are not kept.
 	Arena *arena.Arena
 }

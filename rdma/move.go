@@ -2,6 +2,7 @@ package rdma
 
 import (
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -16,124 +17,117 @@ const (
 	moveWindow = 4 * maxPiece
 )
 
-type registration = cgo.Memory
-
-// A registry registers memory for one transfer, and recycles the bookkeeping.
-type registry struct {
-	device cgo.Device
-	idle   []*cgo.Memory
-	stuck  []*cgo.Memory // could not be deregistered, so they stay pinned
-	err    error         // why
-
-	exposed       map[uint32]*registration
-	registrations uint64
-}
-
-func newRegistry(device cgo.Device, _ port) registry {
-	return registry{device: device, exposed: map[uint32]*registration{}}
-}
-
-func (r *registry) count(counters map[string]uint64) {
-	counters["rdma.registrations"] += r.registrations
-}
-
-func (r *registry) close() error { return r.err }
-
-// register returns nil if the device cannot have buf: it is past the
-// locked-memory limit, say, or in a mapping that cannot be pinned.
-func (r *registry) register(buf []byte, access cgo.Access) *cgo.Memory {
-	if len(r.idle) == 0 {
-		r.idle = append(r.idle, new(cgo.Memory))
-	}
-	memory := r.idle[len(r.idle)-1]
-	if r.device.Register(memory, buf, access) != nil {
-		return nil
-	}
-	r.idle = r.idle[:len(r.idle)-1]
-	r.registrations++
-	return memory
-}
-
-func (r *registry) release(memory *cgo.Memory) {
-	if err := r.device.Deregister(memory); err != nil {
-		r.stuck, r.err = append(r.stuck, memory), err
-		return
-	}
-	r.idle = append(r.idle, memory)
-}
-
 func (l *link) Expose(buf []byte, writable bool) wire.Region {
 	if len(buf) == 0 || l.err != nil {
 		return wire.Region{}
 	}
-	// Asking for no write access is also what lets read-only mappings register.
 	access := cgo.RemoteRead
 	if writable {
-		access = cgo.LocalWrite | cgo.RemoteWrite
+		access = cgo.RemoteWrite
 	}
-	memory := l.adapter.registry.register(buf, access)
-	if memory == nil {
+	a := l.adapter
+	key, ok := a.registry.expose(buf, access)
+	if b := &a.registry.binder; b.failure != nil {
+		a.host.Logger().Warn("memory windows failed, so buffers that peers access are registered for each transfer", "device", a.port.device, "reason", b.failure)
+		b.failure = nil
+	}
+	if !ok {
+		a.reportRefusal(len(buf))
 		return wire.Region{}
 	}
-	l.adapter.registry.exposed[memory.RemoteKey] = memory
-	return wire.Region{Addr: memory.Addr, Len: uint64(len(buf)), Key: uint64(memory.RemoteKey)}
+	return wire.Region{Addr: uint64(arena.Address(buf)), Len: uint64(len(buf)), Key: uint64(key)}
+}
+
+// reportRefusal tells the user, once, why a long message is slow.
+func (a *adapter) reportRefusal(length int) {
+	if r := &a.registry; !r.refusalReported {
+		r.refusalReported = true
+		a.host.Logger().Warn("buffers that cannot be registered are copied in pieces", "bytes", length, "reason", a.explain(r.refusal))
+	}
 }
 
 func (l *link) Revoke(region wire.Region) {
-	key := uint32(region.Key)
-	if memory := l.adapter.registry.exposed[key]; memory != nil && region.Len > 0 {
-		delete(l.adapter.registry.exposed, key)
-		l.adapter.registry.release(memory)
+	if region.Len > 0 {
+		l.adapter.registry.revoke(uint32(region.Key))
 	}
 }
 
 // Move posts one piece of m.
 func (l *link) Move(m *transport.Move) transport.Outcome {
 	m.Mover = "rdma"
-	rest := m.Local[m.Done:]
 	switch {
-	case len(rest) == 0:
+	case m.Done == len(m.Local):
 		return transport.Finished
 	case m.Remote == wire.Region{}:
 		return transport.Refused
-	case l.err != nil:
-		return transport.Retry // Down is on its way
-	case !l.hasRoom() || l.movingBytes >= moveWindow:
+	}
+	outcome := l.postPiece(m, len(m.Local), uint32(m.Remote.Key), false)
+	if outcome == transport.Advanced && m.Done == len(m.Local) {
+		return transport.Pending
+	}
+	return outcome
+}
+
+// canMove reports whether l has room for a request of a Move.
+func (l *link) canMove() bool {
+	if l.err != nil {
+		return false // Down is on its way
+	}
+	if !l.hasRoom() || l.movingBytes >= moveWindow {
 		l.Flush()
+		return false
+	}
+	return true
+}
+
+// postPiece posts some of the bytes of m before end, and answers Advanced, Retry or
+// Refused. The piece's completion calls Moved if it is m's last, or if report is set.
+func (l *link) postPiece(m *transport.Move, end int, remoteKey uint32, report bool) transport.Outcome {
+	if !l.canMove() {
 		return transport.Retry
 	}
-
-	op, access := cgo.Read, cgo.LocalWrite
-	if m.Write {
-		op, access = cgo.Write, 0
-	}
-	length := min(len(rest), l.maxPiece)
-	memory := l.adapter.registry.register(rest[:length], access)
+	memory, length := l.registerPiece(m, min(end-m.Done, l.maxPiece))
 	if memory == nil && l.inFlight(m) {
 		return transport.Retry // those pieces will give locked memory back
 	}
 	for memory == nil && length/2 >= minPiece {
-		length /= 2
-		memory = l.adapter.registry.register(rest[:length], access)
+		memory, length = l.registerPiece(m, length/2)
 	}
 	if memory == nil {
+		l.adapter.reportRefusal(len(m.Local))
 		return transport.Refused
 	}
 
-	last := length == len(rest)
-	l.push(request{move: m, memory: memory, length: length, last: last}, cgo.Work{
+	op := cgo.Read
+	if m.Write {
+		op = cgo.Write
+	}
+	l.push(request{move: m, memory: memory, length: length, last: report || m.Done+length == len(m.Local)}, cgo.Work{
 		Op:         op,
-		Buffer:     cgo.Buffer{Addr: memory.Addr, Length: uint32(length), Key: memory.LocalKey},
+		Buffer:     cgo.Buffer{Addr: uint64(arena.Address(m.Local[m.Done:])), Length: uint32(length), Key: memory.LocalKey},
 		RemoteAddr: m.Remote.Addr + uint64(m.Offset+m.Done),
-		RemoteKey:  uint32(m.Remote.Key),
+		RemoteKey:  remoteKey,
 	})
 	l.movingBytes += length
 	m.Done += length
 	l.Flush()
-	if last {
-		return transport.Pending
-	}
 	return transport.Advanced
+}
+
+// registerPiece covers the next bytes of m: length of them, or fewer if a cached
+// registration ends sooner.
+func (l *link) registerPiece(m *transport.Move, length int) (*registration, int) {
+	r, piece := &l.adapter.registry, m.Local[m.Done:m.Done+length]
+	// The pieces of a longer Move would only push each other out of the cache.
+	if len(m.Local) <= r.budget {
+		if memory := r.reuse(piece, func(*registration) bool { return true }); memory != nil {
+			return memory, min(length, int(memory.end()-uint64(arena.Address(piece))))
+		}
+	}
+	if m.Write {
+		return r.register(piece, 0), length
+	}
+	return r.register(piece, cgo.LocalWrite), length
 }
 
 func (l *link) inFlight(m *transport.Move) bool {

@@ -2,46 +2,114 @@ package rdma
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 	"github.com/tryst/tryst/internal/wire"
 )
 
+func registryOf(e *transporttest.End) *registry { return &linkOf(e).adapter.registry }
+
 func TestDeviceRefusesAccessThatWasNotGiven(t *testing.T) {
-	for name, test := range map[string]struct {
-		writable, write, revoke bool
-		offset                  int
-	}{
-		"write to readable": {write: true},
-		"read of writable":  {writable: true},
-		"after Revoke":      {writable: true, write: true, revoke: true},
-		"past the end":      {writable: true, write: true, offset: 1},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, how := range []string{"window", "registration"} {
+		t.Run(how, func(t *testing.T) {
 			c := newCluster(t)
-			a, b := c.Pair()
-			local, remote := transporttest.Noise(1, 1000), transporttest.Noise(2, 1001)
-			region := b.Link.Expose(remote[:1000], test.writable)
-			if test.revoke {
-				b.Link.Revoke(region)
+			near, far := c.Add(), c.Add()
+			r := &far.Transport.(*adapter).registry
+			if how == "window" && !r.binder.usable {
+				t.Skip("the device has no memory windows")
 			}
-			c.Move(a, &transport.Move{Write: test.write, Local: local, Remote: region, Offset: test.offset})
-			if a.Err == nil {
-				t.Error("the Move succeeded")
+			r.binder.usable = how == "window"
+			for name, test := range map[string]struct {
+				writable, write, revoke, again, inner bool
+				offset                                int
+			}{
+				"write to readable":    {write: true},
+				"read of writable":     {writable: true},
+				"after Revoke":         {writable: true, write: true, revoke: true},
+				"after a new exposure": {revoke: true, again: true},
+				"past the end":         {writable: true, write: true, offset: 1},
+				"before the start":     {offset: -1},
+				"by the key behind it": {inner: true},
+			} {
+				a, b := c.Connect(near, far)
+				local, remote := transporttest.Noise(1, 1000), transporttest.Noise(2, 1002)
+				b.Link.Revoke(b.Link.Expose(remote, true)) // the cache has more than is exposed
+				region := b.Expose(remote[1:1001], test.writable)
+				if test.inner {
+					if region.Key = uint64(r.exposed[uint32(region.Key)].memory.RemoteKey); how != "window" {
+						continue
+					}
+				}
+				if test.revoke {
+					b.Link.Revoke(region)
+				}
+				if test.again {
+					b.Expose(remote[1:1001], test.writable)
+				}
+				c.Move(a, &transport.Move{Write: test.write, Local: local, Remote: region, Offset: test.offset})
+				if a.Err == nil || !bytes.Equal(local, transporttest.Noise(1, 1000)) || !bytes.Equal(remote, transporttest.Noise(2, 1002)) {
+					t.Errorf("%s: bytes were moved, and the link's error is %v", name, a.Err)
+				}
+				c.Hangup(a, b)
 			}
-			if !bytes.Equal(local, transporttest.Noise(1, 1000)) || !bytes.Equal(remote, transporttest.Noise(2, 1001)) {
-				t.Error("bytes were moved")
+			if r.binder.usable != (how == "window") {
+				t.Error("the device's windows failed")
 			}
 		})
 	}
+}
+
+func TestRepeatedMovesRegisterNothing(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	if !registryOf(b).binder.usable {
+		t.Skip("the device has no memory windows")
+	}
+	local, remote := make([]byte, maxPiece+5000), make([]byte, maxPiece+5000)
+	for round := range 3 {
+		write, from, to := round%2 == 0, local, remote
+		if !write {
+			from, to = remote, local
+		}
+		copy(from, transporttest.Noise(round, len(from)))
+		debug.FreeOSMemory()
+		region := b.Link.Expose(remote, write)
+		c.Move(a, &transport.Move{Write: write, Local: local, Remote: region})
+		b.Link.Revoke(region)
+		if near, far := registryOf(a).registrations, registryOf(b).registrations; near != 2 || far != 1 || !bytes.Equal(from, to) {
+			t.Errorf("round %d has wrong bytes, or ends with %d and %d registrations, want 2 and 1", round, near, far)
+		}
+	}
+}
+
+func TestRegistrationOverlapsTransfer(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	m := &transport.Move{Local: make([]byte, 3*maxPiece), Remote: b.Expose(make([]byte, 3*maxPiece), false)}
+	var steps string
+	device := linkOf(a).adapter.device.(*strictDevice)
+	device.onRegister = func() { steps += "register " }
+	device.onPost = func(cgo.Work) { steps += "post " }
+	// Nothing polls here, so each registration is made beside the pieces before it.
+	for a.Link.Move(m) == transport.Advanced {
+		steps += "return "
+	}
+	if want := "register post return register post return register post "; steps != want {
+		t.Errorf("the steps are %q, want %q", steps, want)
+	}
+	c.Hangup(a)
 }
 
 func TestReadOnlyMappingsAreSourcesOnly(t *testing.T) {
@@ -118,9 +186,7 @@ func TestRefusalLeavesTheLeadingBytesInPlace(t *testing.T) {
 	c := newCluster(t)
 	a, b := c.Pair()
 	data := transporttest.Noise(1, 3*maxPiece)
-	target, err := unix.Mmap(-1, 0, len(data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	must(t, err)
-	defer func() { must(t, unix.Munmap(target)) }()
+	target := mapAnonymous(t, len(data))
 	must(t, unix.Mprotect(target[2*maxPiece:], unix.PROT_READ))
 	m := &transport.Move{Local: target, Remote: b.Link.Expose(data, false)}
 	if len(c.Move(a, m)) != 1 || m.Done != 2*maxPiece || !bytes.Equal(target[:m.Done], data[:m.Done]) {
@@ -128,27 +194,35 @@ func TestRefusalLeavesTheLeadingBytesInPlace(t *testing.T) {
 	}
 }
 
-// Soft-RoCE cannot register 4 GiB, so this is the last stretch of such a Move,
-// to a region that claims to begin that far before its buffer.
-func TestMovePastFourGiB(t *testing.T) {
-	const skipped = 4<<30 - maxPiece/2
+// The range maps the same few pages over and over, but for its end. Only the last
+// stretch of the Move runs.
+func TestExposureAndMovePastFourGiB(t *testing.T) {
+	const stride, skipped = 2 << 20, 4<<30 - maxPiece/2
 	c := newCluster(t)
+	if lockedLimit() < 5<<30 {
+		t.Skip("needs a locked-memory limit (ulimit -l) of 5 GiB")
+	}
 	a, b := c.Pair()
-	data, target := transporttest.Noise(1, 2*maxPiece), make([]byte, 2*maxPiece)
-	huge, err := unix.Mmap(-1, 0, skipped+len(data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	data := transporttest.Noise(1, maxPiece)
+	local, remote := mapAnonymous(t, skipped+len(data)), mapAnonymous(t, skipped+len(data))
+	file, err := arena.NewFile("repeated", stride)
 	must(t, err)
-	defer func() { must(t, unix.Munmap(huge)) }()
-	copy(huge[skipped:], data)
-	region := b.Expose(target, true)
-	region.Addr, region.Len = region.Addr-skipped, region.Len+skipped
-	c.Move(a, &transport.Move{Write: true, Local: huge, Remote: region, Done: skipped})
-	if !bytes.Equal(target, data) {
-		t.Errorf("wrong bytes around 4 GiB; the link's error is %v", a.Err)
+	defer unix.Close(file)
+	for at := 0; at+stride <= skipped; at += stride {
+		_, err := unix.MmapPtr(file, 0, unsafe.Pointer(&remote[at]), stride, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
+		must(t, err)
+	}
+	copy(local[skipped:], data)
+	region := b.Link.Expose(remote, true)
+	defer b.Link.Revoke(region)
+	refused := c.Move(a, &transport.Move{Write: true, Local: local, Remote: region, Done: skipped})
+	if len(refused) > 0 || !bytes.Equal(remote[skipped:], data) || bytes.Count(remote[:stride], []byte{0}) != stride {
+		t.Errorf("wrong bytes around 4 GiB: the region is %+v, the link's error %v, and the notices:\n%s", region, a.Err, &b.Node.Notices)
 	}
 }
 
 // dropPrivilege subjects this goroutine to the locked-memory limit, even as root.
-// It precedes Open, since the kernel refuses a device to changed credentials.
+// The kernel then refuses some verbs to every thread but the one that opened the device.
 func dropPrivilege(t *testing.T) {
 	runtime.LockOSThread() // never unlocked, so the thread ends with the test
 	header, caps := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
@@ -168,22 +242,6 @@ func TestLowMemlockNamesLimitNeedAndRemedy(t *testing.T) {
 	needDevice(t)
 	dropPrivilege(t)
 	limitLocking(t, 64<<10)
-	_, err := Open(nil, Config{})
-	wantError(t, err, "is 64 KiB", "needs 4096 KiB", "ulimit -l unlimited")
-}
-
-func TestMoveLargerThanMemlock(t *testing.T) {
-	c := newCluster(t)
-	dropPrivilege(t)
-	a, b := c.Pair()
-	data, target := transporttest.Noise(1, 6<<20), make([]byte, 6<<20)
-	region := b.Link.Expose(data, false)
-	limitLocking(t, uint64(len(data)+2*lockedNeed))
-	if a.Link.Expose(target, true) != (wire.Region{}) {
-		t.Error("an exposure went past the limit")
-	}
-	m := &transport.Move{Local: target, Remote: region}
-	if refused := len(c.Move(a, m)) > 0; refused || !bytes.Equal(target, data) {
-		t.Errorf("wrong bytes: refused is %t after %d, and the link's error is %v", refused, m.Done, a.Err)
-	}
+	_, err := Open(nil, choose())
+	wantError(t, err, "is 64 KiB", fmt.Sprintf("needs %d KiB", lockedNeed>>10), "ulimit -l unlimited")
 }

@@ -5,31 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/Mellanox/rdmamap"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/settings"
 )
 
-const anyGID = -1
+const (
+	anyGID = -1
+	// fullMember is the bit of a partition key that lets it talk to limited members.
+	fullMember = 0x8000
+)
 
 // A port is where this rank attaches to the fabric.
 type port struct {
-	device   string
-	number   int
-	gigabits float64
+	listing
 	cgo.Port
-	gid cgo.GID
+	gids []cgo.GID // its table
+	gid  cgo.GID
 
+	partitionKey                               uint16
 	partitionIndex, serviceLevel, trafficClass int
 	// extra marks a port after the rank's first, which is there for bulk data.
 	extra bool
+}
+
+func (p port) String() string {
+	address := fmt.Sprintf("InfiniBand, LID %d", p.LID)
+	if p.Ethernet {
+		address = fmt.Sprintf("%s, GID %d = %s", fabricOf(p), p.gid.Index, addressOf(p.gid))
+	}
+	return fmt.Sprintf("%s port %d (%s, MTU %d, %g Gb/s)", p.device, p.number, address, p.MTU, p.gigabits)
 }
 
 // complete adds to path what this end alone decides.
@@ -38,141 +46,109 @@ func (p port) complete(path *cgo.Path) {
 	path.ServiceLevel, path.TrafficClass = p.serviceLevel, p.trafficClass
 }
 
-func (p port) String() string {
-	address := fmt.Sprintf("InfiniBand, LID %d", p.LID)
-	if p.Ethernet {
-		address = fmt.Sprintf("%s, GID %d", fabricOf(p), p.gid.Index) + " = " + netip.AddrFrom16(p.gid.Address).Unmap().String()
-	}
-	return fmt.Sprintf("%s port %d (%s, MTU %d, %g Gb/s)", p.device, p.number, address, p.MTU, p.gigabits)
-}
-
-// A wish restricts the search for a port. Zero fields, and anyGID, allow any.
-type wish struct {
-	device    string
-	port, gid int
-}
-
-func parseWish(text string) (wish, error) {
-	fields := strings.Split(text, ":")
-	w := wish{device: fields[0], gid: anyGID}
-	targets := []*int{&w.port, &w.gid}
-	for i, field := range fields[1:] {
-		n, err := strconv.ParseUint(field, 10, 8)
-		if err != nil || i >= len(targets) || w.device == "" || i == 0 && n == 0 {
-			return w, fmt.Errorf("%q is not DEVICE[:PORT[:GID-INDEX]], such as mlx5_0:1:3", text)
-		}
-		*targets[i] = int(n)
-	}
-	return w, nil
-}
-
-// findPort opens the fastest usable port that choice allows, or says what is
-// wrong with each.
-func findPort(choice string) (cgo.Device, port, error) {
-	w, err := parseWish(choice)
-	if err != nil {
-		return nil, port{}, err
-	}
-	all := listPorts()
-	if len(all) == 0 {
-		return nil, port{}, fmt.Errorf("no RDMA device in %s: load the adapter's driver, or use another transport", rdmamap.RdmaClassDir)
-	}
-	var names, reasons []string
-	for _, p := range all {
-		name := fmt.Sprintf("%s:%d", p.device, p.number)
-		names = append(names, name)
-		if cmp.Or(w.device, p.device) != p.device || cmp.Or(w.port, p.number) != p.number {
-			continue
-		}
-		device, err := cgo.Open(p.device)
-		if err == nil {
-			if err = p.inspect(device, w.gid); err == nil {
-				return device, p, nil
-			}
-			err = errors.Join(err, device.Close())
-		}
-		reasons = append(reasons, name+": "+err.Error())
-	}
-	if len(reasons) == 0 {
-		return nil, port{}, fmt.Errorf("no RDMA port is %q: this host has %s", choice, strings.Join(names, ", "))
-	}
-	return nil, port{}, errors.New(strings.Join(reasons, "; "))
-}
-
-// listPorts gives the host's ports, fastest first, without opening any.
-func listPorts() []port {
-	var ports []port
-	for _, device := range rdmamap.GetRdmaDeviceList() {
-		for _, name := range rdmamap.GetPorts(device) {
-			number, err := strconv.Atoi(name)
-			if err != nil {
-				continue
-			}
-			p := port{device: device, number: number}
-			// A port that is down may have no rate, and then comes last.
-			rate, _ := os.ReadFile(filepath.Join(rdmamap.RdmaClassDir, device, rdmamap.RdmaPortsdir, name, "rate"))
-			_, _ = fmt.Sscan(string(rate), &p.gigabits)
-			ports = append(ports, p)
-		}
-	}
-	slices.SortFunc(ports, func(a, b port) int {
-		return cmp.Or(cmp.Compare(b.gigabits, a.gigabits), cmp.Compare(a.device, b.device), cmp.Compare(a.number, b.number))
-	})
-	return ports
-}
-
 // inspect fills in p's state and address, or says why p cannot be used.
-func (p *port) inspect(device cgo.Device, gidIndex int) (err error) {
+func (p *port) inspect(device cgo.Device, config Config) (err error) {
 	limits := device.Limits()
 	if limits.IWARP {
 		return errors.New("iWARP devices are not supported: use InfiniBand, RoCE or the tcp transport")
 	}
-	if limits.ReceiveDepth < receiveSlots || limits.SendDepth < sendDepth || limits.CompletionDepth < completionDepth ||
+	if limits.ReceiveDepth < receiveSlots || limits.SendDepth <= sendDepth || limits.CompletionDepth < completionDepth ||
 		limits.ReadsIn < 1 || limits.ReadsOut < 1 {
 		return fmt.Errorf("the device lacks RDMA read, a shared receive queue or deep enough queues (%+v): use the tcp transport", limits)
 	}
 	if p.Port, err = device.Port(p.number); err != nil {
 		return err
 	}
+	if p.gids, err = device.GIDs(); err != nil {
+		return err
+	}
+	p.gids = slices.DeleteFunc(p.gids, func(g cgo.GID) bool {
+		// A route has one byte for the index.
+		return g.Port != p.number || g.Index > math.MaxUint8 || g.Address == [16]byte{}
+	})
 	if !p.Active {
 		return errors.New("the port is down: check its cable and network interface, and on InfiniBand that a subnet manager runs")
 	}
-	gids, err := device.GIDs()
+	if p.gid, err = chooseGID(p.gids, config.GID, localAddresses()); err != nil {
+		return err
+	}
+	keys, err := device.PartitionKeys(p.number)
 	if err != nil {
 		return err
 	}
-	p.gid, err = chooseGID(gids, p.number, gidIndex)
-	return err
+	if p.partitionIndex, err = choosePartition(keys, config.PartitionKey); err != nil {
+		return err
+	}
+	p.partitionKey = keys[p.partitionIndex]
+	p.serviceLevel, p.trafficClass = config.ServiceLevel, config.TrafficClass
+	return nil
 }
 
-// chooseGID picks the port's entry at index, or else the one that reaches furthest.
-func chooseGID(gids []cgo.GID, portNumber, index int) (cgo.GID, error) {
-	gids = slices.DeleteFunc(slices.Clone(gids), func(g cgo.GID) bool {
-		// A route has one byte for the index.
-		return g.Port != portNumber || g.Index > math.MaxUint8 || g.Address == [16]byte{} || index != anyGID && g.Index != index
-	})
-	switch {
-	case len(gids) > 0:
-		return slices.MinFunc(gids, func(a, b cgo.GID) int {
-			return cmp.Or(cmp.Compare(gidRank(a), gidRank(b)), cmp.Compare(a.Index, b.Index))
-		}), nil
-	case index != anyGID:
-		return cgo.GID{}, fmt.Errorf("the port has no GID %d: `ibv_devinfo -v` lists its entries", index)
-	default:
+func addressOf(g cgo.GID) netip.Addr { return netip.AddrFrom16(g.Address).Unmap() }
+
+// localAddresses gives those of this network namespace. A GID table also shows the
+// addresses of other containers, which this process cannot send from.
+func localAddresses() map[netip.Addr]bool {
+	local := map[netip.Addr]bool{}
+	addresses, _ := net.InterfaceAddrs() // without them, all entries are equally foreign
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			local[prefix.Addr()] = true
+		}
+	}
+	return local
+}
+
+// chooseGID picks the entry at index, or else the one that reaches furthest.
+func chooseGID(gids []cgo.GID, index int, local map[netip.Addr]bool) (cgo.GID, error) {
+	if len(gids) == 0 {
 		return cgo.GID{}, errors.New("the port has no GID: give its network interface an IP address")
 	}
+	if index == anyGID {
+		return slices.MinFunc(gids, func(a, b cgo.GID) int {
+			return cmp.Or(cmp.Compare(gidRank(a, local), gidRank(b, local)), cmp.Compare(a.Index, b.Index))
+		}), nil
+	}
+	var indexes []int
+	for _, g := range gids {
+		if g.Index == index {
+			return g, nil
+		}
+		indexes = append(indexes, g.Index)
+	}
+	return cgo.GID{}, fmt.Errorf("the port has no GID %d: set %s to one of %v, which `tryst doctor` describes, or unset it", index, settings.RDMAGID, indexes)
 }
 
-func gidRank(g cgo.GID) int {
-	address := netip.AddrFrom16(g.Address).Unmap()
+func gidRank(g cgo.GID, local map[netip.Addr]bool) (rank int) {
+	address := addressOf(g)
 	switch {
 	case !g.RoCEv2:
-		return 3
+		return 6
 	case address.IsLinkLocalUnicast():
-		return 2
+		rank = 4
 	case address.Is6():
-		return 1
-	default:
-		return 0
+		rank = 1
 	}
+	if !local[address] && rank < 4 {
+		rank += 2
+	}
+	return rank
+}
+
+// choosePartition gives the index of key, or without one of the first entry. The
+// subnet manager decides on membership, so that bit of key does not count.
+func choosePartition(keys []uint16, key int) (int, error) {
+	valid := slices.DeleteFunc(slices.Clone(keys), func(k uint16) bool { return k&^fullMember == 0 })
+	switch {
+	case len(valid) == 0:
+		return 0, errors.New("the port is in no partition: check the subnet manager")
+	case key <= 0:
+		key = int(valid[0])
+	}
+	for _, want := range []uint16{uint16(key) | fullMember, uint16(key) &^ fullMember} {
+		if index := slices.Index(keys, want); index >= 0 {
+			return index, nil
+		}
+	}
+	return 0, fmt.Errorf("the port is not in partition %#04x: set %s to one of %#04x, or have the subnet manager add it", key, settings.RDMAPartitionKey, valid)
 }

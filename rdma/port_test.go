@@ -1,6 +1,11 @@
 package rdma
 
 import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,103 +13,298 @@ import (
 	"testing"
 
 	"github.com/Mellanox/rdmamap"
+	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/transport/transporttest"
 )
 
-// fakeSysfs makes rdmamap find one-port devices with these rates.
-func fakeSysfs(t *testing.T, rates map[string]string) {
-	original := rdmamap.RdmaClassDir
-	rdmamap.RdmaClassDir = t.TempDir()
-	t.Cleanup(func() { rdmamap.RdmaClassDir = original })
-	for name, rate := range rates {
-		device := t.TempDir()
-		must(t, os.MkdirAll(filepath.Join(device, "ports/1"), 0o700))
-		must(t, os.WriteFile(filepath.Join(device, "ports/1/rate"), []byte(rate), 0o600))
-		must(t, os.Symlink(device, filepath.Join(rdmamap.RdmaClassDir, name)))
+// choose is the Config of a user who sets nothing but, perhaps, the devices.
+func choose(devices ...string) Config {
+	config := Config{GID: anyGID, PartitionKey: -1}
+	for _, device := range devices {
+		config.Ports = append(config.Ports, PortName{Device: device})
+	}
+	return config
+}
+
+// findPort opens the best port of this host, or of one device.
+func findPort(device string) (cgo.Device, port, error) {
+	ports := listPorts()
+	if len(ports) == 0 {
+		return nil, port{}, noDevice()
+	}
+	return openPort(ports, PortName{Device: device}, choose())
+}
+
+func replace[T any](t *testing.T, variable *T, value T) {
+	original := *variable
+	*variable = value
+	t.Cleanup(func() { *variable = original })
+}
+
+func writeAttribute(t *testing.T, dir, name, value string) {
+	path := filepath.Join(dir, name)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(value+"\n"), 0o600))
+}
+
+// fakeHost makes sysfs and libibverbs show these devices, of one port each.
+func fakeHost(t *testing.T, devices map[string]*fakeDevice) {
+	replace(t, &rdmamap.RdmaClassDir, t.TempDir())
+	replace(t, &nodeDir, t.TempDir())
+	replace(t, &openDevice, func(name string) (cgo.Device, error) {
+		devices[name].opened++
+		return devices[name], nil
+	})
+	for name, d := range devices {
+		dir := t.TempDir()
+		writeAttribute(t, dir, "ports/1/rate", d.rate)
+		writeAttribute(t, dir, "ports/1/state", map[bool]string{true: "4: ACTIVE", false: "1: DOWN"}[d.port.Active])
+		writeAttribute(t, dir, "ports/1/link_layer", map[bool]string{true: "Ethernet", false: "InfiniBand"}[d.port.Ethernet])
+		writeAttribute(t, dir, "device/numa_node", fmt.Sprint(d.node))
+		must(t, os.Symlink(dir, filepath.Join(rdmamap.RdmaClassDir, name)))
+		t.Cleanup(func() {
+			if d.opened != 0 {
+				t.Errorf("%s is left open %d times", name, d.opened)
+			}
+		})
 	}
 }
 
-func TestOpenWithoutADevice(t *testing.T) {
-	fakeSysfs(t, nil)
-	_, err := Open(nil, Config{})
-	wantError(t, err, "no RDMA device", "another transport")
-}
-
-func TestOpenReportsEveryPortFastestFirst(t *testing.T) {
-	fakeSysfs(t, map[string]string{"a": "2.5 Gb/sec (1X SDR)\n", "b": "", "c": "100 Gb/sec (4X EDR)\n", "d": "100 Gb/sec (4X EDR)\n"})
-	var order []string
-	for _, p := range listPorts() {
-		order = append(order, p.device)
+// open opens the transport on a host that is closed with the test.
+func open(t *testing.T, config Config) (*bundle, error) {
+	opened, err := Open(loggingHost{t: t}, config)
+	if err != nil {
+		return nil, err
 	}
-	if !slices.Equal(order, []string{"c", "d", "a", "b"}) {
-		t.Errorf("the order is %v", order)
+	t.Cleanup(func() { must(t, opened.Close()) })
+	return opened.(*bundle), nil
+}
+
+func mustOpen(t *testing.T, config Config) *bundle {
+	t.Helper()
+	b, err := open(t, config)
+	must(t, err)
+	return b
+}
+
+func TestNoDeviceDiffersFromAnUnusableOne(t *testing.T) {
+	fakeHost(t, nil)
+	_, err := open(t, choose())
+	if _, surveyErr := Survey(choose()); !errors.Is(err, ErrNoDevice) || !errors.Is(surveyErr, ErrNoDevice) {
+		t.Errorf("without devices, Open gives %v and Survey %v", err, surveyErr)
 	}
-	_, err := Open(nil, Config{})
-	wantError(t, err, "a:1: ", "b:1: ", "c:1: ", "d:1: ")
-}
-
-func TestBadChoicesOfPort(t *testing.T) {
-	for _, choice := range []string{":1", "a:", "a:0", "a:x", "a:1:256", "a:1:-1", "a:1:2:3"} {
-		_, err := OpenPort(nil, choice)
-		wantError(t, err, "DEVICE[:PORT[:GID-INDEX]]")
+	_, named := open(t, choose("absent0"))
+	wantError(t, named, "TRYST_RDMA_DEVICES", `"absent0"`)
+	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(func(d *fakeDevice) { d.port.Active = false })})
+	if _, down := open(t, choose()); down == nil || errors.Is(down, ErrNoDevice) || errors.Is(named, ErrNoDevice) {
+		t.Errorf("a port that is down gives %v, and an absent one %v", down, named)
 	}
 }
-
-type describedDevice struct {
-	cgo.Device
-	limits cgo.Limits
-	port   cgo.Port
-}
-
-func (d describedDevice) Limits() cgo.Limits         { return d.limits }
-func (d describedDevice) Port(int) (cgo.Port, error) { return d.port, nil }
-func (d describedDevice) GIDs() ([]cgo.GID, error)   { return nil, nil }
 
 func TestUnusablePortsSayWhy(t *testing.T) {
-	ample := cgo.Limits{SendDepth: 1 << 15, ReceiveDepth: 1 << 15, CompletionDepth: 1 << 15, ReadsIn: 1, ReadsOut: 1}
-	for want, device := range map[string]describedDevice{
-		"iWARP":                {limits: cgo.Limits{IWARP: true}},
-		"shared receive queue": {},
-		"port is down":         {limits: ample},
-		"an IP address":        {limits: ample, port: cgo.Port{Active: true}},
-	} {
-		wantError(t, new(port).inspect(device, anyGID), want)
+	fakeHost(t, map[string]*fakeDevice{
+		"a": newFakeDevice(func(d *fakeDevice) { d.limits.IWARP = true }),
+		"b": newFakeDevice(func(d *fakeDevice) { d.limits.ReceiveDepth = 0 }),
+		"c": newFakeDevice(func(d *fakeDevice) { d.port.Active = false }),
+		"d": newFakeDevice(func(d *fakeDevice) { d.gids = nil }),
+		"e": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0, 0x8000} }),
+	})
+	_, err := open(t, choose())
+	wantError(t, err, "a:1: iWARP", "b:1: the device lacks", "c:1: the port is down", "d:1: the port has no GID", "e:1: the port is in no partition")
+	_, err = open(t, Config{Ports: []PortName{{Device: "a", Port: 2}}})
+	wantError(t, err, `"a:2"`, "[a:1 b:1 c:1 d:1 e:1]")
+	_, err = open(t, choose("a", "b", "c", "d", "e"))
+	wantError(t, err, "names 5 ports", "can use 4")
+}
+
+func TestTheNearestOfTheFastestPortsIsChosen(t *testing.T) {
+	on := func(node int, rate string, ethernet, active bool) *fakeDevice {
+		return newFakeDevice(func(d *fakeDevice) { d.node, d.rate, d.port.Ethernet, d.port.Active = node, rate, ethernet, active })
+	}
+	const fast, slow = "200 Gb/sec (4X HDR)", "2.5 Gb/sec (1X SDR)"
+	var allowed unix.CPUSet
+	must(t, unix.SchedGetaffinity(os.Getpid(), &allowed))
+	// The nodes' numbers have gaps. Node 10 has no usable port, and is nearer to 2 than to 0.
+	distances := map[int]string{0: "10 32 32", 2: "32 10 12", 10: "32 12 10"}
+	for home, want := range map[int]string{0: "ib0", 2: "ib2", 10: "ib2", noNode: "any"} {
+		fakeHost(t, map[string]*fakeDevice{
+			"any": on(noNode, fast, false, true), "ib0": on(0, fast, false, true), "ib2": on(2, fast, false, true),
+			"down": on(10, fast, false, false), "slow": on(10, slow, false, true), "eth": on(10, fast, true, true),
+		})
+		for node, row := range distances {
+			dir := filepath.Join(nodeDir, fmt.Sprint("node", node))
+			writeAttribute(t, dir, "distance", row)
+			for cpu := range 1024 {
+				if allowed.IsSet(cpu) && node == home || cpu == 1023 && !allowed.IsSet(cpu) && node == 0 {
+					writeAttribute(t, dir, fmt.Sprint("cpu", cpu), "")
+				}
+			}
+		}
+		if b := mustOpen(t, choose()); len(b.rails) != 1 || b.rails[0].port.device != want {
+			t.Errorf("a rank on node %d has %s, want %s", home, b.Device(), want)
+		}
 	}
 }
 
 func TestGIDPreference(t *testing.T) {
 	bestFirst := []cgo.GID{
 		gid(9, "192.0.2.1", true), gid(11, "192.0.2.2", true), gid(5, "2001:db8::1", true),
+		gid(6, "198.51.100.1", true), gid(2, "2001:db8::2", true), // of another container
 		gid(1, "fe80::1", true), gid(3, "169.254.0.1", true), gid(0, "fe80::1", false), gid(8, "192.0.2.1", false),
 	}
-	otherPort := gid(2, "192.0.2.3", true)
-	otherPort.Port = 2
+	local := map[netip.Addr]bool{}
+	for _, g := range slices.Concat(bestFirst[:3], bestFirst[5:]) {
+		local[addressOf(g)] = true
+	}
 	for i, want := range bestFirst {
-		table := append([]cgo.GID{otherPort, gid(4, "::", true), gid(256, "192.0.2.4", true)}, bestFirst[i:]...)
+		table := slices.Clone(bestFirst[i:])
 		slices.Reverse(table)
-		if got, err := chooseGID(table, 1, anyGID); got != want {
+		if got, err := chooseGID(table, anyGID, local); got != want {
 			t.Errorf("chose %+v (%v), want %+v", got, err, want)
 		}
 	}
-	if got, err := chooseGID(bestFirst, 1, 8); got.Index != 8 {
-		t.Errorf("asked for GID 8, and got %+v (%v)", got, err)
+}
+
+func TestEachRankReportsItsGIDAndTakesAnOverride(t *testing.T) {
+	roce := func(gids ...cgo.GID) *fakeDevice {
+		otherPort := gid(2, "192.0.2.3", true)
+		otherPort.Port = 2
+		unusable := []cgo.GID{gid(0, "fe80::1", false), gid(1, "fe80::1", true), otherPort, gid(3, "::", true), gid(256, "192.0.2.4", true)}
+		return newFakeDevice(func(d *fakeDevice) { d.port.Ethernet, d.gids = true, append(unusable, gids...) })
+	}
+	fakeHost(t, map[string]*fakeDevice{
+		"both": roce(gid(4, "2001:db8::1", true), gid(6, "192.0.2.1", false), gid(7, "192.0.2.1", true)),
+		"six":  roce(gid(8, "2001:db8::2", false), gid(13, "2001:db8::2", true)),
+	})
+	overridden := choose("both")
+	overridden.GID = 4
+	for want, config := range map[string]Config{
+		"RoCE v2 over IPv4, GID 7 = 192.0.2.1":    choose("both"),
+		"RoCE v2 over IPv6, GID 13 = 2001:db8::2": choose("six"),
+		"RoCE v2 over IPv6, GID 4 = 2001:db8::1":  overridden,
+	} {
+		if got := mustOpen(t, config).Device(); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	overridden.GID = 3
+	_, err := open(t, overridden)
+	wantError(t, err, "no GID 3", "TRYST_RDMA_GID", "[0 1 4 6 7]")
+}
+
+func TestPartitionKeysAreLookedUpByValue(t *testing.T) {
+	table := []uint16{0x7fff, 0, 0x0002, 0x8001, 0x8002, 0x0003}
+	for key, want := range map[int]int{-1: 0, 0xffff: 0, 0x0001: 3, 0x8001: 3, 0x0002: 4, 0x8003: 5} {
+		if got, err := choosePartition(table, key); got != want || err != nil {
+			t.Errorf("key %#x is at %d (%v), want %d", key, got, err, want)
+		}
+	}
+	_, err := choosePartition(table, 0x8004)
+	wantError(t, err, "0x8004", "TRYST_RDMA_PKEY", "[0x7fff 0x0002 0x8001 0x8002 0x0003]")
+}
+
+func TestSettingsCompleteAnInfiniBandPath(t *testing.T) {
+	fakeHost(t, map[string]*fakeDevice{"ib0": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0xffff, 0, 0x8001} })})
+	b := mustOpen(t, Config{GID: anyGID, PartitionKey: 0x8001, ServiceLevel: 5, TrafficClass: 106})
+	var path cgo.Path
+	b.rails[0].port.complete(&path)
+	if want := (cgo.Path{PartitionIndex: 2, ServiceLevel: 5, TrafficClass: 106}); path != want || !strings.Contains(b.Device(), "InfiniBand, LID 7") {
+		t.Errorf("%s gives %+v, want %+v", b.Device(), path, want)
 	}
 }
 
-func TestChoosingAPort(t *testing.T) {
+func TestSettingsReachTheQueuePair(t *testing.T) {
 	needDevice(t)
-	device, best, err := findPort("")
+	reports, err := Survey(choose())
 	must(t, err)
-	must(t, device.Close())
-	chosen, err := OpenPort(nil, best.device+":1:0")
-	must(t, err)
-	if gid := chosen.(*adapter).port.gid; gid.Index != 0 || !strings.Contains(chosen.Device(), best.device) {
-		t.Errorf("got %s", chosen.Device())
+	best := reports[slices.IndexFunc(reports, func(r PortReport) bool { return r.Chosen })]
+	config := Config{
+		Ports: []PortName{best.Name}, PartitionKey: best.PartitionKey, ServiceLevel: 1, TrafficClass: 32,
+		GID: best.GIDs[slices.IndexFunc(best.GIDs, func(g GIDReport) bool { return g.Chosen })].Index,
 	}
-	must(t, chosen.Close())
-	_, err = OpenPort(nil, "absent0")
-	wantError(t, err, `"absent0"`, best.device)
-	_, err = OpenPort(nil, best.device+":1:254")
-	wantError(t, err, "no GID 254")
+	c := transporttest.NewCluster(t, strictOpener(t, config))
+	a, b := c.Pair()
+	exchange(c, a, b, 3)
+	if path := linkOf(a).pair.(*strictPair).path; path.SourceGID != config.GID || path.ServiceLevel != 1 || path.TrafficClass != 32 {
+		t.Errorf("%+v became %+v", config, path)
+	}
+}
+
+func TestSurveyAgreesWithOpen(t *testing.T) {
+	fakeHost(t, map[string]*fakeDevice{
+		"a": newFakeDevice(func(d *fakeDevice) { d.port.Active = false }),
+		"b": newFakeDevice(func(d *fakeDevice) { d.node = 1 }),
+		"c": newFakeDevice(func(d *fakeDevice) {
+			d.port.Ethernet, d.gids = true, []cgo.GID{gid(0, "fe80::1", false), gid(3, "192.0.2.1", true)}
+		}),
+	})
+	for _, config := range []Config{choose(), choose("c"), choose("a", "b", "absent", "c")} {
+		reports, err := Survey(config)
+		must(t, err)
+		var chosen, opened []PortName
+		for _, r := range reports {
+			if r.Chosen {
+				chosen = append(chosen, r.Name)
+			}
+		}
+		for _, r := range mustOpen(t, config).rails {
+			opened = append(opened, r.port.name())
+		}
+		if !slices.Equal(chosen, opened) {
+			t.Errorf("for %v, Survey chooses %v and Open %v", config.Ports, chosen, opened)
+		}
+	}
+	reports, _ := Survey(choose())
+	wantError(t, reports[0].Problem, "down")
+	const want = "{b:1 ACTIVE InfiniBand 100 1 4096 7 [{0 fe80::1 InfiniBand true}] 65535 true <nil> true} " +
+		"[{0 fe80::1 RoCE v1 false} {3 192.0.2.1 RoCE v2 over IPv4 true}]"
+	if got := fmt.Sprint(reports[1], reports[2].GIDs); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestRailsMatchByPosition(t *testing.T) {
+	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(nil), "b": newFakeDevice(nil), "c": newFakeDevice(nil)})
+	devices := func(from, to *bundle) (names string) {
+		matches, err := from.match(to.offer())
+		must(t, err)
+		for _, m := range matches {
+			names += m.ours.port.device
+		}
+		return names
+	}
+	for _, test := range []struct{ near, far, want string }{
+		{"a b c", "c b a", "abc cba"},
+		{"a b c", "b", "a b"},
+		{"a b c", "absent b c", "bc bc"},
+		{"a absent c", "a b absent", "a a"},
+		{"a absent", "absent b", "a b"},
+	} {
+		near, far := mustOpen(t, choose(strings.Fields(test.near)...)), mustOpen(t, choose(strings.Fields(test.far)...))
+		if got := devices(near, far) + " " + devices(far, near); got != test.want {
+			t.Errorf("%q and %q join %q, want %q", test.near, test.far, got, test.want)
+		}
+	}
+}
+
+func TestPartitionsMustAgree(t *testing.T) {
+	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0x0001} })})
+	limited := mustOpen(t, choose())
+	_, err := limited.match(offer{{PartitionKey: 0x8001}})
+	must(t, err)
+	for key, want := range map[uint16]string{0x0001: "full member", 0x8002: "0x8002 and this rank 0x0001", 0: "no port"} {
+		_, err := limited.match(offer{{PartitionKey: key}})
+		wantError(t, err, want)
+	}
+}
+
+func TestOfferFormat(t *testing.T) {
+	encoded, err := binary.Append(nil, binary.LittleEndian, offer{1: {0x8001, 0x02030405, 0x060708090a0b}})
+	must(t, err)
+	none := strings.Repeat("00", 14)
+	if got, want := hex.EncodeToString(encoded), none+"0180"+"05040302"+"0b0a090807060000"+none+none; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
 }

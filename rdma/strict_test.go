@@ -1,21 +1,31 @@
 package rdma
 
 import (
+	"math/bits"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/transport/transporttest"
 )
 
-// strictDevice passes everything to a real device, and checks rules that
+// strictDevice passes everything to another device, and checks rules that
 // hardware enforces and Soft-RoCE may forgive. It can also impose limits.
 type strictDevice struct {
 	cgo.Device
 	t                 *testing.T
 	regions           map[uint32]strictRegion // by local key
-	registered, limit int                     // bytes; a limit of 0 is none
+	windows           map[*cgo.Window]strictWindow
+	registered, limit int // bytes; a limit of 0 is none
 	maxMessage        int
 	events            []cgo.Event // to report before the device's own
+	queues            int
+
+	// onRegister and onPost, if set, see each registration and each posted request.
+	onRegister func()
+	onPost     func(cgo.Work)
 }
 
 type strictRegion struct {
@@ -24,13 +34,40 @@ type strictRegion struct {
 	access cgo.Access
 }
 
+type strictWindow struct {
+	region uint32 // its local key
+	length int    // 0 if unbound
+}
+
 func newStrictDevice(t *testing.T, device cgo.Device) *strictDevice {
-	return &strictDevice{Device: device, t: t, regions: map[uint32]strictRegion{}, maxMessage: 1 << 30}
+	return &strictDevice{Device: device, t: t, regions: map[uint32]strictRegion{}, windows: map[*cgo.Window]strictWindow{}, maxMessage: 1 << 30}
+}
+
+// strictOpener is Open, on strict devices.
+func strictOpener(t *testing.T, config Config) transporttest.Opener {
+	needDevice(t)
+	return func(host transport.Host) (transport.Transport, error) {
+		defer func() { openDevice = cgo.Open }()
+		openDevice = func(name string) (cgo.Device, error) {
+			device, err := cgo.Open(name)
+			if err != nil {
+				return nil, err
+			}
+			return newStrictDevice(t, device), nil
+		}
+		return Open(host, config)
+	}
 }
 
 func (d *strictDevice) Register(m *cgo.Memory, buf []byte, access cgo.Access) error {
+	if access&cgo.RemoteWrite != 0 && access&cgo.LocalWrite == 0 {
+		d.t.Errorf("access %d has remote write without local write", access)
+	}
 	if d.limit > 0 && d.registered+len(buf) > d.limit {
 		return syscall.ENOMEM
+	}
+	if d.onRegister != nil {
+		d.onRegister()
 	}
 	err := d.Device.Register(m, buf, access)
 	if err == nil {
@@ -41,9 +78,40 @@ func (d *strictDevice) Register(m *cgo.Memory, buf []byte, access cgo.Access) er
 }
 
 func (d *strictDevice) Deregister(m *cgo.Memory) error {
+	for _, w := range d.windows {
+		if w.length > 0 && w.region == m.LocalKey {
+			d.t.Error("a registration ends with a window bound to it")
+		}
+	}
 	d.registered -= d.regions[m.LocalKey].length
 	delete(d.regions, m.LocalKey)
 	return d.Device.Deregister(m)
+}
+
+// remoteBytes adds up what all valid remote keys cover.
+func (d *strictDevice) remoteBytes() (sum int) {
+	for _, r := range d.regions {
+		if r.access&(cgo.RemoteRead|cgo.RemoteWrite) != 0 {
+			sum += r.length
+		}
+	}
+	for _, w := range d.windows {
+		sum += w.length
+	}
+	return sum
+}
+
+func (d *strictDevice) OpenWindow(w *cgo.Window) error {
+	err := d.Device.OpenWindow(w)
+	if err == nil {
+		d.windows[w] = strictWindow{}
+	}
+	return err
+}
+
+func (d *strictDevice) CloseWindow(w *cgo.Window) error {
+	delete(d.windows, w)
+	return d.Device.CloseWindow(w)
 }
 
 func (d *strictDevice) checkBuffer(b cgo.Buffer, needs cgo.Access) {
@@ -63,8 +131,8 @@ func (d *strictDevice) NextEvent() (cgo.Event, bool) {
 }
 
 func (d *strictDevice) Close() error {
-	if len(d.regions) > 0 {
-		d.t.Errorf("%d registrations were never released", len(d.regions))
+	if len(d.regions)+len(d.windows)+d.queues > 0 {
+		d.t.Errorf("%d registrations, %d windows and %d queues were never released", len(d.regions), len(d.windows), d.queues)
 	}
 	return d.Device.Close()
 }
@@ -82,6 +150,7 @@ func (d *strictDevice) NewQueues(completions, receives int) (cgo.Queues, error) 
 	if err != nil {
 		return nil, err
 	}
+	d.queues++
 	return &strictQueues{queues, d, completions, receives, map[uint64]bool{}, map[uint32]*strictPair{}}, nil
 }
 
@@ -98,28 +167,52 @@ func (q *strictQueues) Receive(buffers []cgo.Buffer) error {
 
 func (q *strictQueues) Poll(into []cgo.Completion) (int, error) {
 	n, err := q.Queues.Poll(into)
-	for _, c := range into[:n] {
+	for i := range into[:n] {
+		c := &into[i]
+		if c.Err != nil {
+			c.Length = 1 << 30 // only the ID and the pair of a failed completion are defined
+		}
 		p := q.pairs[c.Pair]
 		if p == nil {
-			q.device.t.Errorf("completion %+v outlived its queue pair, so hardware may have discarded it", c)
+			q.device.t.Errorf("completion %+v outlived its queue pair, so hardware may have discarded it", *c)
 			continue
 		}
-		delete(q.receives, c.ID)
-		for c.ID&receiveFlag == 0 && len(p.posted) > 0 && p.posted[0].ID <= c.ID {
+		if c.ID&receiveFlag != 0 {
+			delete(q.receives, c.ID)
+			continue
+		}
+		p.alone = 0
+		for len(p.posted) > 0 && p.posted[0].ID <= c.ID {
 			if !p.posted[0].Inline {
 				q.device.checkBuffer(p.posted[0].Buffer, 0) // still registered
 			}
 			p.posted = p.posted[1:]
 		}
+		if p.bound != nil && c.Err == nil {
+			p.bound()
+		}
+		p.bound = nil
 	}
 	return n, err
 }
 
+func (q *strictQueues) Close() error {
+	if len(q.pairs) > 0 {
+		q.device.t.Errorf("queues are destroyed while %d pairs use them", len(q.pairs))
+	}
+	q.device.queues--
+	return q.Queues.Close()
+}
+
 type strictPair struct {
 	cgo.Pair
-	queues *strictQueues
-	depth  int
-	posted []cgo.Work // hardware frees a request only when a completion is polled
+	queues      *strictQueues
+	port, depth int
+	path        cgo.Path
+	// Hardware frees a request only when its completion, or a later one, is polled.
+	posted []cgo.Work
+	alone  int
+	bound  func() // notes the effect of a bind, when it completes
 }
 
 func (q *strictQueues) NewPair(port, depth int) (cgo.Pair, error) {
@@ -127,36 +220,108 @@ func (q *strictQueues) NewPair(port, depth int) (cgo.Pair, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &strictPair{Pair: pair, queues: q, depth: depth}
+	p := &strictPair{Pair: pair, queues: q, port: port, depth: depth}
 	q.pairs[pair.Number()] = p
 	return p, nil
 }
 
-func (p *strictPair) Post(work []cgo.Work) error {
+// connected has the path of each pair, by its number and its first sequence number.
+var connected = struct {
+	sync.Mutex
+	paths map[[2]uint32]cgo.Path
+}{paths: map[[2]uint32]cgo.Path{}}
+
+func (p *strictPair) Connect(path cgo.Path) error {
 	d := p.queues.device
-	for _, w := range work {
-		if w.Op == cgo.Read {
-			d.checkBuffer(w.Buffer, cgo.LocalWrite)
-		} else {
-			d.checkBuffer(w.Buffer, 0)
-		}
-		if int(w.Length) > d.maxMessage || w.Inline && (w.Op == cgo.Read || int(w.Length) > p.MaxInline()) {
-			d.t.Errorf("%+v is too long", w)
-		}
+	port, err := d.Port(p.port)
+	if err != nil {
+		return err
 	}
-	p.posted = append(p.posted, work...)
+	limits := d.Limits()
+	if path.MTU < 256 || path.MTU > port.MTU || bits.OnesCount(uint(path.MTU)) != 1 || port.NeedsGID && !path.Global ||
+		path.ReadsOut > limits.ReadsOut || path.ReadsIn > limits.ReadsIn || max(path.Pair, path.SendPSN, path.RecvPSN) >= 1<<24 ||
+		path.ServiceLevel > 15 || path.Retries > 7 {
+		d.t.Errorf("path %+v does not suit port %+v with limits %+v", path, port, limits)
+	}
+	connected.Lock()
+	defer connected.Unlock()
+	connected.paths[[2]uint32{p.Number(), path.SendPSN}] = path
+	// A responder drops the connection if it gets more reads than it has room for.
+	if back, ok := connected.paths[[2]uint32{path.Pair, path.RecvPSN}]; ok &&
+		(back.MTU != path.MTU || back.ReadsOut > path.ReadsIn || path.ReadsOut > back.ReadsIn || back.RecvPSN != path.SendPSN) {
+		d.t.Errorf("the ends of a connection disagree: %+v and %+v", path, back)
+	}
+	p.path = path
+	return p.Pair.Connect(path)
+}
+
+func (p *strictPair) checkWork(w cgo.Work) {
+	d := p.queues.device
+	if w.Op == cgo.Read {
+		d.checkBuffer(w.Buffer, cgo.LocalWrite)
+	} else if !w.Inline {
+		d.checkBuffer(w.Buffer, 0)
+	}
+	if int(w.Length) > d.maxMessage || w.Inline && (w.Op == cgo.Read || int(w.Length) > p.MaxInline()) {
+		d.t.Errorf("%+v is too long", w)
+	}
+	if p.path.MTU == 0 || w.Op == cgo.Read && p.path.ReadsOut == 0 {
+		d.t.Errorf("%+v is posted to a pair whose path is %+v", w, p.path)
+	}
+	if d.onPost != nil {
+		d.onPost(w)
+	}
+}
+
+func (p *strictPair) checkDepths() {
 	owed := len(p.queues.receives)
 	for _, pair := range p.queues.pairs {
 		owed += len(pair.posted)
 	}
-	if len(p.posted) > p.depth || owed > p.queues.completions || !work[len(work)-1].Signaled {
-		d.t.Errorf("%d requests on a queue of %d, %d completions owed to one of %d, or an unsignalled tail",
-			len(p.posted), p.depth, owed, p.queues.completions)
+	if held := len(p.posted) + p.alone; held > p.depth || owed > p.queues.completions {
+		p.queues.device.t.Errorf("%d requests on a queue of %d, or %d completions owed to one of %d", held, p.depth, owed, p.queues.completions)
 	}
+}
+
+func (p *strictPair) Post(work []cgo.Work) error {
+	for _, w := range work {
+		p.checkWork(w)
+	}
+	if !work[len(work)-1].Signaled {
+		p.queues.device.t.Error("a batch has an unsignalled tail")
+	}
+	p.posted = append(p.posted, work...)
+	p.checkDepths()
 	return p.Pair.Post(work)
 }
 
+func (p *strictPair) PostAlone(work cgo.Work) error {
+	p.checkWork(work)
+	p.alone++
+	p.checkDepths()
+	return p.Pair.PostAlone(work)
+}
+
+func (p *strictPair) Bind(w *cgo.Window, m *cgo.Memory, addr uint64, length int, access cgo.Access) error {
+	d, needs := p.queues.device, cgo.BindWindows
+	if access&cgo.RemoteWrite != 0 {
+		needs |= cgo.LocalWrite
+	}
+	// mlx5 binds 2 GiB at most.
+	if _, open := d.windows[w]; !open || length > 1<<31 || access&^(cgo.RemoteRead|cgo.RemoteWrite) != 0 || p.path.MTU == 0 {
+		d.t.Errorf("a window cannot be bound to %d bytes with access %d, by a pair whose path is %+v", length, access, p.path)
+	}
+	d.checkBuffer(cgo.Buffer{Addr: addr, Length: uint32(length), Key: m.LocalKey}, needs)
+	p.posted = append(p.posted, cgo.Work{})
+	p.bound = func() { d.windows[w] = strictWindow{m.LocalKey, length} }
+	p.checkDepths()
+	return p.Pair.Bind(w, m, addr, length, access)
+}
+
 func (p *strictPair) Close() error {
+	connected.Lock()
+	defer connected.Unlock()
+	delete(connected.paths, [2]uint32{p.Number(), p.path.SendPSN})
 	delete(p.queues.pairs, p.Number())
 	return p.Pair.Close()
 }

@@ -74,16 +74,21 @@ type network struct {
 
 // open opens the allowed transports that work here, of which one is enough.
 func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings) (err error) {
-	var unusable error
+	var unusable []error
 	for _, name := range s.Transports {
 		if t, err := n.openTransport(name, e.Host(), s); err != nil {
-			unusable = errors.Join(unusable, fmt.Errorf("%s: %w", name, err))
+			unusable = append(unusable, fmt.Errorf("%s: %w", name, err))
 		} else {
 			n.transports = append(n.transports, t)
 		}
 	}
 	if len(n.transports) == 0 {
-		return fmt.Errorf("no transport that %s allows is usable: %w", settings.Transport, unusable)
+		return fmt.Errorf("no transport that %s allows is usable: %w", settings.Transport, errors.Join(unusable...))
+	}
+	for _, reason := range unusable {
+		if !errors.Is(reason, rdma.ErrNoDevice) {
+			e.Host().Logger().Warn("going on without a transport", "reason", reason)
+		}
 	}
 	n.mesh, err = mesh.Open(ctx, mesh.Config{
 		Job: n.job, Transports: n.transports, PeerTimeout: s.PeerTimeout, Interfaces: s.Interfaces,

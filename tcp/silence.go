@@ -41,6 +41,8 @@ func (t *tcp) lookForSilence() {
 			for more := true; more; {
 				more = l.read()
 			}
+			// The peer may still hear us. A FIN would wait behind unsent bytes, and a reset does not.
+			_ = unix.SetsockoptLinger(l.socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 			l.fail(fmt.Errorf("its host has been silent for %v", t.timeout))
 		case silence.Alive:
 		}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -18,19 +19,28 @@ import (
 type host struct {
 	t       *testing.T
 	thread  int
-	work    chan func()
+	work    chan<- func()
 	address string // on the network
 }
 
-func newHost(t *testing.T) *host {
-	h := &host{t: t, work: make(chan func())}
-	t.Cleanup(func() { close(h.work) })
+// ownHost starts the processes of the test's own host. A process is killed when the thread that
+// started it ends, and any other thread may become a host's, and end with it.
+var ownHost = sync.OnceValue(func() *host { return &host{work: newThread()} })
+
+func newThread() chan<- func() {
+	work := make(chan func())
 	go func() {
 		runtime.LockOSThread() // for good, so that the thread ends with this goroutine
-		for f := range h.work {
+		for f := range work {
 			f()
 		}
 	}()
+	return work
+}
+
+func newHost(t *testing.T) *host {
+	h := &host{t: t, work: newThread()}
+	t.Cleanup(func() { close(h.work) })
 	err := h.do(func() error {
 		h.thread = unix.Gettid()
 		if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWUTS); err != nil {
@@ -55,7 +65,7 @@ func needsRoot(t *testing.T, to string, err error) {
 // do calls f on the host. The nil host is the test's own.
 func (h *host) do(f func() error) error {
 	if h == nil {
-		return f()
+		h = ownHost()
 	}
 	result := make(chan error)
 	h.work <- func() { result <- f() }
@@ -136,6 +146,11 @@ func (n *network) silence(h *host) (mend func()) {
 func (n *network) unplug(h *host) (mend func()) {
 	h.sh("ip link set %s down", n.name)
 	return func() { h.sh("ip link set %s up", n.name) }
+}
+
+// mute loses what from sends to another host, and nothing else.
+func (n *network) mute(from, to *host) {
+	from.sh("ip neighbour replace %s lladdr 02:00:00:00:00:01 dev %s", to.address, n.name)
 }
 
 // jobOn starts a rank on each of the hosts, which may repeat. They have not joined.

@@ -94,17 +94,22 @@ func startLauncher(t *testing.T, h *host, env ...string) *launched {
 		_, err := fmt.Fscanln(l.output, &rank, &keeper)
 		ok(t, err)
 		if i == 0 {
-			l.adopt(keeper)
+			l.adopt(keeper, l.cmd.Process.Pid)
 		}
-		l.adopt(rank)
+		l.adopt(rank, l.processes[1].Pid)
 	}
 	return l
 }
 
-// adopt takes a handle, which stays true if the ID is reused.
-func (l *launched) adopt(pid int) {
+// adopt takes a handle, which stays true if the ID is reused. It checks the parent, since
+// an ID may be stale, and an orphan would name some stranger as its keeper.
+func (l *launched) adopt(pid, parent int) {
 	process, err := os.FindProcess(pid)
 	ok(l.t, err)
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if !bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", parent)) {
+		l.t.Fatalf("process %d is no child of %d: %v\n%s", pid, parent, err, &l.stderr)
+	}
 	l.processes = append(l.processes, process)
 }
 

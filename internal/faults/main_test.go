@@ -36,6 +36,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "64"); err != nil {
 		panic(err)
 	}
+	go countTicks()
 	os.Exit(m.Run())
 }
 
@@ -69,14 +70,5 @@ func eventually(t *testing.T, what string, happened func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}
-	}
-}
-
-// within fails the test if more than limit, and the slack, has passed since start.
-func within(t *testing.T, limit time.Duration, start time.Time) {
-	t.Helper()
-	took := time.Since(start)
-	if t.Logf("took %v of %v", took, limit); took > limit+*slack {
-		t.Error("that is too late")
 	}
 }

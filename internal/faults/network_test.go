@@ -74,6 +74,22 @@ func TestInterfacesCanBeNamed(t *testing.T) {
 	}
 }
 
+func TestHostsWithOnlyIPv6(t *testing.T) {
+	if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
+		t.Skipf("the kernel has no IPv6: %v", err)
+	}
+	a, b, _ := twoHosts(t)
+	for i, h := range []*host{a, b} {
+		h.sh("ip -4 address flush dev eth0; ip address add 2001:db8::%d/64 dev eth0 nodad", i+1)
+	}
+	j := newJob(t, 2, "[2001:db8::1]:"+rootPort)
+	j.add(a)
+	j.add(b, "TRYST_INTERFACES=2001:db8::/64")
+	j.join()
+	exchange(j.ranks[0], j.ranks[1], large)
+	j.finish()
+}
+
 func TestNoInterfaceMatches(t *testing.T) {
 	a, b, _ := twoHosts(t)
 	b.sh("ip link add off0 type bridge; ip address add 203.0.113.2/24 dev off0")

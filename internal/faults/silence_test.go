@@ -25,8 +25,10 @@ type linkState struct {
 // backOff is long enough for TCP's probes of a full window to be further apart than the short timeout.
 const backOff = 7 * time.Second
 
+const bothSending = "bytes outstanding"
+
 var linkStates = []linkState{
-	{"bytes outstanding", func(a, b *rank, _ *host, breakLink func()) (*call, func() *call) {
+	{bothSending, func(a, b *rank, _ *host, breakLink func()) (*call, func() *call) {
 		breakLink()
 		calls := startExchange(a, b, large)
 		return calls[0], func() *call { return calls[1] }
@@ -57,8 +59,21 @@ func (h *host) awaitUnsent() {
 	})
 }
 
+// A brokenLink is that between the two ranks of a job.
+type brokenLink struct {
+	*job
+	pending *call
+	finish  func() *call
+	mend    func()
+	// The break came between these two.
+	before time.Time
+	after  moment
+	// backsOff means that both ends resend at ever longer intervals.
+	backsOff bool
+}
+
 // eachBrokenLink runs f on a pair of hosts for each state of a link, and each way to break it.
-func eachBrokenLink(t *testing.T, timeout time.Duration, f func(j *job, pending *call, finish func() *call, mend func(), cutAt time.Time)) {
+func eachBrokenLink(t *testing.T, timeout time.Duration, f func(brokenLink)) {
 	for _, state := range some(linkStates...) {
 		for _, c := range some(cuts...) {
 			for _, kernel := range some("new", "old") {
@@ -73,10 +88,13 @@ func eachBrokenLink(t *testing.T, timeout time.Duration, f func(j *job, pending 
 					}
 					j.join()
 					exchange(a, b, small)
-					var mend func()
-					var cutAt time.Time
-					pending, finish := state.enter(a, b, near, func() { mend, cutAt = c.make(n, near), time.Now() })
-					f(j, pending, finish, mend, cutAt)
+					l := brokenLink{job: j, backsOff: kernel == "old" && state.name == bothSending}
+					l.pending, l.finish = state.enter(a, b, near, func() {
+						l.before = time.Now()
+						l.mend = c.make(n, near)
+						l.after = now()
+					})
+					f(l)
 				})
 			}
 		}
@@ -85,18 +103,41 @@ func eachBrokenLink(t *testing.T, timeout time.Duration, f func(j *job, pending 
 
 const (
 	shortTimeout = 3 * time.Second
-	// An outage of half the long timeout leaves room for a test that is slow to end it.
-	longTimeout = 12 * time.Second
-	outage      = longTimeout / 2
+	longTimeout  = 12 * time.Second
+	// The longest outages that docs/running.md promises to be harmless.
+	harmless           = longTimeout * 2 / 3
+	harmlessBackingOff = longTimeout * 2 / 5
 )
+
+// endOutage mends a link when three quarters of limit have passed, which leaves time to do it.
+func endOutage(t *testing.T, began time.Time, limit time.Duration, mend func()) {
+	t.Helper()
+	time.Sleep(limit*3/4 - time.Since(began))
+	mend()
+	skipIfOverdue(t, began, limit)
+}
 
 func TestCutLinkIsADeath(t *testing.T) {
 	t.Parallel()
-	eachBrokenLink(t, shortTimeout, func(j *job, pending *call, _ func() *call, _ func(), cutAt time.Time) {
-		pending.loses(j.ranks[1])
-		within(j.t, shortTimeout, cutAt)
-		j.ranks[0].do(leave{})
+	eachBrokenLink(t, shortTimeout, func(l brokenLink) {
+		l.pending.loses(l.ranks[1])
+		within(l.t, shortTimeout, l.after)
+		l.ranks[0].do(leave{})
 	})
+}
+
+// The rank that still hears the other must be told by it, past the bytes that are stuck on the way.
+func TestLinkThatWorksOneWayIsADeath(t *testing.T) {
+	t.Parallel()
+	near, far, n := twoHosts(t)
+	j := jobOn(t, []*host{near, far}, peerTimeout(shortTimeout)).join()
+	hearing, deaf := j.ranks[0], j.ranks[1]
+	n.mute(near, far)
+	cutAt := now()
+	waiting, sending := hearing.start(send{deaf.number, small}), deaf.start(flood{To: hearing.number, Count: 1000})
+	sending.loses(hearing)
+	waiting.loses(deaf)
+	within(t, shortTimeout, cutAt)
 }
 
 func TestCloseDoesNotWaitForASilentHost(t *testing.T) {
@@ -104,7 +145,7 @@ func TestCloseDoesNotWaitForASilentHost(t *testing.T) {
 	near, far, n := twoHosts(t)
 	j := jobOn(t, []*host{near, far}, peerTimeout(shortTimeout)).join()
 	n.silence(far)
-	cutAt := time.Now()
+	cutAt := now()
 	succeed(j.each(leave{})...)
 	within(t, shortTimeout, cutAt)
 }
@@ -126,7 +167,7 @@ func TestTimeoutShorterThanKeepaliveCanCount(t *testing.T) {
 	}
 	eventually(t, "a lull is broken with bytes", func() bool { return sent() != before })
 	n.silence(far)
-	cutAt := time.Now()
+	cutAt := now()
 	pending.loses(j.ranks[1])
 	within(t, timeout, cutAt)
 }
@@ -134,11 +175,14 @@ func TestTimeoutShorterThanKeepaliveCanCount(t *testing.T) {
 func TestShortOutageHarmsNothing(t *testing.T) {
 	skipIfBrief(t)
 	t.Parallel()
-	eachBrokenLink(t, longTimeout, func(j *job, pending *call, finish func() *call, mend func(), _ time.Time) {
-		time.Sleep(outage)
-		mend()
-		succeed(finish(), pending)
-		j.finish()
+	eachBrokenLink(t, longTimeout, func(l brokenLink) {
+		limit := harmless
+		if l.backsOff {
+			limit = harmlessBackingOff
+		}
+		endOutage(l.t, l.before, limit, l.mend)
+		succeed(l.finish(), l.pending)
+		l.job.finish()
 	})
 }
 
@@ -148,10 +192,9 @@ func TestIdlenessDoesNotCountAsSilence(t *testing.T) {
 	t.Parallel()
 	near, far, n := twoHosts(t)
 	j := jobOn(t, []*host{near, far}, peerTimeout(longTimeout)).join()
-	time.Sleep(longTimeout - outage - time.Second/2)
-	mend := n.silence(far)
-	time.Sleep(outage + time.Second/2)
-	mend()
+	time.Sleep(longTimeout / 2)
+	began := time.Now()
+	endOutage(t, began, harmless, n.silence(far))
 	j.finish()
 }
 
@@ -163,7 +206,7 @@ func TestCutWhileConnecting(t *testing.T) {
 			near, far, n := twoHosts(t)
 			_, dialler, acceptor := lazyPair(t, near, far, peerTimeout(shortTimeout))
 			c.make(n, near)
-			start := time.Now()
+			start := now()
 			dialler.start(send{acceptor.number, small}).loses(acceptor)
 			within(t, shortTimeout, start)
 		})
@@ -172,10 +215,10 @@ func TestCutWhileConnecting(t *testing.T) {
 			t.Parallel()
 			near, far, n := twoHosts(t)
 			j, dialler, acceptor := lazyPair(t, near, far, peerTimeout(longTimeout))
+			began := time.Now()
 			mend := c.make(n, near)
 			pending := dialler.start(send{acceptor.number, small})
-			time.Sleep(outage)
-			mend()
+			endOutage(t, began, harmless, mend)
 			succeed(acceptor.start(recv{dialler.number, small}), pending)
 			j.finish()
 		})
@@ -196,7 +239,7 @@ func TestCutDuringTheHandshake(t *testing.T) {
 	pending := dialler.start(send{acceptor.number, small})
 	far.awaitBacklog(true)
 	n.silence(far)
-	cutAt := time.Now()
+	cutAt := now()
 	pending.loses(acceptor)
 	within(t, shortTimeout, cutAt)
 }
@@ -225,7 +268,9 @@ func TestStoppedRankWithAFullBacklogIsAlive(t *testing.T) {
 			if time.Sleep(2 * shortTimeout); pending.ended() {
 				t.Fatalf("while its peer was stopped: %+v", pending.wait())
 			}
-			if got := dialler.notices("takes no connection"); got != 1 {
+			const notice = "takes no connection"
+			dialler.awaitSaying(notice)
+			if got := dialler.notices(notice); got != 1 {
 				t.Errorf("%d notices of the wait, want 1", got)
 			}
 			switch then {
@@ -237,7 +282,7 @@ func TestStoppedRankWithAFullBacklogIsAlive(t *testing.T) {
 				pending.loses(acceptor)
 			default:
 				n.silence(far)
-				cutAt := time.Now()
+				cutAt := now()
 				pending.loses(acceptor)
 				within(t, shortTimeout, cutAt)
 			}

@@ -163,7 +163,7 @@ func (s scene) killAt(strike arm, part transfer) (reached bool) {
 	if s.victim.stops(victims) {
 		s.othersGoOn()
 	}
-	killedAt := time.Now()
+	killedAt := now()
 	s.victim.kill()
 	// The transfer has succeeded, with the right bytes, if the victim had done enough.
 	if report := survivors.wait(); report.Error != "" && !report.blames(s.victim) {

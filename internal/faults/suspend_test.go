@@ -46,7 +46,7 @@ func suspendTransfers(t *testing.T, near, far *host, _ *network) {
 	a.ageKernel()
 	b.ageKernel()
 	for _, h := range []*host{near, far} {
-		h.sh("tc qdisc add dev eth0 root tbf rate 8mbit burst 64k latency 1s; echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_rmem")
+		h.sh("tc qdisc add dev eth0 root tbf rate 2mbit burst 64k latency 1s; echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_rmem")
 	}
 	j.join()
 	calls := append(startExchange(a, b, 8<<20), a.start(recv{c.number, large}))
@@ -98,9 +98,11 @@ func suspendHandshake(t *testing.T, near, far *host, _ *network) {
 func suspendDial(t *testing.T, near, far *host, n *network) {
 	j, dialler, acceptor := lazyPair(t, near, far, peerTimeout(shortTimeout))
 	mend := n.silence(far)
+	began := time.Now()
 	pending := dialler.start(send{acceptor.number, large})
 	eventually(t, "the dial has begun", func() bool { return len(near.sockets("syn-sent")) > 0 })
 	suspend(j.ranks...)
+	skipIfOverdue(t, began, shortTimeout*2/3)
 	mend()
 	j.sitOut()
 	succeed(acceptor.start(recv{dialler.number, large}), pending)

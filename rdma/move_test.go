@@ -8,12 +8,10 @@ import (
 	"runtime"
 	"runtime/debug"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 	"github.com/tryst/tryst/internal/wire"
@@ -194,30 +192,20 @@ func TestRefusalLeavesTheLeadingBytesInPlace(t *testing.T) {
 	}
 }
 
-// The range maps the same few pages over and over, but for its end. Only the last
-// stretch of the Move runs.
-func TestExposureAndMovePastFourGiB(t *testing.T) {
-	const stride, skipped = 2 << 20, 4<<30 - maxPiece/2
+// Soft-RoCE cannot register 4 GiB, so this is the last stretch of such a Move,
+// to a region that claims to begin that far before its buffer.
+func TestMovePastFourGiB(t *testing.T) {
+	const skipped = 4<<30 - maxPiece/2
 	c := newCluster(t)
-	if lockedLimit() < 5<<30 {
-		t.Skip("needs a locked-memory limit (ulimit -l) of 5 GiB")
-	}
 	a, b := c.Pair()
-	data := transporttest.Noise(1, maxPiece)
-	local, remote := mapAnonymous(t, skipped+len(data)), mapAnonymous(t, skipped+len(data))
-	file, err := arena.NewFile("repeated", stride)
-	must(t, err)
-	defer unix.Close(file)
-	for at := 0; at+stride <= skipped; at += stride {
-		_, err := unix.MmapPtr(file, 0, unsafe.Pointer(&remote[at]), stride, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
-		must(t, err)
-	}
-	copy(local[skipped:], data)
-	region := b.Link.Expose(remote, true)
-	defer b.Link.Revoke(region)
-	refused := c.Move(a, &transport.Move{Write: true, Local: local, Remote: region, Done: skipped})
-	if len(refused) > 0 || !bytes.Equal(remote[skipped:], data) || bytes.Count(remote[:stride], []byte{0}) != stride {
-		t.Errorf("wrong bytes around 4 GiB: the region is %+v, the link's error %v, and the notices:\n%s", region, a.Err, &b.Node.Notices)
+	data, target := transporttest.Noise(1, 2*maxPiece), make([]byte, 2*maxPiece)
+	huge := mapAnonymous(t, skipped+len(data))
+	copy(huge[skipped:], data)
+	region := b.Expose(target, true)
+	region.Addr, region.Len = region.Addr-skipped, region.Len+skipped
+	c.Move(a, &transport.Move{Write: true, Local: huge, Remote: region, Done: skipped})
+	if !bytes.Equal(target, data) {
+		t.Errorf("wrong bytes around 4 GiB; the link's error is %v", a.Err)
 	}
 }
 

@@ -82,6 +82,7 @@ type launcher struct{ name, rankVariable, sizeVariable, remedy string }
 var launchers = []launcher{
 	{"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpiexec.hydra or tryst run"},
 	{"a PMI launcher", pmi.Rank, pmi.Size, "one that sets " + pmi.FD},
+	{"Hydra's -pmi-port", "PMI_ID", "", "mpiexec.hydra without that flag"},
 	// SLURM_NTASKS would not do: a batch script has it too, and is one process.
 	{"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "srun --mpi=pmi2"},
 	{"a PMIx launcher", "PMIX_RANK", "", "srun --mpi=pmi2, mpiexec.hydra or tryst run"},

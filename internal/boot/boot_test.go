@@ -187,6 +187,8 @@ func TestHowAProcessWasStarted(t *testing.T) {
 		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4" + meet, "rank 2 of 4", true},
 		{"SLURM_PROCID=4 SLURM_STEP_NUM_TASKS=4" + meet, "SLURM_PROCID", true},
 		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3" + meet, "rank 1 of 3", true},
+		{"PMI_ID=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "use mpiexec.hydra without that flag, or set TRYST_SIZE and", true},
+		{"PMI_ID=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
 		{"PMIX_RANK=1" + meet, "set TRYST_SIZE for", true},
 		{"PMIX_RANK=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
 		{"TRYST_RANK=1 TRYST_SIZE=2", "set TRYST_ROOT and TRYST_SECRET too", true},

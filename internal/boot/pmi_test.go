@@ -83,6 +83,22 @@ func TestPMICarriesAnyCard(t *testing.T) {
 	}
 }
 
+func TestPMIStartsWithTheSameCommandsAtAnySize(t *testing.T) {
+	for _, size := range []int{2, settings.MaxSize} {
+		var commands []string
+		_, last := strictLauncher(t, "", func(command map[string]string) { commands = append(commands, command["cmd"]) })
+		t.Setenv(pmi.Size, fmt.Sprint(size))
+		job := joinLauncher(t)
+		if err := errors.Join(job.Exchange(t.Context(), "mine"), job.Close()); err != nil {
+			t.Fatal(err)
+		}
+		<-last
+		if got := strings.Join(commands, " "); got != "init get_my_kvsname put barrier_in get get put barrier_in finalize" {
+			t.Errorf("rank 0 of %d sent: %s", size, got)
+		}
+	}
+}
+
 func TestPMIMapping(t *testing.T) {
 	for mapping, want := range map[string]bool{
 		"(vector,(0,1,2))": true, "(vector,(0,1,1),(0,1,1))": true,

@@ -44,7 +44,7 @@ func (j *rootJob) gather(ctx context.Context, card string) ([]string, error) {
 	server.Go(func() { j.key().Serve(serving, j.listener, g.receive) })
 
 	warning := time.AfterFunc(j.peerTimeout, func() {
-		slog.Warn("tryst: rank 0 is still waiting", "root", j.address, "absent", g.absent())
+		slog.Warn("rank 0 is still waiting", "library", "tryst", "rank", 0, "root", j.address, "absent", g.absent())
 	})
 	select {
 	case <-g.decided:

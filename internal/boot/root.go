@@ -166,7 +166,7 @@ func (j *rootJob) reachRoot(ctx context.Context) (net.Conn, error) {
 		last = err
 		if !warned && time.Since(began) > j.peerTimeout {
 			warned = true
-			slog.Warn("tryst: still waiting for rank 0", "rank", j.rank, "root", j.address, "error", err)
+			slog.Warn("still waiting for rank 0", "library", "tryst", "rank", j.rank, "root", j.address, "error", err)
 		}
 		handshake.Pause(ctx, pause)
 	}

@@ -31,11 +31,12 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newBenchCommand(), newInspectCommand())
+	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand())
 	return root
 }
 
-// exitStatus follows the shell's conventions.
+// exitStatus follows the conventions of the shell and of timeout(1). A check that ran
+// and failed has a status of its own, so that a script can tell it from one that could not run.
 func exitStatus(err error) int {
 	var exit *launch.ExitError
 	switch {
@@ -43,6 +44,10 @@ func exitStatus(err error) int {
 		return exit.Status
 	case errors.Is(err, launch.ErrProgram):
 		return 127
+	case errors.Is(err, launch.ErrTimeout):
+		return 124
+	case errors.Is(err, errUnsound):
+		return 3
 	}
 	return 1
 }

@@ -61,10 +61,14 @@ func compile(source string) error {
 	return nil
 }
 
-func TestABIMatchesTheRealHeader(t *testing.T) {
+func needHeader(t *testing.T) {
 	if err := compile(""); err != nil {
 		t.Skipf("needs a C compiler and infiniband/verbs.h (Debian: libibverbs-dev): %v", err)
 	}
+}
+
+func TestABIMatchesTheRealHeader(t *testing.T) {
+	needHeader(t)
 	text, err := os.ReadFile("abi.h")
 	if err != nil {
 		t.Fatal(err)

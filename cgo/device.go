@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"sync"
 	"syscall"
@@ -143,6 +144,8 @@ func (d *device) GIDs() ([]GID, error) {
 		}
 		room += int(attr.gid_tbl_len)
 	}
+	// The answer, which has only the valid entries, must fit one attribute of an ioctl.
+	room = min(room, math.MaxUint16/C.sizeof_struct_tv_gid_entry)
 	entries := make([]C.struct_tv_gid_entry, room)
 	count := C.tv_query_gid_table(d.context, &entries[0], C.size_t(room))
 	if count < 0 {

@@ -1,4 +1,4 @@
-.PHONY: build test test-rdma lint compare soak fuzz qualify
+.PHONY: build test test-rdma test-launchers lint compare soak fuzz qualify
 
 build:
 	go build -o build/tryst ./cmd/tryst
@@ -12,6 +12,9 @@ test:
 
 test-rdma:
 	scripts/test-rdma
+
+test-launchers:
+	scripts/test-launchers
 
 lint:
 	golangci-lint run ./...

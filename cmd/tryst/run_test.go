@@ -59,6 +59,7 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 		{[]string{"-n", "2", "--keep-going", "true"}, 0, ""},
 		{[]string{"-n", "2", "--keep-going", "sh", "-c", "exit $((PMI_RANK * 7))"}, 7,
 			"tryst: rank 1 exited with status 7\ntryst: 1 of 2 ranks failed; first, rank 1 exited with status 7\n"},
+		{[]string{"-n", "2", "--timeout", "1ms", "sleep", "1000"}, 124, "tryst: the job timed out after 1ms\n"},
 		{[]string{"-n", "4", "./absent"}, 127, "tryst: cannot run ./absent: no such file or directory\n"},
 		{[]string{"true"}, 1, "tryst: give the number of ranks before the program, as in: tryst run -n 4 ./program\n"},
 		{[]string{"-n", "1", "--secret-file", "hunter2", "true"}, 1, "tryst: --secret-file: cannot open the file: no such file or directory\n"},

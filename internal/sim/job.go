@@ -27,6 +27,7 @@ type rank struct {
 	*fate
 	process   *process
 	id        int
+	lateness  time.Duration // of its start
 	stopStart context.CancelFunc
 	inbound   []*call // the messages sent to it; a message's first byte is its index here
 }
@@ -77,7 +78,7 @@ func (j *job) start(main func(*rank)) {
 	for _, r := range j.ranks {
 		ctx, cancel := context.WithCancel(context.Background())
 		r.stopStart = cancel
-		r.process.spawn(j.about(handshake), func() {
+		r.process.spawn(r.lateness+j.about(handshake), func() {
 			defer r.mustEnd("start-up")()
 			world, err := r.process.engine.Start(ctx, network{r.process})
 			if err != nil || !r.alive() {

@@ -50,3 +50,61 @@ func TestCloseWhileAPeerConnects(t *testing.T) {
 		}
 	})
 }
+
+// Closing with a message for a rank that closes too is no error, however far their link had come.
+func TestCloseWhileConnectingToARankThatCloses(t *testing.T) {
+	underManySchedules(t, 100, plain(6, wire.Auto, tcp, rdma), func(r *rank) {
+		if r.id%3 != 0 {
+			return
+		}
+		if r.process.pause(50*time.Millisecond - r.now); r.id == 0 {
+			_ = r.send(half{group: r.world(), peer: 3}, false, 0)
+		} else {
+			r.process.pause(r.about(handshake))
+		}
+		r.close(r.world(), 0)
+	})
+}
+
+// Credit comes back when the message is matched, and its bytes are then still to be relayed.
+func TestHurriedCloseReportsAMatchedMessageThatItDrops(t *testing.T) {
+	c := plain(2, wire.Hybrid, tcp)
+	c.envelopes, c.room, c.chunk = 2, 1, 8<<10
+	underManySchedules(t, 100, c, func(r *rank) {
+		if h := (half{group: r.world(), peer: 1 - r.id, size: long}); r.id == 1 {
+			_ = r.recv(h, 0)
+		} else {
+			_ = r.send(h, false, 0)
+			r.close(r.world(), 1+r.upTo(time.Millisecond))
+		}
+	})
+}
+
+func TestSendBehindTheLimitEndsWhenItsReceiverLeaves(t *testing.T) {
+	c := plain(2, wire.Auto, shm)
+	c.envelopes = 2
+	underManySchedules(t, 20, c, func(r *rank) {
+		if len(r.groups) == 1 {
+			r.newGroup("the child", r.world().members)
+		}
+		child := r.groups[1]
+		if r.split(child); r.id == 1 {
+			r.process.pause(time.Millisecond)
+			r.close(child, 0)
+			return
+		}
+		for _, g := range []*group{r.world(), r.world(), child} {
+			_ = r.send(half{group: g, peer: 1}, false, 0)
+		}
+	})
+}
+
+// Rank 0 connects to rank 1, and tells it, before that has a network to pass the word on with.
+func TestRevocationBeforeStartUp(t *testing.T) {
+	j := newJob(newScheduler(0, nil), plain(4, wire.Auto, shm))
+	j.ranks[1].lateness = 10 * time.Millisecond
+	j.start(func(r *rank) { r.revoke(r.world()) })
+	if err := j.conclude(); err != nil {
+		t.Fatal(err)
+	}
+}

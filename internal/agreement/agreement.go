@@ -6,7 +6,9 @@
 // root commits, and only then does any rank return. So if the root dies after some rank
 // has returned, its successor already holds the same proposal, and makes it again.
 //
-// It relies on Gone being true only of ranks that take no further part.
+// One decision relies on Gone being true only of ranks that take no further part. To end,
+// it is enough that the ranks that remain come to one view: the highest ballot spreads in
+// every direction, so a root that was wrongly taken for dead adopts its usurper's proposal.
 //
 // It is a part of the engine; programs import package engine instead.
 package agreement
@@ -31,7 +33,7 @@ const (
 // A Message goes from one rank's Machine to another's.
 type Message struct {
 	Step Step
-	// Ballot is one more than the rank of the root that proposes. Later roots have higher ranks.
+	// Ballot is one more than the highest rank that has proposed the value. Later roots have higher ranks.
 	Ballot int
 	Value  Value
 }
@@ -100,17 +102,19 @@ func (m *Machine) Receive(from int, message Message) {
 }
 
 // Advance sends what is due, and reports whether the agreement is over. After that the
-// Machine takes no more calls but Decision.
+// Machine takes no more calls but Decision and Conclude.
 func (m *Machine) Advance() (over bool) {
 	if !m.committed {
 		m.negotiate()
 	}
-	if m.committed {
-		for _, c := range m.contacts {
-			m.port.Send(c.rank, Message{Step: Commit})
-		}
-	}
 	return m.committed
+}
+
+// Conclude tells other ranks that the agreement is over.
+func (m *Machine) Conclude() {
+	for _, c := range m.contacts {
+		m.port.Send(c.rank, Message{Step: Commit})
+	}
 }
 
 // Decision returns what was agreed, or false if the others agreed without this rank.
@@ -139,7 +143,7 @@ func (m *Machine) negotiate() {
 	}
 
 	for _, c := range m.contacts {
-		if c.rank > m.rank && max(c.told.propose, c.heard.propose) < m.ballot {
+		if max(c.told.propose, c.heard.propose) < m.ballot {
 			c.told.propose = m.ballot
 			m.port.Send(c.rank, Message{Step: Propose, Ballot: m.ballot, Value: m.proposal})
 		}
@@ -163,7 +167,7 @@ func (m *Machine) lead(voted bool) {
 		}
 		m.proposal = m.tally()
 	}
-	m.ballot = m.rank + 1
+	m.ballot = max(m.ballot, m.rank+1)
 }
 
 // tally returns the votes so far, with the deaths that this rank knows of.

@@ -57,7 +57,9 @@ func newGroup(size int, seed uint64) *group {
 
 func (r *rank) advance() {
 	if r.machine != nil && !r.over {
-		r.over = r.machine.Advance()
+		if r.over = r.machine.Advance(); r.over {
+			r.machine.Conclude()
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -41,8 +40,6 @@ const (
 	callsAgree
 	callsShrink
 )
-
-var errLeftOut = errors.New("the other ranks have taken this one for dead")
 
 // Agree is engine.Comm.Agree.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
@@ -88,6 +85,8 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	switch {
 	case c.closed:
 		return vote, ErrClosed
+	case e.resigned:
+		return vote, &PeerError{Rank: c.rank, Err: errLeftOut}
 	case c.open[c.entered+1-maxOpen] != nil:
 		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", ErrLimit, maxOpen)
 	}
@@ -109,10 +108,10 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	switch result, included := d.machine.Decision(); {
 	case c.open[d.number] != nil && c.closed:
 		return result, ErrClosed
-	case c.open[d.number] != nil:
+	case c.open[d.number] != nil && !e.resigned:
 		c.breakRounds(c.round+1, canceled(ended))
 		return result, canceled(ended)
-	case !included:
+	case c.open[d.number] != nil || !included || c.members[c.rank].agreedDead:
 		return result, &PeerError{Rank: c.rank, Err: errLeftOut}
 	case result.Flags&(callsAgree|callsShrink) == callsAgree|callsShrink:
 		return result, fmt.Errorf("%w: some ranks called Agree, and others Shrink", ErrMismatch)
@@ -133,17 +132,26 @@ func (d *decision) receive(m motion) {
 
 func (d *decision) advance() {
 	c := d.comm
-	if !d.machine.Advance() {
+	if c.engine.resigned {
 		return
 	}
-	result, _ := d.machine.Decision()
+	if c.reportCutOff(); !d.machine.Advance() {
+		return
+	}
+	result, included := d.machine.Decision()
 	for _, seat := range result.Roll {
 		if seat.Word == agreement.Died {
 			c.members[seat.Rank].agreedDead = true
 		}
 	}
+	if included {
+		d.machine.Conclude()
+	}
 	delete(c.open, d.number)
 	d.release()
+	if !included || c.members[c.rank].agreedDead {
+		c.engine.resign()
+	}
 }
 
 // release lets the call return.
@@ -153,7 +161,7 @@ func (d *decision) release() {
 	}
 }
 
-// abandonAgreements ends the part that a closed communicator plays.
+// abandonAgreements ends the part that a closed communicator, or a rank that has resigned, plays.
 func (c *Comm) abandonAgreements() {
 	for _, d := range inOrder(c.open) {
 		d.release()
@@ -167,7 +175,10 @@ func (c *Comm) abandonAgreements() {
 }
 
 // Gone implements agreement.Port, as do Dead and Send.
-func (d *decision) Gone(rank int) bool { return d.comm.gone(rank) }
+func (d *decision) Gone(rank int) bool {
+	m := &d.comm.members[rank]
+	return m.agreedDead || d.comm.gone(rank) || m.peer.resigned
+}
 
 func (d *decision) Dead() []int { return d.comm.failed() }
 
@@ -175,6 +186,9 @@ func (d *decision) Send(rank int, m agreement.Message) { d.comm.sendMotion(rank,
 
 func (c *Comm) sendMotion(rank int, number uint64, m agreement.Message) {
 	p := c.introduce(rank)
+	if c.members[rank].agreedDead {
+		p.accuse(hearsay) // or it could take a Commit for that of its own proposal
+	}
 	for part := range slices.Chunk(agreement.EncodeRoll(m.Value.Roll), smallLimit) {
 		p.send(p.pieceHead(wire.Piece{Kind: wire.Roll}), part)
 	}
@@ -201,7 +215,7 @@ func (p *peer) onMotion(record *wire.Control) error {
 		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Roll: roll},
 	}}
 	switch c := p.engine.comms[record.Context]; {
-	case c == nil || c.closed: // the sender hears that from Leave
+	case c == nil || c.closed || p.engine.resigned: // the sender hears of that
 	case record.Seq > c.entered:
 		// Until this rank votes, a peer can only vote or call it to attend.
 		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {

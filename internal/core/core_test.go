@@ -182,7 +182,7 @@ func TestReportedDeathBeforeHelloIsNoExit(t *testing.T) {
 	r := s.world.Irecv(1, 0, bytesOf(8))
 	s.do(func() {
 		s.engine.peers[1].state, s.engine.peers[1].met = linked, false
-		_ = s.engine.onDied(1, 0)
+		s.engine.hearOfDeath(1, 0, hearsay)
 	})
 	s.die()
 	if err, ok := errors.AsType[*PeerError](outcome(t, r)); !ok || err.Exited {

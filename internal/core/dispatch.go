@@ -86,7 +86,7 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.engine.onExits()
 		return p.pullStaged()
 	case wire.Died:
-		return p.engine.onDied(c.Offset, p.rank)
+		return p.onDied(c)
 	case wire.Exits:
 		p.engine.onExits()
 	case wire.Join:

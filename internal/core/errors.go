@@ -47,8 +47,9 @@ func (e *PeerError) Unwrap() error { return e.Err }
 
 // A departure is how a peer went.
 type departure struct {
-	exited bool
-	cause  error
+	witnessed bool // by this rank, and not reported to it
+	exited    bool
+	cause     error
 }
 
 var (

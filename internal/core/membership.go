@@ -29,6 +29,7 @@ type membershipState struct {
 	suspects []*peer
 	devices  map[string]string // of the transports in use
 	news
+	accusations
 }
 
 // meetNeighbours returns once every neighbour knows this rank.
@@ -112,6 +113,7 @@ func (p *peer) attach(link transport.Link) {
 
 func (p *peer) onHello() {
 	p.state, p.met = greeted, true
+	p.tellResigned()
 	p.tellNews()
 	p.sendWaiting()
 }
@@ -132,7 +134,8 @@ func (e *Engine) Unreachable(rank int, err error) {
 		e.sawDie(rank, err) // those that would have seen it may have died with it
 	default:
 		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
-		p.depart(&departure{cause: err})
+		e.cutOff = append(e.cutOff, rank)
+		p.depart(&departure{cause: err, witnessed: true})
 	}
 	e.interrupt()
 }
@@ -157,7 +160,7 @@ func (e *Engine) reap() (worked bool) {
 		switch {
 		case p.departure != nil:
 			p.depart(p.departure)
-		case p.met || p.reported:
+		case p.met || p.reports > 0:
 			e.sawDie(p.rank, fmt.Errorf("lost the %s link: %w", p.via, p.trouble))
 		default:
 			p.suspect()
@@ -187,7 +190,7 @@ func (e *Engine) judgeSuspects() {
 		p := e.suspects[0]
 		switch e.suspects = e.suspects[1:]; {
 		case p.state == gone:
-		case !e.exits && len(e.deaths) > 0:
+		case !e.exits && len(e.deaths) > 0 && !e.resigned: // or else it may only shun this rank
 			e.sawDie(p.rank, p.trouble)
 		default:
 			p.depart(&departure{exited: true, cause: p.trouble})

@@ -75,7 +75,11 @@ func (p *peer) tellNews() {
 		p.post(&wire.Control{Kind: wire.Exits})
 	}
 	for ; p.toldDeaths < len(e.deaths); p.toldDeaths++ {
-		p.post(&wire.Control{Kind: wire.Died, Offset: e.deaths[p.toldDeaths]})
+		report := wire.Control{Kind: wire.Died, Offset: e.deaths[p.toldDeaths], Seq: hearsay}
+		if e.dead[report.Offset].witnessed {
+			report.Seq = uint64(e.rank) + 1
+		}
+		p.post(&report)
 	}
 }
 
@@ -92,19 +96,29 @@ func (e *Engine) onExits() {
 	}
 }
 
-// onDied takes another rank's word for a death, unless a link will show it.
-func (e *Engine) onDied(rank, witness int) error {
-	if rank >= e.size {
+func (p *peer) onDied(report *wire.Control) error {
+	switch e := p.engine; {
+	case report.Offset >= e.size || report.Seq > uint64(e.size):
 		return errMalformed
-	}
-	switch p := e.peers[rank]; {
-	case e.dead[rank] != nil, rank == e.rank:
-	case p != nil && (p.met || p.up() || p.state == fencing):
-		p.reported = true
+	case report.Offset == e.rank:
+		e.onAccused(report.Seq)
+	case report.Offset == p.rank:
+		p.onResigned()
 	default:
-		e.died(rank, fmt.Errorf("rank %d of the world reports its death", witness))
+		e.hearOfDeath(report.Offset, p.rank, report.Seq)
 	}
 	return nil
+}
+
+// hearOfDeath takes another rank's word for a death, unless a link will show it.
+func (e *Engine) hearOfDeath(rank, teller int, witness uint64) {
+	switch p := e.peers[rank]; {
+	case e.dead[rank] != nil:
+	case p != nil && (p.met || p.up() || p.state == fencing):
+		p.accuse(witness)
+	default:
+		e.died(rank, &departure{cause: fmt.Errorf("rank %d of the world reports its death", teller)})
+	}
 }
 
 // sawDie is died for a witness. Only witnesses give a notice, or every rank would.
@@ -112,16 +126,19 @@ func (e *Engine) sawDie(rank int, cause error) {
 	if !e.closing {
 		e.log.Warn("a rank has died", "peer", rank, "cause", cause)
 	}
-	e.died(rank, cause)
+	e.died(rank, &departure{cause: cause, witnessed: true})
 }
 
-// died passes on the death of a rank that cannot reach our memory, and acts on it.
-func (e *Engine) died(rank int, cause error) {
-	how := &departure{cause: cause}
+func (e *Engine) announceDeath(rank int, how *departure) {
 	if !e.closing {
 		e.deaths, e.dead[rank] = append(e.deaths, rank), how
 		e.spreadNews()
 	}
+}
+
+// died passes on the death of a rank that cannot reach our memory, and acts on it.
+func (e *Engine) died(rank int, how *departure) {
+	e.announceDeath(rank, how)
 	switch p := e.peers[rank]; {
 	case p == nil:
 	case p.state == gone:

@@ -36,7 +36,8 @@ type peer struct {
 	departure    *departure
 	trouble      error // what ended the link or the attempt to make one
 	met          bool  // it has said Hello
-	reported     bool  // another rank has seen it die
+	reports      int   // of its death, by other ranks
+	resigned     bool  // from all agreements; see accusation.go
 	neighbour    bool  // it hears of deaths from us
 	farewell     bool  // we have said Goodbye
 	undelivered  bool  // it went before it could take messages that were sent to it

@@ -45,22 +45,29 @@ func TestBothSidesOfAPartitionGoOn(t *testing.T) {
 	succeed(j.each(leave{})...)
 }
 
+// The other ranks follow the lower of the two, and the higher is told that it is left out.
+// In the tree of an agreement, rank 1 would be the next root, and rank 2 has a child.
 func TestCutBetweenTwoRanksSparesTheirOtherLinks(t *testing.T) {
 	t.Parallel()
-	hosts := []*host{newHost(t), newHost(t), newHost(t)}
-	n := newNetwork(t, "eth0", "192.0.2", hosts...)
-	j := jobOn(t, hosts, peerTimeout(shortTimeout)).join()
-	a, b, third := j.ranks[0], j.ranks[1], j.ranks[2]
-	n.mute(hosts[0], hosts[1])
-	n.mute(hosts[1], hosts[0])
-	calls := startExchange(a, b, small)
-	calls[0].loses(b)
-	calls[1].loses(a)
-	exchange(a, third, large)
-	exchange(b, third, large)
+	for _, higher := range some(2, 1) {
+		t.Run(fmt.Sprint("0 and ", higher), func(t *testing.T) {
+			t.Parallel()
+			hosts := []*host{newHost(t), newHost(t), newHost(t), newHost(t)}
+			n := newNetwork(t, "eth0", "192.0.2", hosts...)
+			j := jobOn(t, hosts, peerTimeout(shortTimeout)).join()
+			a, b, third, fourth := j.ranks[0], j.ranks[higher], j.ranks[3-higher], j.ranks[3]
+			n.mute(hosts[0], hosts[higher])
+			n.mute(hosts[higher], hosts[0])
+			calls := startExchange(a, b, small)
+			calls[0].loses(b)
+			calls[1].loses(a)
+			exchange(a, third, large)
+			exchange(b, third, large)
 
-	// The third rank follows the lower of the two, and the higher is told that it is left out.
-	leftOut := b.start(regroup{})
-	succeed(a.start(regroup{[]int{0, 2}}), third.start(regroup{[]int{0, 2}}))
-	leftOut.loses(b)
+			rest := regroup{[]int{0, 3 - higher, 3}}
+			leftOut := b.start(regroup{})
+			succeed(a.start(rest), third.start(rest), fourth.start(rest))
+			leftOut.loses(b)
+		})
+	}
 }

@@ -132,25 +132,28 @@ func (r *rank) shrink(g *group) (child *group) {
 
 // shrunk returns the group that a Shrink has made, which the first rank to return checks.
 func (r *rank) shrunk(c *call, members []int) *group {
-	name := fmt.Sprint("group ", len(r.groups))
-	if other := r.groups[len(r.groups)-1]; other != c.group {
-		if !slices.Equal(members, other.members) {
+	for _, other := range r.groups {
+		switch {
+		case other.parent != c.group:
+		case slices.Equal(members, other.members):
+			return other
+		case !r.fabric.severed:
 			r.fail("%v gives %v, and gave %v elsewhere", c, members, other.members)
-			return r.newGroup(name, members)
 		}
-		return other
 	}
 	for _, id := range c.group.members {
 		if other := r.counterpart(c, id); slices.Contains(members, id) && other == nil {
 			r.fail("%v includes rank %d, which took no part", c, id)
-		} else if !slices.Contains(members, id) && r.going(c.group, id) == never {
+		} else if !slices.Contains(members, id) && r.going(c.group, id) == never && !r.fabric.severed {
 			r.fail("%v leaves out rank %d, which is alive", c, id)
 		}
 	}
 	if !slices.IsSorted(members) {
 		r.fail("%v puts the ranks in the order %v", c, members)
 	}
-	return r.newGroup(name, members)
+	child := r.newGroup(fmt.Sprint("group ", len(r.groups)), members)
+	child.parent = c.group
+	return child
 }
 
 // review is what a rank does once all is quiet: it must know of every death and revocation,

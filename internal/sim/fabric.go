@@ -41,7 +41,12 @@ type fabric struct {
 	tap
 	processes []*process
 	regions   uint64
-	severed   bool // two living ranks could not reach each other
+	severed   bool     // two living ranks could not reach each other
+	cuts      [][2]int // the pairs that the network parted
+}
+
+func (f *fabric) part(a, b int) {
+	f.severed, f.cuts = true, append(f.cuts, [2]int{a, b})
 }
 
 func newScheduler(seed uint64, transcript io.Writer) *scheduler {
@@ -103,8 +108,11 @@ func (p *process) dial(q *process) {
 		p.refuse(q, transport.ErrNotListening)
 	case max(p.stoppedUntil, q.stoppedUntil) > p.now:
 		p.after(max(p.stoppedUntil, q.stoppedUntil)-p.now, func() { p.dial(q) })
-	case q.settled[p.rank] || (p.rank-q.rank)%3 == 0 && p.chance(p.unreachable):
+	case q.settled[p.rank]:
 		p.severed = true
+		p.refuse(q, errNoRoute) // q has given up on p
+	case (p.rank-q.rank)%3 == 0 && p.chance(p.unreachable):
+		p.part(p.rank, q.rank)
 		p.saw(connectFailed)
 		p.refuse(q, errNoRoute)
 	default:

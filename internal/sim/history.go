@@ -21,9 +21,10 @@ type history struct {
 	calls  []*call // in the order begun
 	stalls []stall
 
-	promised  int  // bytes of small messages that must not wait; 0 if collectives use some too
-	envelopes int  // messages that may go unreceived
-	severed   bool // a link between living ranks failed, so anyone may be taken for dead
+	promised  int      // bytes of small messages that must not wait; 0 if collectives use some too
+	envelopes int      // messages that may go unreceived
+	severed   bool     // a link between living ranks failed, so anyone may be taken for dead
+	cuts      [][2]int // the ends of those links
 }
 
 // A fate is how a rank ended.
@@ -37,6 +38,7 @@ type fate struct {
 type group struct {
 	name    string
 	world   *group
+	parent  *group // that was shrunk to this one
 	members []int
 	seats   map[int]*seat
 	revoked moment // the first Revoke
@@ -160,6 +162,14 @@ func (h *history) going(g *group, rank int) moment { return min(h.fates[rank].di
 // unreliable reports whether even the sends of a rank that succeeded may be lost.
 func (h *history) unreliable(rank int) bool {
 	return h.severed || h.fates[rank].died != never || h.fates[rank].dropped
+}
+
+// oneCut reports whether a single link of g's, or of the job's, is all that had failed by
+// then, and some third rank joins its ends.
+func (h *history) oneCut(g *group, by moment) bool {
+	return len(h.cuts) == 1 && len(g.members) > 2 &&
+		!slices.ContainsFunc(g.world.members, func(rank int) bool { return h.going(g.world, rank) < by }) &&
+		!slices.ContainsFunc(g.members, func(rank int) bool { return g.leaving(rank) < by })
 }
 
 // others reports whether test holds for every member of c's group but c's rank.

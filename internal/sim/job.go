@@ -180,7 +180,7 @@ func (j *job) end() error {
 	if j.failure == nil {
 		j.dismantle()
 	}
-	if j.history.severed = j.fabric.severed; j.failure == nil {
+	if j.history.severed, j.history.cuts = j.fabric.severed, j.fabric.cuts; j.failure == nil {
 		if err := j.judge(); err != nil {
 			j.fail("%w", err)
 		}

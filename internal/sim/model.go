@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tryst/tryst/internal/core"
 )
@@ -193,9 +194,13 @@ func (h *history) flooded(c *call, sender int) bool {
 func (h *history) judgeBlame(c *call, rank int, exited bool) error {
 	g, f := c.group, h.fates[rank]
 	switch {
+	case c.kind == agreement && rank != c.rank:
+		return errors.New("agreements outlive other ranks")
+	case c.kind == agreement && h.oneCut(g, c.ended) && !slices.Contains(h.cuts[0][:], rank):
+		return errors.New("its own links were whole")
 	case h.severed:
 	case c.kind == agreement:
-		return errors.New("agreements outlive other ranks")
+		return errors.New("no link had failed")
 	case c.kind <= probe && c.peer != anySource && c.peer != rank:
 		return errors.New("it names another rank")
 	case h.going(g, rank) > c.ended:
@@ -260,7 +265,9 @@ func (h *history) judgeCollective(c *call) error {
 				return fmt.Errorf("rank %d had not begun it", rank)
 			}
 		case h.severed:
-			return nil
+			if !absent && other.succeeded() && other.result != c.result && h.oneCut(c.group, max(c.ended, other.ended)) {
+				return fmt.Errorf("it gave %s, and %s on rank %d, with one link cut", c.result, other.result, rank)
+			}
 		case absent && h.going(c.group, rank) > c.ended:
 			return fmt.Errorf("rank %d had not voted", rank)
 		case absent:

@@ -79,6 +79,8 @@ var plants = []plant{
 		right: "\t}\n\tc.spread()\n", wrong: "\t}\n"},
 	{name: "the root of an agreement does not wait for the votes", file: "agreement/agreement.go",
 		right: "m.lead(voted)", wrong: "m.lead(true)"},
+	{name: "neither end of a cut link resigns", file: "core/overlay.go",
+		right: "e.onAccused(report.Seq)", wrong: ""},
 }
 
 // overlay returns the file for go test -overlay.

@@ -9,6 +9,7 @@ func (j *job) runRecovery() {
 	epochs, form, size := oneOf(s, 1, 2, 2), j.random.IntN(3), oneOf(s, 40, 40, 9<<10)
 	dissent, exits, cancels := oneOf(s, 0, 10), oneOf(s, 0, 0, 0, 4), oneOf(s, 0, 0, 10)
 	deaths, started := oneOf(s, 0, 1, 1, 2, 3, j.size/2, j.size-1), 0
+	cuts := oneOf(s, 0, 0, 0, 0, 1, 1, 2)
 
 	// A death comes near some stage of some rank, and tends to bring on the next.
 	var kill func()
@@ -24,6 +25,10 @@ func (j *job) runRecovery() {
 		r.process.pause(j.upTo(100 * time.Microsecond))
 		if started == j.size && j.random.IntN(2*j.size*epochs) < 2 {
 			j.light(4*j.size, kill)
+		}
+		if started == j.size && cuts > 0 && j.random.IntN(2*j.size*epochs) < 2 {
+			cuts--
+			j.light(4*j.size, r.process.cutLink)
 		}
 		if j.random.IntN(40*j.size) == 0 {
 			j.light(4*j.size, func() { r.process.stop(j.upTo(10 * time.Millisecond)) })

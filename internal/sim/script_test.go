@@ -108,3 +108,17 @@ func TestRevocationBeforeStartUp(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+// Rank 2 takes itself for the root while rank 3, its child, still hears from rank 0.
+func TestAgreementOutlivesACutBetweenTheRootAndItsSuccessor(t *testing.T) {
+	underManySchedules(t, 300, plain(4, wire.Auto, shm, tcp), func(r *rank) {
+		if r.process.pause(50*time.Millisecond - r.now); r.id == 1 {
+			r.die(false)
+			return
+		}
+		if r.process.pause(50 * time.Millisecond); r.id == 0 {
+			r.light(16, func() { r.process.cut(2) })
+		}
+		r.shrink(r.world())
+	})
+}

@@ -24,7 +24,7 @@ func Run(seed uint64, transcript io.Writer) (map[Branch]int, error) {
 	s := newScheduler(seed, transcript)
 	c, recovers := randomConditions(s), s.chance(12)
 	if recovers {
-		c.size, c.envelopes, c.unreachable = oneOf(s, 2, 3, 4, 5, 6, 7, 9), 0, 0
+		c.size, c.envelopes, c.unreachable = oneOf(s, 2, 3, 4, 5, 6, 7, 9), 0, oneOf(s, 0, 0, 0, c.unreachable)
 	}
 	s.note("seed %d: %+v", seed, c)
 	j := newJob(s, c)

@@ -263,9 +263,12 @@ func (p *planner) addFault(g *group) {
 
 func (p *process) cutLink() {
 	if len(p.links) > 0 {
-		l := oneOf(p.scheduler, p.links...)
-		p.note("the link between ranks %d and %d breaks", p.rank, l.other.rank)
-		p.severed = true
-		l.sever()
+		p.cut(oneOf(p.scheduler, p.links...).other.rank)
 	}
+}
+
+func (p *process) cut(rank int) {
+	p.note("the link between ranks %d and %d breaks", p.rank, rank)
+	p.part(p.rank, rank)
+	p.links[slices.IndexFunc(p.links, func(l *link) bool { return l.other.rank == rank })].sever()
 }

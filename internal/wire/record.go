@@ -49,7 +49,7 @@ const (
 
 	Hello   // the first record on a link
 	Goodbye // the sender is closing
-	Died    // rank Offset has died
+	Died    // rank Offset has died; Seq is one more than the rank that saw it, or 0
 	Join    // the sender uses the receiver's Context, and calls it Offset
 	Leave   // the sender has closed the receiver's Context
 	Exits   // some rank has closed the world

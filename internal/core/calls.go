@@ -72,7 +72,7 @@ func (o *op) run(ctx context.Context) {
 func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer) error {
 	e := c.engine
 	e.lock()
-	if ctx.Err() == nil && c.sendAtOnce(dst, tag, buf.Bytes) {
+	if ctx.Err() == nil && c.messages.sendAtOnce(dst, tag, buf.Bytes) {
 		e.unlock()
 		return nil
 	}
@@ -100,7 +100,7 @@ func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer) error {
 func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer) (Status, error) {
 	c.engine.lock()
 	if ctx.Err() == nil {
-		if length, ok := c.recvAtOnce(src, tag, buf); ok {
+		if length, ok := c.messages.recvAtOnce(src, tag, buf); ok {
 			c.engine.unlock()
 			return Status{Source: src, Tag: tag, Count: length >> buf.Shift}, nil
 		}
@@ -152,21 +152,14 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 	if err := halves(c.check(sendOp, dst, sendTag), c.check(recvOp, src, recvTag)); err != nil {
 		return Status{}, err
 	}
-	recv, send := c.messages.startExchange(dst, sendTag, out, src, recvTag, in)
+	recv, send := e.newOp(recvOp, &c.messages, src, recvTag, in), e.newOp(sendOp, &c.messages, dst, sendTag, out)
+	recv.blocking, send.blocking = true, true
+	recv.start()
+	send.start()
 	e.complete(ctx, recv, send)
 	_, sendErr := send.release()
 	status, recvErr := recv.release()
 	return status, halves(sendErr, recvErr)
-}
-
-// startExchange begins both halves of a blocking exchange.
-func (b *mailbox) startExchange(dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (recv, send *op) {
-	e := b.comm.engine
-	recv, send = e.newOp(recvOp, b, src, recvTag, in), e.newOp(sendOp, b, dst, sendTag, out)
-	recv.blocking, send.blocking = true, true
-	recv.start()
-	send.start()
-	return recv, send
 }
 
 func halves(sendErr, recvErr error) error {
@@ -186,7 +179,7 @@ func (c *Comm) Isend(dst, tag int, buf Buffer) Request {
 	}
 	e := c.engine
 	e.lock()
-	sent := c.sendAtOnce(dst, tag, buf.Bytes)
+	sent := c.messages.sendAtOnce(dst, tag, buf.Bytes)
 	o := e.newOp(sendOp, &c.messages, dst, tag, buf)
 	if sent {
 		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> buf.Shift}, true

@@ -25,7 +25,7 @@ type Comm struct {
 	ranks   map[int32]int // of members by world rank, made when first needed
 	users   map[int]user  // by world rank
 	watched int           // members after this one, in a circle, that are known to be gone
-	round   uint64        // see round.go
+	rounds
 	notices
 	agreements
 }
@@ -59,6 +59,7 @@ func (e *Engine) newComm() *Comm {
 	c.open, c.early = map[uint64]*decision{}, map[uint64][]motion{}
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
+	c.stepper.box, c.nodes.Own = &c.collectives, e.node
 	e.comms[e.nextID] = c
 	e.nextID += 2
 	return c

@@ -12,7 +12,9 @@ import (
 // Config is what an engine is made of. It closes Machine and Memory when it ends.
 type Config struct {
 	Rank, Size int
+	Node       uint64 // the same on ranks that share a node
 	Forced     wire.Protocol
+	Check      bool
 	Logger     *slog.Logger
 	Machine    Machine
 	Memory     Memory

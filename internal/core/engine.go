@@ -37,6 +37,8 @@ type Network interface {
 // An Engine is one rank.
 type Engine struct {
 	rank, size             int
+	node                   uint64
+	checker                *checker // nil unless the ranks check each other
 	machine                Machine
 	memory                 Memory
 	log                    *slog.Logger
@@ -80,6 +82,7 @@ type Engine struct {
 	spareReceivings list.Pool[receiving]
 	spareMessages   list.Pool[message]
 	spareBuffers    bufferPool
+	spareScratch    []byte
 
 	// Scratch space for records, which would escape to the heap through a Link.
 	envelope [wire.EnvelopeSize]byte
@@ -93,13 +96,16 @@ type Engine struct {
 // before that.
 func New(config Config) *Engine {
 	e := &Engine{
-		rank: config.Rank, size: config.Size, limits: newLimits(config), forced: config.Forced,
+		rank: config.Rank, size: config.Size, node: config.Node, limits: newLimits(config), forced: config.Forced,
 		machine: config.Machine, memory: config.Memory, log: config.Logger,
 		closed: make(chan struct{}), backgroundDone: make(chan struct{}),
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
 	}
 	if config.Contended {
 		e.contenders.Add(1)
+	}
+	if config.Check {
+		e.checker = newChecker()
 	}
 	e.pace = newPace(e.machine.Processors())
 	e.dead = map[int]*departure{}

@@ -3,6 +3,8 @@ package core
 import (
 	"errors"
 	"fmt"
+
+	"github.com/tryst/tryst/internal/collective"
 )
 
 // Package engine documents these.
@@ -12,7 +14,7 @@ var (
 	ErrClosed    = errors.New("communicator closed")
 	ErrInvalid   = errors.New("invalid argument")
 	ErrLimit     = errors.New("limit reached")
-	ErrMismatch  = errors.New("mismatch")
+	ErrMismatch  = collective.ErrMismatch
 	ErrRevoked   = errors.New("communicator revoked")
 )
 

@@ -19,17 +19,16 @@ type expectation struct {
 
 // recvAtOnce is the whole of most small receives. It returns the message's length,
 // or false if it has received nothing.
-func (c *Comm) recvAtOnce(src, tag int, buf Buffer) (length int, ok bool) {
-	e, box := c.engine, &c.messages
-	p := c.usualPeer(src, tag)
+func (b *mailbox) recvAtOnce(src, tag int, buf Buffer) (length int, ok bool) {
+	e, p := b.comm.engine, b.comm.usualPeer(src, tag)
 	if p == nil || p.state != greeted || !p.needsNoOffer(len(buf.Bytes)) || !e.calm() {
 		return 0, false
 	}
-	if key := (match.Key{Source: int32(p.rank), Tag: int32(tag)}); box.posted.Takes(key) || box.unexpected.Find(key) != nil {
+	if key := (match.Key{Source: int32(p.rank), Tag: int32(tag)}); b.posted.Takes(key) || b.unexpected.Find(key) != nil {
 		return 0, false
 	}
 	x := &e.expected
-	x.peer, x.envelope, x.buf, x.met = p, wire.Envelope{Context: box.context, Tag: uint32(tag)}, buf, false
+	x.peer, x.envelope, x.buf, x.met = p, wire.Envelope{Context: b.context, Tag: uint32(tag)}, buf, false
 	for range expectRounds {
 		if e.poll() || e.contenders.Load() > 0 {
 			break

@@ -1,12 +1,13 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -23,27 +24,84 @@ const (
 	brokenByMismatch
 )
 
+// rounds is a communicator's state for its collective calls.
+type rounds struct {
+	round   uint64
+	running bool
+	turns   list.List[*op] // of goroutines that call while another's is running
+	call    collective.Call
+	nodes   collective.Nodes
+	stepper stepper
+}
+
 // Collective runs one collective call. If invalid is set the call fails with it,
 // and like any other failure that breaks the collectives of the other ranks too.
-func (c *Comm) Collective(ctx context.Context, invalid error, algorithm func(collective.Group) error) error {
+// Describe is called only if the ranks check each other.
+func (c *Comm) Collective(
+	ctx context.Context, invalid error, describe func() collective.Signature, algorithm func(collective.Group) error,
+) (err error) {
+	if err := c.beginRound(ctx, invalid); err != nil {
+		return err
+	}
+	breaks, err := c.round, errPanicked
+	defer func() { c.endRound(breaks, err) }()
+	g := c.call.Begin(&c.stepper, c.rank, len(c.members), &c.nodes)
+	if c.Checks() {
+		signature := describe()
+		signature.Line = callerLine()
+		disagreement, err := collective.Compare(g, signature)
+		if disagreement != nil {
+			breaks++ // every rank is about to learn the same, which says more than a notice could
+		}
+		if err := cmp.Or(err, disagreement); err != nil {
+			return err
+		}
+	}
+	return algorithm(g)
+}
+
+var errPanicked = errors.New("an op panicked")
+
+func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	e := c.engine
 	e.lock()
+	defer e.unlock()
+	if c.running {
+		turn := e.newOp(probeOp, &c.collectives, NoRank, 0, Buffer{})
+		c.turns.Push(&turn.queued)
+		e.complete(ctx, turn)
+		if _, err := turn.release(); err != nil {
+			c.breakRounds(c.round+1, err)
+			return err
+		}
+	}
 	c.round++
-	g := group{c, ctx, c.round}
-	err := invalid
-	if err == nil {
-		err = g.check()
-	}
-	e.unlock()
-	if err == nil {
-		err = algorithm(g)
-	}
+	c.running, c.stepper.ctx = true, ctx
+	err := cmp.Or(invalid, c.stepper.check())
 	if err != nil {
-		e.lock()
-		defer e.unlock()
-		c.breakRounds(g.round, err)
+		c.breakRounds(c.round, err)
+		c.passTurn()
 	}
 	return err
+}
+
+func (c *Comm) endRound(breaks uint64, err error) {
+	c.call.End()
+	c.engine.lock()
+	defer c.engine.unlock()
+	if err != nil {
+		c.breakRounds(breaks, err)
+	}
+	c.passTurn()
+}
+
+func (c *Comm) passTurn() {
+	c.stepper.end()
+	if c.running = c.turns.Len() > 0; c.running {
+		next := c.turns.First().Value
+		next.queued.Remove()
+		next.finish(nil)
+	}
 }
 
 func (c *Comm) breakRounds(round uint64, err error) {
@@ -94,60 +152,4 @@ func (c *Comm) brokenError() error {
 		return fmt.Errorf("%s: rank %d found a %w in one", broken, rank, ErrMismatch)
 	}
 	return fmt.Errorf("%s: one failed on rank %d", broken, rank)
-}
-
-// A group is one collective call's view of its communicator.
-type group struct {
-	*Comm
-	ctx   context.Context
-	round uint64
-}
-
-func (g group) check() error {
-	if err := g.collectives.barred(); err != nil {
-		return err
-	}
-	if err := g.ctx.Err(); err != nil {
-		return canceled(err)
-	}
-	return nil
-}
-
-// Exchange implements collective.Group.
-func (g group) Exchange(dst int, out []byte, src int, in []byte) error {
-	g.engine.lock()
-	defer g.engine.unlock()
-	if err := g.check(); err != nil {
-		return err
-	}
-	if dst == collective.Nobody {
-		dst = NoRank
-	}
-	if src == collective.Nobody {
-		src = NoRank
-	}
-	tag := int(g.round & math.MaxInt32)
-	recv, send := g.collectives.startExchange(dst, tag, Buffer{Bytes: out}, src, tag, Buffer{Bytes: in})
-	// If one half fails, the other must not wait for a rank that waits for this one.
-	w := [...]Request{{recv, recv.generation}, {send, send.generation}}
-	for (!recv.done || !send.done) && recv.err == nil && send.err == nil {
-		if g.engine.awaitRequests(g.ctx, w[:], 1) != nil {
-			break
-		}
-	}
-	if err := errors.Join(recv.err, send.err); err != nil && !errors.Is(err, ErrTruncated) {
-		recv.abort(err)
-		send.abort(err)
-	}
-	g.engine.complete(g.ctx, recv, send)
-	_, sendErr := send.release()
-	status, err := recv.release()
-	if src != NoRank && status.Count != len(in) && (err == nil || errors.Is(err, ErrTruncated)) {
-		return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d",
-			ErrMismatch, src, status.Count, len(in))
-	}
-	if err == nil {
-		return sendErr
-	}
-	return err
 }

@@ -24,8 +24,8 @@ func TestBrokenNoticeWhileASendStartsEndsIt(t *testing.T) {
 		s.receiver.Deliver((&wire.Control{Kind: wire.Broken, Seq: 1, Offset: 1}).Put(new([wire.MaxControlSize]byte)))
 	}
 	s.do(func() { s.onPoll = interfere })
-	err := s.world.Collective(t.Context(), nil, func(g collective.Group) error {
-		return g.Exchange(1, make([]byte, long), 1, nil)
+	err := s.world.Collective(t.Context(), nil, nil, func(g collective.Group) error {
+		return g.Exchange(1, make([]byte, long), nil)
 	})
 	if err == nil || !strings.Contains(err.Error(), "failed on rank 1") {
 		t.Errorf("got %v", err)

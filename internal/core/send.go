@@ -7,7 +7,8 @@ import (
 
 // sendAtOnce is the whole of most sends: a message that fits one record, with credit
 // and room, to a peer in use. It reports false, having done nothing, for any other.
-func (c *Comm) sendAtOnce(dst, tag int, data []byte) bool {
+func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
+	c := b.comm
 	e, p := c.engine, c.usualPeer(dst, tag)
 	if p == nil || p.state != greeted || dst == c.rank || p.waiting.Len() > 0 || !p.backlog.empty() ||
 		p.credit < len(data) || p.envelopes == 0 {
@@ -17,14 +18,14 @@ func (c *Comm) sendAtOnce(dst, tag int, data []byte) bool {
 		return false
 	}
 	raceSync()
-	envelope := wire.Envelope{Context: c.members[dst].context, Tag: uint32(tag)}
+	envelope := wire.Envelope{Context: b.contextAt(dst), Tag: uint32(tag)}
 	if envelope.Put(&e.envelope); !p.link.Send(e.envelope[:], data) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
 	p.number(envelope)
 	p.credit -= len(data)
-	e.sent[wire.Eager]++
+	b.count(wire.Eager)
 	p.link.Flush()
 	return true
 }
@@ -94,10 +95,8 @@ func (p *peer) sendWaiting() {
 	}
 }
 
-// remoteContext returns the number by which o's receiver knows o's mailbox.
-func (o *op) remoteContext() uint32 {
-	return o.box.comm.members[o.rank].context + o.box.context - o.box.comm.messages.context
-}
+// contextAt returns the number by which a member knows b.
+func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].context + b.context&1 }
 
 // asSender describes a long send to the selector.
 func (o *op) asSender() selector.Message {
@@ -110,7 +109,7 @@ func (o *op) asSender() selector.Message {
 // lookForOffer polls for the RTR of a long send, for as long as that is worthwhile.
 func (o *op) lookForOffer() {
 	p, m := o.peer, o.asSender()
-	context, tag := o.remoteContext(), uint32(o.tag)
+	context, tag := o.box.contextAt(o.rank), uint32(o.tag)
 	if p.state != greeted || p.costs.Eager(&m, true) || p.offers.Peek(context, tag) != nil {
 		return
 	}
@@ -133,7 +132,10 @@ func (o *op) lookForOffer() {
 // sendEnvelope gives o its place in the order of messages to its peer.
 func (o *op) sendEnvelope() {
 	p := o.peer
-	envelope := wire.Envelope{Context: o.remoteContext(), Tag: uint32(o.tag)}
+	envelope := wire.Envelope{Context: o.box.contextAt(o.rank), Tag: uint32(o.tag)}
+	if o.site != nil {
+		p.sendNote(o.site)
+	}
 	switch {
 	case len(o.buf) > smallLimit:
 		m := o.asSender()

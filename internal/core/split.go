@@ -22,7 +22,7 @@ type ballot struct {
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	child, err := c.engine.reserveComm()
 	var ballots []ballot
-	err = c.Collective(ctx, err, func(g collective.Group) (err error) {
+	err = c.Collective(ctx, err, collective.Named("Split or Dup"), func(g collective.Group) (err error) {
 		ballots, err = gatherBallots(g, ballot{int64(color), int64(key), child.messages.context, int32(c.rank)})
 		return err
 	})
@@ -60,16 +60,13 @@ func gatherBallots(g collective.Group, mine ballot) ([]ballot, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts, err := collective.Allgather(g, part)
-	if err != nil {
+	var parts collective.Parts
+	if err := collective.Allgather(g, part, &parts); err != nil {
 		return nil, err
 	}
 	ballots := make([]ballot, g.Size())
-	if _, err := binary.Decode(parts, binary.LittleEndian, ballots); err != nil {
-		return nil, err
-	}
-	for rank, b := range ballots {
-		if int(b.Rank) != rank {
+	for rank := range ballots {
+		if n, _ := binary.Decode(parts.Of(rank), binary.LittleEndian, &ballots[rank]); n != len(part) || int(ballots[rank].Rank) != rank {
 			return nil, fmt.Errorf("%w: rank %d is in another collective than Split or Dup", ErrMismatch, rank)
 		}
 	}

@@ -1,0 +1,176 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tryst/tryst/internal/collective"
+)
+
+// Scratch space is kept for the next call: this much by each communicator, and one
+// block by the engine. That one is Alloc's memory, which peers copy fastest.
+const (
+	keptHeapScratch   = 32 << 10
+	keptSharedScratch = 64 << 20
+)
+
+// A stepper is the collective.Link of a communicator's running call.
+type stepper struct {
+	box          *mailbox
+	ctx          context.Context
+	requests     []Request
+	heap, shared []byte
+}
+
+func (s *stepper) check() error {
+	if err := s.box.barred(); err != nil {
+		return err
+	}
+	if err := s.ctx.Err(); err != nil {
+		return canceled(err)
+	}
+	return nil
+}
+
+// Step implements collective.Link.
+func (s *stepper) Step(sends, recvs []collective.Part) error {
+	box, e := s.box, s.box.comm.engine
+	e.lock()
+	defer e.unlock()
+	if err := s.check(); err != nil {
+		return err
+	}
+	tag := int(box.comm.round & math.MaxInt32)
+	for len(sends) > 0 && box.sendAtOnce(sends[0].Rank, tag, sends[0].Bytes) {
+		sends = sends[1:]
+	}
+	for ; len(sends) == 0 && len(recvs) > 0; recvs = recvs[1:] {
+		length, ok := box.recvAtOnce(recvs[0].Rank, tag, Buffer{Bytes: recvs[0].Bytes})
+		if !ok {
+			break
+		}
+		if err := settle(&recvs[0], recvs[0].Bytes, length); err != nil {
+			return err
+		}
+	}
+	if len(sends) == 0 && len(recvs) == 0 {
+		return nil
+	}
+	return s.transfer(tag, sends, recvs)
+}
+
+// settle takes the message of a part, which is in buf as far as it fits.
+func settle(part *collective.Part, buf []byte, length int) error {
+	if part.AnyLength && length <= len(buf) {
+		part.Bytes = buf[:length]
+	} else if length != len(part.Bytes) {
+		return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d",
+			ErrMismatch, part.Rank, length, len(part.Bytes))
+	}
+	return nil
+}
+
+func (s *stepper) transfer(tag int, sends, recvs []collective.Part) error {
+	for _, part := range recvs {
+		s.start(recvOp, tag, part)
+	}
+	for _, part := range sends {
+		s.start(sendOp, tag, part)
+	}
+	// Once one fails, the others must not wait for a rank that waits for this one.
+	e := s.box.comm.engine
+	pending, failure := s.outcome(recvs)
+	for pending > 0 && failure == nil && e.awaitRequests(s.ctx, s.requests, 1) == nil {
+		pending, failure = s.outcome(recvs)
+	}
+	if pending > 0 {
+		if failure != nil {
+			for _, r := range s.requests {
+				r.op.abort(failure)
+			}
+		}
+		e.completeRequests(s.ctx, s.requests)
+		if failure == nil {
+			_, failure = s.outcome(recvs)
+		}
+	}
+	for _, r := range s.requests {
+		r.op.limit = 0
+		_, _ = r.op.release() // outcome has seen it
+	}
+	s.requests = s.requests[:0]
+	return failure
+}
+
+func (s *stepper) start(kind opKind, tag int, part collective.Part) {
+	o := s.box.comm.engine.newOp(kind, s.box, part.Rank, tag, Buffer{Bytes: part.Bytes})
+	if o.blocking = true; part.AnyLength {
+		o.limit = collective.MaxBundle
+	}
+	s.requests = append(s.requests, Request{o, o.generation})
+	// Starting the one before may have brought a notice, which aborts only what is pending.
+	if err := s.box.barred(); err != nil {
+		o.finish(err)
+	} else {
+		o.start()
+	}
+}
+
+// outcome returns how many of the step's messages are under way, and the first failure.
+func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) {
+	for i, r := range s.requests {
+		switch o := r.op; {
+		case !o.done:
+			pending++
+		case failure != nil:
+		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, ErrTruncated)):
+			failure = settle(&recvs[i], o.buf, o.status.Count)
+		default:
+			failure = o.err
+		}
+	}
+	return pending, failure
+}
+
+// Scratch implements collective.Link.
+func (s *stepper) Scratch(size int) []byte {
+	if size <= keptHeapScratch {
+		if size > len(s.heap) {
+			s.heap = alignedBytes(min(2*size, keptHeapScratch))
+		}
+		return s.heap[:size:size]
+	}
+	e := s.box.comm.engine
+	e.lock()
+	s.shared, e.spareScratch = e.spareScratch, nil
+	if size > len(s.shared) && !e.closing {
+		e.freeScratch(s.shared)
+		s.shared, _ = e.memory.Alloc(size) // else the heap will do
+	}
+	e.unlock()
+	if size > len(s.shared) {
+		return alignedBytes(size)
+	}
+	return s.shared[:size:size]
+}
+
+// end lets go of what the call held.
+func (s *stepper) end() {
+	if s.ctx = nil; s.shared == nil {
+		return
+	}
+	e := s.box.comm.engine
+	if len(s.shared) <= keptSharedScratch {
+		s.shared, e.spareScratch = e.spareScratch, s.shared
+	}
+	e.freeScratch(s.shared)
+	s.shared = nil
+}
+
+func (e *Engine) freeScratch(block []byte) {
+	if block != nil && !e.closing {
+		e.memory.Free(block)
+	}
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -29,7 +30,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 	if c == nil {
 		return core.ErrNilComm
 	}
-	return c.core().Collective(ctx, nil, collective.Barrier)
+	return c.core().Collective(ctx, nil, collective.Named("Barrier"), collective.Barrier)
 }
 
 // Bcast copies root's buf into every other rank's, which has the same length. It is collective.
@@ -37,57 +38,71 @@ func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 	if c == nil {
 		return core.ErrNilComm
 	}
-	var invalid error
-	if root < 0 || root >= c.Size() {
-		invalid = fmt.Errorf("%w: root %d in a communicator of %d", ErrInvalid, root, c.Size())
-	}
-	return c.core().Collective(ctx, invalid, func(g collective.Group) error {
-		return collective.Bcast(g, root, bytesOf(buf))
-	})
+	return c.core().Collective(ctx, c.checkRoot(root),
+		func() collective.Signature { return signature[T]("Bcast", len(buf), root) },
+		func(g collective.Group) error { return collective.Bcast(g, root, bytesOf(buf)) })
 }
 
 // Allreduce combines every rank's buf with op, which folds in into acc, and leaves the
-// result in each. Op must be associative and commutative, and sees whole buffers.
-// Every rank gets the same bits, and the same from run to run. It is collective.
+// result in each. Op must be associative and commutative, and sees whole buffers unless it
+// is [Sum], [Prod], [Min] or [Max]. Every rank gets the same bits, and the same from run
+// to run. It is collective.
 func Allreduce[T Element](ctx context.Context, c *Comm, buf []T, op func(acc, in []T)) error {
 	if c == nil {
 		return core.ErrNilComm
 	}
-	var invalid error
-	if op == nil {
-		invalid = fmt.Errorf("%w: nil op", ErrInvalid)
-	}
-	return c.core().Collective(ctx, invalid, func(g collective.Group) error {
-		return collective.Allreduce(g, bytesOf(buf), bytesOf(make([]T, len(buf))), func(acc, in []byte) {
-			op(elements[T](acc), elements[T](in))
+	return c.core().Collective(ctx, checkOp(op),
+		func() collective.Signature { return reduction("Allreduce", buf, op, NoRank) },
+		func(g collective.Group) error {
+			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
+			return collective.Allreduce(g, bytesOf(buf), collective.Op{Combine: combine, Unit: unitOf(buf, op)})
 		})
-	})
 }
 
-// Sum adds in to acc, element by element.
-func Sum[T Number](acc, in []T) {
-	for i, x := range in {
-		acc[i] += x
+// Reduce is like [Allreduce], but changes only root's buf.
+func Reduce[T Element](ctx context.Context, c *Comm, root int, buf []T, op func(acc, in []T)) error {
+	if c == nil {
+		return core.ErrNilComm
 	}
+	return c.core().Collective(ctx, cmp.Or(c.checkRoot(root), checkOp(op)),
+		func() collective.Signature { return reduction("Reduce", buf, op, root) },
+		func(g collective.Group) error {
+			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
+			return collective.Reduce(g, root, bytesOf(buf), collective.Op{Combine: combine, Unit: unitOf(buf, op)})
+		})
 }
 
-// Prod multiplies acc by in, element by element.
-func Prod[T Number](acc, in []T) {
-	for i, x := range in {
-		acc[i] *= x
+func (c *Comm) checkRoot(root int) error {
+	if root < 0 || root >= c.Size() {
+		return fmt.Errorf("%w: root %d in a communicator of %d", ErrInvalid, root, c.Size())
 	}
+	return nil
 }
 
-// Min keeps the lesser of each pair of elements in acc.
-func Min[T Ordered](acc, in []T) {
-	for i, x := range in {
-		acc[i] = min(acc[i], x)
+func checkOp[T Element](op func(acc, in []T)) error {
+	if op == nil {
+		return fmt.Errorf("%w: nil op", ErrInvalid)
 	}
+	return nil
 }
 
-// Max keeps the greater of each pair of elements in acc.
-func Max[T Ordered](acc, in []T) {
-	for i, x := range in {
-		acc[i] = max(acc[i], x)
+// anyCount is for the calls in which the ranks' lengths may differ.
+const anyCount = -1
+
+// signature describes a call for TRYST_CHECK.
+func signature[T Element](name string, count, root int) collective.Signature {
+	call := fmt.Sprintf("%s of %d %v", name, count, kindOf[T]())
+	if count == anyCount {
+		call = fmt.Sprintf("%s of %v", name, kindOf[T]())
 	}
+	if root != NoRank {
+		call += fmt.Sprintf(" (root %d)", root)
+	}
+	return collective.Signature{Call: call}
+}
+
+func reduction[T Element](name string, buf []T, op func(acc, in []T), root int) collective.Signature {
+	s := signature[T](name, len(buf), root)
+	s.Op = nameOf(op)
+	return s
 }

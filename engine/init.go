@@ -49,7 +49,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 		return nil, errors.Join(err, m.Close(), job.Close())
 	}
 	e := core.New(core.Config{
-		Rank: job.Rank(), Size: job.Size(), Forced: s.Protocol,
+		Rank: job.Rank(), Size: job.Size(), Node: machine.Node(), Forced: s.Protocol, Check: s.Check,
 		Logger: slog.With("library", "tryst", "rank", job.Rank()), Machine: m, Memory: memory,
 	})
 	n := &network{job: job, memory: memory}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/tryst/tryst/internal/core"
 )
@@ -15,6 +16,9 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 	if c == nil {
 		return core.ErrNilComm
 	}
+	if c.core().Checks() {
+		return checked[T](c).Send(ctx, dst, tag, buffer(buf), false)
+	}
 	return c.core().Send(ctx, dst, tag, buffer(buf))
 }
 
@@ -22,6 +26,9 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
 	if c == nil {
 		return core.ErrNilComm
+	}
+	if c.core().Checks() {
+		return checked[T](c).Send(ctx, dst, tag, buffer(buf), true)
 	}
 	return c.core().Ssend(ctx, dst, tag, buffer(buf))
 }
@@ -31,6 +38,10 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Status, error) {
 	if c == nil {
 		return Status{}, core.ErrNilComm
+	}
+	if c.core().Checks() {
+		_, status, err := checked[T](c).RecvGrow(ctx, src, tag, buffer(buf), 0)
+		return Status(status), err
 	}
 	status, err := c.core().Recv(ctx, src, tag, buffer(buf))
 	return Status(status), err
@@ -47,7 +58,11 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 		return buf[:0], Status{}, fmt.Errorf("%w: the limit, %d, is negative", ErrInvalid, limit)
 	}
 	room := buffer(buf[:min(cap(buf), limit)])
-	used, status, err := c.core().RecvGrow(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
+	receive := c.core().RecvGrow
+	if c.core().Checks() {
+		receive = checked[T](c).RecvGrow
+	}
+	used, status, err := receive(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
 	if len(used) > len(room.Bytes) {
 		buf = elements[T](used)
 	}
@@ -59,6 +74,10 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T, src, recvTag int, in []T) (Status, error) {
 	if c == nil {
 		return Status{}, core.ErrNilComm
+	}
+	if c.core().Checks() {
+		status, err := checked[T](c).Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
+		return Status(status), err
 	}
 	status, err := c.core().Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
 	return Status(status), err
@@ -84,15 +103,28 @@ func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 
 // Isend starts a [Send]. Its errors come from the request.
 func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
+	if c.core().Checks() {
+		return Request(checked[T](c).Isend(dst, tag, buffer(buf), false))
+	}
 	return Request(c.core().Isend(dst, tag, buffer(buf)))
 }
 
 // Issend starts an [Ssend].
 func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
+	if c.core().Checks() {
+		return Request(checked[T](c).Isend(dst, tag, buffer(buf), true))
+	}
 	return Request(c.core().Issend(dst, tag, buffer(buf)))
 }
 
 // Irecv starts a [Recv].
 func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
+	if c.core().Checks() {
+		return Request(checked[T](c).Irecv(src, tag, buffer(buf)))
+	}
 	return Request(c.core().Irecv(src, tag, buffer(buf)))
 }
+
+func checked[T Element](c *Comm) core.Checked { return c.core().Checked(kindOf[T]()) }
+
+func kindOf[T Element]() reflect.Kind { return reflect.TypeFor[T]().Kind() }

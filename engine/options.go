@@ -25,6 +25,10 @@ func WithProtocol(name string) Option { return option(settings.Protocol, name) }
 // WithPeerTimeout sets TRYST_PEER_TIMEOUT: how long a host may be silent before its ranks are dead.
 func WithPeerTimeout(d time.Duration) Option { return option(settings.PeerTimeout, d.String()) }
 
+// WithCheck sets TRYST_CHECK: whether ranks check each other's types and collectives, and
+// report sends that rely on buffering. All ranks must have the same.
+func WithCheck(on bool) Option { return option(settings.Check, strconv.FormatBool(on)) }
+
 // WithRank sets TRYST_RANK, for a start with no launcher.
 func WithRank(rank int) Option { return option(settings.Rank, strconv.Itoa(rank)) }
 

@@ -34,6 +34,12 @@ func aligned[T any](b []byte) bool {
 	return uintptr(unsafe.Pointer(unsafe.SliceData(b)))%unsafe.Alignof(*new(T)) == 0
 }
 
+func overlap[T any](a, b []T) bool {
+	return len(a) > 0 && len(b) > 0 &&
+		uintptr(unsafe.Pointer(&a[0])) <= uintptr(unsafe.Pointer(&b[len(b)-1])) &&
+		uintptr(unsafe.Pointer(&b[0])) <= uintptr(unsafe.Pointer(&a[len(a)-1]))
+}
+
 // coreRequests relies on Request being defined as core.Request.
 func coreRequests(requests []Request) []core.Request {
 	return unsafe.Slice((*core.Request)(unsafe.SliceData(requests)), len(requests))

@@ -19,6 +19,9 @@ const maxSecret = 4096
 func settingFlags(cmd *cobra.Command) func() ([]string, error) {
 	for _, s := range settings.Table {
 		cmd.Flags().String(s.Flag, s.Default, s.Help+" ($"+s.Name+")")
+		if s.Switch {
+			cmd.Flags().Lookup(s.Flag).NoOptDefVal = "1"
+		}
 	}
 	return func() ([]string, error) {
 		var environ []string

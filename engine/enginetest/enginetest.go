@@ -5,22 +5,29 @@ package enginetest
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
 	"testing"
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/settings"
 )
 
 // Run calls f on every rank of a new job, each in a subtest, and returns when all
 // have ended. A rank's world is closed when its f returns. If a rank stops early, by
 // t.Fatal or t.Skip, all worlds are closed, so that the other ranks' calls fail
 // instead of waiting. The subtests already run side by side: f must not call t.Parallel.
+//
+// The ranks check each other, unless TRYST_CHECK or [engine.WithCheck] says otherwise.
 func Run(t *testing.T, ranks int, f func(*testing.T, *engine.Comm), options ...engine.Option) {
 	t.Helper()
 	if ranks < 1 {
 		t.Fatalf("enginetest.Run: a job of %d ranks", ranks)
+	}
+	if os.Getenv(settings.Check) == "" {
+		options = append([]engine.Option{engine.WithCheck(true)}, options...)
 	}
 	worlds, err := start(ranks, options)
 	// Closing gives up on undelivered messages once any rank has stopped early.

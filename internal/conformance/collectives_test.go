@@ -10,7 +10,7 @@ import (
 	"github.com/tryst/tryst/engine"
 )
 
-func TestCollectives(t *testing.T) { check(t, collectiveCases) }
+func TestCollectives(t *testing.T) { check(t, slices.Concat(collectiveCases, gatherCases)) }
 
 var collectiveCases = []testCase{
 	{name: "Barrier waits for the last rank", ranks: 3, traits: smallOnly, run: barrierWaits},

@@ -54,8 +54,10 @@ func (j job) runAsGoroutines(t *testing.T) {
 	defer abortAfter(3*patience(), t.Name()).Stop()
 	hub := startHub(t, "127.0.0.1:0", j.size)
 	defer hub.close()
+	// Processes never check each other. Nor do ranks under the race detector, which must see the shortest paths.
+	check := engine.WithCheck(!raceEnabled && !j.cases[0].is(unchecked))
 	enginetest.Run(t, j.size, func(t *testing.T, world *engine.Comm) { j.play(t, world, hub.address()) },
-		engine.WithTransport(j.transport), engine.WithProtocol(j.protocol))
+		engine.WithTransport(j.transport), engine.WithProtocol(j.protocol), check)
 }
 
 // abortAfter ends the process, with a dump of its goroutines, unless stopped.

@@ -130,8 +130,8 @@ func steadyCases() (cases []testCase) {
 		traits trait
 	}{{"small", small, smallOnly}, {"large", large, 0}} {
 		cases = append(cases,
-			testCase{name: kind.name + ", blocking", traits: kind.traits, run: steadily(kind.size, blockingRound)},
-			testCase{name: kind.name + ", with requests", traits: kind.traits, run: steadily(kind.size, requestRound)})
+			testCase{name: kind.name + ", blocking", traits: kind.traits | unchecked, run: steadily(kind.size, blockingRound)},
+			testCase{name: kind.name + ", with requests", traits: kind.traits | unchecked, run: steadily(kind.size, requestRound)})
 	}
 	return cases
 }

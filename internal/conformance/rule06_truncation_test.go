@@ -14,7 +14,7 @@ var truncationCases = []testCase{
 	{name: "into Alloc memory", run: truncationIntoAlloc},
 	{name: "from oneself", ranks: 1, traits: smallOnly, run: truncationFromSelf},
 	{name: "RecvGrow stops at its limit", run: recvGrowLimit},
-	{name: "a length that is no multiple of the element", run: lengthMismatch},
+	{name: "a length that is no multiple of the element", traits: unchecked, run: lengthMismatch},
 }
 
 func truncationFills(t *rank, c *engine.Comm) {

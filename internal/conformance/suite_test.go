@@ -44,6 +44,7 @@ const (
 	oneHost                      // uses another rank's process ID, or loopback
 	heavy                        // takes seconds or gigabytes
 	smallOnly                    // has no large message, so brief runs try only auto
+	unchecked                    // does what TRYST_CHECK forbids or changes
 
 	kills = ownWorld | ownProcess
 	stops = ownWorld | ownProcess | oneHost

@@ -17,6 +17,9 @@ func (p *peer) match(context, tag uint32) (*op, *mailbox) {
 		return nil, nil
 	}
 	if r := box.posted.Match(match.Key{Source: int32(p.rank), Tag: int32(tag)}); r != nil {
+		if p.note != nil {
+			r.Owner.compare(p.note)
+		}
 		return r.Owner, box
 	}
 	if box.comm.closed {

@@ -120,7 +120,10 @@ func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int
 	e := c.engine
 	e.lock()
 	defer e.unlock()
-	o := e.newOp(recvOp, &c.messages, src, tag, buf)
+	return e.newOp(recvOp, &c.messages, src, tag, buf).runGrowing(ctx, limit)
+}
+
+func (o *op) runGrowing(ctx context.Context, limit int) ([]byte, Status, error) {
 	o.limit = limit
 	o.run(ctx)
 	used := o.buf
@@ -148,15 +151,19 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 	e := c.engine
 	e.lock()
 	defer e.unlock()
+	return exchange(ctx, e.newOp(sendOp, &c.messages, dst, sendTag, out), e.newOp(recvOp, &c.messages, src, recvTag, in))
+}
+
+func exchange(ctx context.Context, send, recv *op) (Status, error) {
 	// Neither half may begin if the other cannot.
-	if err := halves(c.check(sendOp, dst, sendTag), c.check(recvOp, src, recvTag)); err != nil {
-		return Status{}, err
+	c := send.box.comm
+	send.err, recv.err = c.check(sendOp, send.rank, send.tag), c.check(recvOp, recv.rank, recv.tag)
+	if send.err == nil && recv.err == nil {
+		recv.blocking, send.blocking = true, true
+		recv.start()
+		send.start()
+		c.engine.complete(ctx, recv, send)
 	}
-	recv, send := e.newOp(recvOp, &c.messages, src, recvTag, in), e.newOp(sendOp, &c.messages, dst, sendTag, out)
-	recv.blocking, send.blocking = true, true
-	recv.start()
-	send.start()
-	e.complete(ctx, recv, send)
 	_, sendErr := send.release()
 	status, recvErr := recv.release()
 	return status, halves(sendErr, recvErr)

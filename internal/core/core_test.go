@@ -142,7 +142,7 @@ func TestExpectedMessageDoesNotPassOneThatLands(t *testing.T) {
 		s.receiver.Landed()
 		s.receiver.Deliver(short(0, 0, 8))
 	}
-	_, passed := s.world.recvAtOnce(1, 0, bytesOf(8))
+	_, passed := s.world.messages.recvAtOnce(1, 0, bytesOf(8))
 	polled := s.onPoll == nil
 	s.engine.unlock()
 	if status, _ := s.world.Recv(t.Context(), 1, 0, bytesOf(8)); !polled || passed || status.Count != first {

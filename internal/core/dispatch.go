@@ -41,13 +41,15 @@ func (p *peer) dispatch(record []byte) error {
 		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
-	case wire.Payload, wire.Roll:
+	case wire.Payload, wire.Roll, wire.Note:
 		piece, ok := wire.ParsePiece(record)
-		if !ok {
+		switch {
+		case !ok:
 			return errMalformed
-		}
-		if piece.Kind == wire.Roll {
+		case piece.Kind == wire.Roll:
 			return p.onRoll(record[wire.PieceSize:])
+		case piece.Kind == wire.Note:
+			return p.onNote(piece, record[wire.PieceSize:])
 		}
 		return p.onPayload(piece, record[wire.PieceSize:])
 	}
@@ -80,6 +82,9 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.Stalled:
 		p.onStalled()
 	case wire.Hello:
+		if c.Flags != p.engine.helloFlags() {
+			return errCheckDiffers
+		}
 		p.onHello()
 	case wire.Goodbye:
 		p.departure = saidGoodbye
@@ -101,6 +106,8 @@ func (p *peer) onControl(c *wire.Control) error {
 		return p.onMotion(c)
 	case wire.Broken:
 		p.onBroken(c)
+	case wire.Chase:
+		return p.onChase(c)
 	default:
 		return fmt.Errorf("%w of kind %d", errMalformed, c.Kind)
 	}

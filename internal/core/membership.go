@@ -97,7 +97,7 @@ func (p *peer) attach(link transport.Link) {
 	// Hello goes before whatever was sent in the meantime.
 	earlier := p.backlog
 	p.backlog = backlog{}
-	p.backlog.push((&wire.Control{Kind: wire.Hello}).Put(&p.engine.control), nil)
+	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.control), nil)
 	p.backlog.bytes = append(p.backlog.bytes, earlier.bytes...)
 
 	p.link, p.state = link, linked

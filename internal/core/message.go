@@ -29,6 +29,7 @@ type message struct {
 	charged int // credit that data uses
 	data    []byte
 	rts     *wire.Control // kept for reuse
+	note    *note
 	// claimant is its receive, if that came while the bytes were on their way.
 	claimant *op
 }
@@ -36,7 +37,7 @@ type message struct {
 func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
 	m := p.engine.spareMessages.Get()
 	m.entry.Owner, m.entry.Key = m, match.Key{Source: int32(p.rank), Tag: int32(tag)}
-	m.peer, m.box, m.seq, m.length = p, box, p.seen, length
+	m.peer, m.box, m.seq, m.length, m.note = p, box, p.seen, length, p.note
 	p.hold(0, 1)
 	return m
 }
@@ -97,6 +98,9 @@ func (m *message) meet(o *op) {
 	}
 	if m.entry.Pending() {
 		m.box.unexpected.Remove(&m.entry)
+	}
+	if m.note != nil {
+		o.compare(m.note)
 	}
 	buf := o.accept(p, tag, m.length)
 	switch m.state {

@@ -49,6 +49,7 @@ type op struct {
 	cause   error // why it is being aborted
 	signal  chan struct{}
 	history *selector.History // nil unless the buffer is long
+	site    *site             // nil unless the ranks check each other
 	waiters []*waiter
 
 	// Where it is while pending. A small message touches nothing after posted.
@@ -78,7 +79,7 @@ func (o *op) release() (Status, error) {
 	status, err := o.status, o.err
 	if !o.plain() {
 		o.attended()
-		o.err, o.history, o.cause, o.signal = nil, nil, nil, nil
+		o.err, o.history, o.cause, o.signal, o.site = nil, nil, nil, nil, nil
 	}
 	o.engine.recycle(o)
 	return status, err
@@ -86,7 +87,7 @@ func (o *op) release() (Status, error) {
 
 // plain reports whether o has succeeded, with nothing for release to clean up.
 func (o *op) plain() bool {
-	return o.err == nil && o.history == nil && o.cause == nil && o.signal == nil
+	return o.err == nil && o.history == nil && o.cause == nil && o.signal == nil && o.site == nil
 }
 
 func (e *Engine) recycle(o *op) {
@@ -142,7 +143,7 @@ func (o *op) describe(from *peer, tag, length int) {
 		o.peer = from
 		o.status.Source, _ = o.box.comm.rankOf(from.rank)
 	}
-	if length&(1<<o.shift-1) != 0 {
+	if length&(1<<o.shift-1) != 0 && o.err == nil {
 		o.err = fmt.Errorf("%w: the message from rank %d has %d bytes, which is no multiple of the element size, %d",
 			ErrMismatch, o.status.Source, length, 1<<o.shift)
 	}

@@ -60,6 +60,7 @@ type peer struct {
 
 	// Inward.
 	seen         uint64 // envelopes
+	note         *note  // for the next, if the ranks check each other
 	held, owed   usage  // unreceived, and received but not yet credited
 	pulled       int    // bytes taken over from it since its Goodbye
 	stalled      bool

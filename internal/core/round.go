@@ -29,7 +29,7 @@ type rounds struct {
 	round   uint64
 	running bool
 	turns   list.List[*op] // of goroutines that call while another's is running
-	call    collective.Call
+	current collective.Call
 	nodes   collective.Nodes
 	stepper stepper
 }
@@ -45,7 +45,7 @@ func (c *Comm) Collective(
 	}
 	breaks, err := c.round, errPanicked
 	defer func() { c.endRound(breaks, err) }()
-	g := c.call.Begin(&c.stepper, c.rank, len(c.members), &c.nodes)
+	g := c.current.Begin(&c.stepper, c.rank, len(c.members), &c.nodes)
 	if c.Checks() {
 		signature := describe()
 		signature.Line = callerLine()
@@ -86,7 +86,7 @@ func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 }
 
 func (c *Comm) endRound(breaks uint64, err error) {
-	c.call.End()
+	c.current.End()
 	c.engine.lock()
 	defer c.engine.unlock()
 	if err != nil {

@@ -134,7 +134,7 @@ func (o *op) sendEnvelope() {
 	p := o.peer
 	envelope := wire.Envelope{Context: o.box.contextAt(o.rank), Tag: uint32(o.tag)}
 	if o.site != nil {
-		p.sendNote(o.site)
+		p.sendNote(o)
 	}
 	switch {
 	case len(o.buf) > smallLimit:

@@ -84,7 +84,7 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 	}{
 		"probe":      {func(ctx context.Context, s *script) { _, _ = s.world.Probe(ctx, 1, 0, 0) }, "[{[[1]] false}]"},
 		"agreement":  {func(ctx context.Context, s *script) { _, _ = s.world.Agree(ctx, true) }, "[{[] true}]"},
-		"barrier":    {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, collective.Barrier) }, "[{[[1]] false}]"},
+		"barrier":    {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, nil, collective.Barrier) }, "[{[[1]] false}]"},
 		"any source": {func(ctx context.Context, s *script) { _, _ = recv(s, AnySource).Wait(ctx) }, "[{[[1]] false}]"},
 		"both halves": {func(ctx context.Context, s *script) {
 			_, _ = s.world.Sendrecv(ctx, 1, 0, bytesOf(long), 0, 0, bytesOf(8))

@@ -20,6 +20,7 @@ const (
 	Transport   = "TRYST_TRANSPORT"
 	Protocol    = "TRYST_PROTOCOL"
 	PeerTimeout = "TRYST_PEER_TIMEOUT"
+	Check       = "TRYST_CHECK"
 	Rank        = "TRYST_RANK"
 	Size        = "TRYST_SIZE"
 	Root        = "TRYST_ROOT"
@@ -47,6 +48,7 @@ type Settings struct {
 	Transports   []string // best first
 	Protocol     wire.Protocol
 	PeerTimeout  time.Duration
+	Check        bool
 	Rank, Size   int // -1 and 0 if unset
 	Root, Secret string
 	Interfaces   []string // names and networks
@@ -65,6 +67,8 @@ type Setting struct {
 	Help string
 	// Private values are never printed, and the flag names a file that holds one.
 	Private bool
+	// A Switch is 1 or 0, and its flag needs no argument.
+	Switch bool
 
 	parse func(s *Settings, value string) error
 }
@@ -84,6 +88,10 @@ var Table = []Setting{
 	{
 		Name: PeerTimeout, Flag: "peer-timeout", Default: DefaultPeerTimeout.String(), parse: parsePeerTimeout,
 		Help: "the `duration` after which a silent host counts as dead",
+	},
+	{
+		Name: Check, Flag: "check", Default: "0", Switch: true, parse: parseCheck,
+		Help: "whether ranks check each other's types and collectives, and report sends that rely on buffering",
 	},
 	{
 		Name: Rank, Flag: "rank", parse: parseRank,
@@ -203,6 +211,13 @@ func parsePeerTimeout(s *Settings, value string) error {
 		return fmt.Errorf("%q is not a positive duration with a unit, such as 30s or 2m", value)
 	}
 	s.PeerTimeout = d
+	return nil
+}
+
+func parseCheck(s *Settings, value string) (err error) {
+	if s.Check, err = strconv.ParseBool(value); err != nil {
+		return fmt.Errorf("%q is neither 1 nor 0", value)
+	}
 	return nil
 }
 

@@ -23,12 +23,12 @@ func TestUnsetAndEmptyGiveDefaults(t *testing.T) {
 func TestValuesAsPeopleTypeThem(t *testing.T) {
 	got, err := Load([]string{
 		"TRYST_TRANSPORT= TCP , shm,tcp,", "TRYST_PROTOCOL=Sender_Get", "TRYST_PEER_TIMEOUT=1M 30s",
-		"TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
+		"TRYST_CHECK= 1", "TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
 		"TRYST_INTERFACES=eth0, 10.1.0.0/16,", "TRYST_RDMA_DEVICES=mlx5_0:2 mlx5_1,mlx5_0:2", "TRYST_RDMA_GID=0",
 		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106",
 	})
 	want := Settings{
-		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, 7, 8, "[::1]:7000", "a=B c",
+		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, true, 7, 8, "[::1]:7000", "a=B c",
 		[]string{"eth0", "10.1.0.0/16"}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -51,6 +51,7 @@ func TestErrorsSayWhatIsValid(t *testing.T) {
 		"TRYST_PROTOCOL=eager":        "auto, sender-get, sender-put, receiver-put, hybrid, cooperative",
 		"TRYST_PEER_TIMEOUT=30":       "30s",
 		"TRYST_PEER_TIMEOUT=0s":       "positive",
+		"TRYST_CHECK=maybe":           "1 nor 0",
 		"TRYST_RANK=-1":               "from 0",
 		"TRYST_SIZE=0":                "from 1",
 		"TRYST_RANK=2 TRYST_SIZE=2":   "0 to 1",

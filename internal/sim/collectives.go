@@ -27,7 +27,7 @@ func (r *rank) collective(p *pending, patience time.Duration, want []byte, algor
 	}
 	r.promised = 0
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		err := p.comm().Collective(ctx, invalid, algorithm)
+		err := p.comm().Collective(ctx, invalid, nil, algorithm)
 		if err == nil && r.alive() && !bytes.Equal(p.buffer.bytes, want) {
 			r.fail("%v has the wrong result", p.call)
 		}
@@ -56,13 +56,12 @@ func (r *rank) allreduce(g *group, size int, patience time.Duration) error {
 	xor := func(acc, in []byte) { subtle.XORBytes(acc, acc, in) }
 	p := r.beginCollective("Allreduce", g, size)
 	copy(p.buffer.bytes, r.text(p.tag, size))
-	want, scratch := make([]byte, size), r.process.lend(size, true, false)
-	defer scratch.reclaim()
+	want := make([]byte, size)
 	for _, id := range g.members {
 		xor(want, r.ranks[id].text(p.tag, size))
 	}
 	return r.collective(p, patience, want, func(c collective.Group) error {
-		return collective.Allreduce(c, p.buffer.bytes, scratch.bytes, xor)
+		return collective.Allreduce(c, p.buffer.bytes, collective.Op{Combine: xor, Unit: 1})
 	})
 }
 

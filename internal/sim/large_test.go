@@ -134,7 +134,7 @@ func TestLargeJobOutlivesManyDeaths(t *testing.T) {
 		t.Fatalf("Shrink gave %d ranks, and %d are alive", len(members), len(j.living()))
 	}
 	j.phase("a Barrier of the survivors", nil, func(r *rank) {
-		if err := shrunk[r.id].Collective(context.Background(), nil, collective.Barrier); err != nil {
+		if err := shrunk[r.id].Collective(context.Background(), nil, nil, collective.Barrier); err != nil {
 			j.fail("rank %d: %v", r.id, err)
 		}
 	})

@@ -56,6 +56,11 @@ const (
 	Revoked // Context is revoked
 	Motion  // a message of Context's agreement number Seq: its step in Length, ballot in Offset and flags in Tag
 	Broken  // Context's collectives fail from number Seq on, through rank Offset, for the cause in Tag
+
+	// Checking.
+
+	Note  // after a Piece header, the source line of the next envelope's send: its number in Seq if it blocks, reflect.Kind in Offset
+	Chase // does send Seq wait for send Length of rank Offset? Tag is the hops left; Sync asks about the present
 )
 
 // Flags qualify a record.
@@ -75,6 +80,8 @@ const (
 	Crossed
 	// Last on a Data record stands for the Written that would follow it.
 	Last
+	// Checking on a Hello says that the rank checks the others.
+	Checking
 )
 
 // Sizes of the fixed parts of records.
@@ -118,7 +125,7 @@ func ParseEnvelope(b []byte) (Envelope, bool) {
 	return e, e.Tag <= math.MaxInt32
 }
 
-// A Piece heads a More, Data, Payload or Roll record.
+// A Piece heads a More, Data, Payload, Roll or Note record.
 type Piece struct {
 	Kind   Kind
 	Flags  Flags

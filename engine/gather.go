@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core"
+)
+
+// Gather returns, on root, every rank's out, joined in order of rank. The parts may differ
+// in length. The result is in in if that has the capacity, and counts, unless nil, receives
+// each part's length. Other ranks get an empty slice. It is collective.
+func Gather[T Element](ctx context.Context, c *Comm, root int, out, in []T, counts []int) ([]T, error) {
+	if c == nil {
+		return in[:0], core.ErrNilComm
+	}
+	invalid, j := c.checkRoot(root), &joined[T]{in[:0], counts}
+	if root == c.Rank() {
+		invalid, out = c.checkCounts(counts), j.apart(out)
+	}
+	return j.result(c.core().Collective(ctx, invalid,
+		func() collective.Signature { return signature[T]("Gather", anyCount, root) },
+		func(g collective.Group) error { return collective.Gather(g, root, bytesOf(out), j) }))
+}
+
+// Allgather is like [Gather], but every rank gets the result.
+func Allgather[T Element](ctx context.Context, c *Comm, out, in []T, counts []int) ([]T, error) {
+	if c == nil {
+		return in[:0], core.ErrNilComm
+	}
+	j := &joined[T]{in[:0], counts}
+	return j.result(c.core().Collective(ctx, c.checkCounts(counts),
+		func() collective.Signature { return signature[T]("Allgather", anyCount, NoRank) },
+		func(g collective.Group) error { return collective.Allgather(g, bytesOf(j.apart(out)), j) }))
+}
+
+// Scatter returns, on each rank r, root's out[r], in in if that has the capacity. The parts
+// may differ in length, and other ranks' out is ignored. It is collective.
+func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []T) ([]T, error) {
+	if c == nil {
+		return in[:0], core.ErrNilComm
+	}
+	invalid, j := c.checkRoot(root), &joined[T]{in: in[:0]}
+	if root == c.Rank() {
+		invalid = c.checkParts(len(out))
+	}
+	return j.result(c.core().Collective(ctx, invalid,
+		func() collective.Signature { return signature[T]("Scatter", anyCount, root) },
+		func(g collective.Group) error {
+			return collective.Scatter(g, root, func(rank int) []byte { return bytesOf(out[rank]) }, j)
+		}))
+}
+
+// Alltoall returns, on each rank r, every rank's out[r], joined as by [Gather]. It is collective.
+func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts []int) ([]T, error) {
+	if c == nil {
+		return in[:0], core.ErrNilComm
+	}
+	j := &joined[T]{in[:0], counts}
+	if slices.ContainsFunc(out, j.overlaps) {
+		out = slices.Clone(out)
+		for rank, part := range out {
+			out[rank] = j.apart(part)
+		}
+	}
+	return j.result(c.core().Collective(ctx, cmp.Or(c.checkParts(len(out)), c.checkCounts(counts)),
+		func() collective.Signature { return signature[T]("Alltoall", anyCount, NoRank) },
+		func(g collective.Group) error {
+			return collective.Alltoall(g, func(rank int) []byte { return bytesOf(out[rank]) }, j)
+		}))
+}
+
+func (c *Comm) checkParts(parts int) error {
+	if parts != c.Size() {
+		return fmt.Errorf("%w: out has %d parts for %d ranks", ErrInvalid, parts, c.Size())
+	}
+	return nil
+}
+
+func (c *Comm) checkCounts(counts []int) error {
+	if counts != nil && len(counts) < c.Size() {
+		return fmt.Errorf("%w: counts has room for %d of %d ranks", ErrInvalid, len(counts), c.Size())
+	}
+	return nil
+}
+
+// joined is the collective.Result of a call.
+type joined[T Element] struct {
+	in     []T
+	counts []int
+}
+
+func (j *joined[T]) Count(rank, size int) error {
+	if size%sizeOf[T]() != 0 {
+		return fmt.Errorf("%w: a part of %d bytes is no multiple of the element size, %d", ErrMismatch, size, sizeOf[T]())
+	}
+	if j.counts != nil {
+		j.counts[rank] = size / sizeOf[T]()
+	}
+	return nil
+}
+
+func (j *joined[T]) Make(size int) ([]byte, error) {
+	switch n := size / sizeOf[T](); {
+	case n <= cap(j.in):
+		j.in = j.in[:n]
+	case size > arena.MachineMemory():
+		return nil, fmt.Errorf("%w: the result has %d bytes, which is more than this machine's memory", ErrLimit, size)
+	default:
+		j.in = make([]T, n)
+	}
+	return bytesOf(j.in), nil
+}
+
+func (j *joined[T]) overlaps(out []T) bool { return overlap(out, j.in[:cap(j.in)]) }
+
+// apart returns out, or a copy of it if the result could overwrite it.
+func (j *joined[T]) apart(out []T) []T {
+	if j.overlaps(out) {
+		return slices.Clone(out)
+	}
+	return out
+}
+
+func (j *joined[T]) result(err error) ([]T, error) {
+	if err != nil {
+		return j.in[:0], err
+	}
+	return j.in, nil
+}

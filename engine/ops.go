@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"reflect"
+	"runtime"
+	"strings"
+
+	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core"
+)
+
+// Sum adds in to acc, element by element.
+func Sum[T Number](acc, in []T) {
+	for len(in) >= 4 && len(acc) >= 4 {
+		acc[0], acc[1], acc[2], acc[3] = acc[0]+in[0], acc[1]+in[1], acc[2]+in[2], acc[3]+in[3]
+		acc, in = acc[4:], in[4:]
+	}
+	for i, x := range in {
+		acc[i] += x
+	}
+}
+
+// Prod multiplies acc by in, element by element.
+func Prod[T Number](acc, in []T) {
+	for i, x := range in {
+		acc[i] *= x
+	}
+}
+
+// Min keeps the lesser of each pair of elements in acc.
+func Min[T Ordered](acc, in []T) {
+	for i, x := range in {
+		acc[i] = min(acc[i], x)
+	}
+}
+
+// Max keeps the greater of each pair of elements in acc.
+func Max[T Ordered](acc, in []T) {
+	for i, x := range in {
+		acc[i] = max(acc[i], x)
+	}
+}
+
+// unitOf returns the size of the pieces that op may be given for buf: an element if it is one
+// of ours and that is worth finding out, and else 0.
+func unitOf[T Element](buf []T, op func(acc, in []T)) int {
+	if len(buf)*sizeOf[T]() >= collective.Long {
+		switch nameOf(op) {
+		case "Sum", "Prod", "Min", "Max":
+			return sizeOf[T]()
+		}
+	}
+	return 0
+}
+
+// nameOf tells functions apart, which Go cannot compare. It returns "" for a closure in
+// generic code, since that is also what Sum[T] compiles to there.
+func nameOf[T Element](op func(acc, in []T)) string {
+	f := runtime.FuncForPC(reflect.ValueOf(op).Pointer())
+	name := f.Name()
+	switch ours, isOurs := strings.CutPrefix(name, reflect.TypeFor[Comm]().PkgPath()+"."); {
+	case strings.Contains(name, "[...].") && strings.Contains(name, ".func"):
+		return ""
+	case isOurs:
+		return strings.TrimSuffix(ours, "[...]")
+	case strings.Contains(name, ".func"):
+		return "the function at " + core.Line(f.FileLine(f.Entry())) // its name depends on inlining
+	}
+	return name
+}

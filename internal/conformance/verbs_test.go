@@ -13,7 +13,7 @@ import (
 func allCases() []testCase {
 	return slices.Concat(matchingCases, sliceCases, ownershipCases, requestCases, cancelCases, truncationCases,
 		progressCases, bufferingCases, concurrencyCases, deathCases, closeCases, argumentCases, callCases,
-		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases)
+		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases())
 }
 
 // affordable chooses among cases for an emulated host. Auto gets them all. The

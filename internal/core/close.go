@@ -31,6 +31,7 @@ func (c *Comm) Close(ctx context.Context) error {
 func (c *Comm) shut() {
 	c.closed, c.halted = true, true
 	c.abandonAgreements()
+	c.haltChannels()
 	for _, o := range c.pending() {
 		o.abort(ErrClosed)
 	}
@@ -147,7 +148,8 @@ func (p *peer) handedOver() bool {
 		return true
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
-	return (p.met || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.backlog.empty() && p.link.Drained()
+	return (p.met || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.handedOver() &&
+		p.backlog.empty() && p.link.Drained()
 }
 
 // owesMessages reports whether giving up on p now could lose a completed send.

@@ -28,6 +28,7 @@ type Comm struct {
 	rounds
 	notices
 	agreements
+	plans
 }
 
 type member struct {

@@ -20,6 +20,9 @@ func (p *peer) Deliver(record []byte) bool {
 			return p.engine.wantsMore()
 		}
 	}
+	if p.state == greeted && wire.IsPlanned(record) {
+		return p.deliverPlanned(record)
+	}
 	if p.up() {
 		if err := p.dispatch(record); err != nil {
 			p.Down(err)
@@ -158,12 +161,17 @@ func (p *peer) toReceiving(c *wire.Control) error {
 // landing is what Landed has to do for the last Land.
 type landing struct {
 	more    bool
+	planned bool
 	fetched *job
 	written *receiving
 }
 
 // Land implements transport.Receiver.
 func (p *peer) Land(start []byte, size int) []byte {
+	if p.state == greeted && wire.IsPlanned(start) {
+		p.landing = landing{planned: true}
+		return p.planned.land(start, size)
+	}
 	piece, ok := wire.ParsePiece(start)
 	if !ok || p.state != greeted {
 		return nil
@@ -185,6 +193,8 @@ func (p *peer) Land(start []byte, size int) []byte {
 func (p *peer) Landed() bool {
 	switch j := p.landing.fetched; {
 	case !p.up():
+	case p.landing.planned:
+		return p.planned.landed()
 	case p.landing.more && p.filling.filled == len(p.filling.buf):
 		p.filled()
 	case p.landing.written != nil:

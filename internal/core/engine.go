@@ -89,6 +89,7 @@ type Engine struct {
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
 
+	planned planState
 	history selector.Table // last, as its size would part the fields above
 }
 

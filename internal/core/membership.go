@@ -206,6 +206,7 @@ func (p *peer) depart(how *departure) {
 	p.undelivered = p.offers.Sent() > 0 && !p.met
 	p.backlog = backlog{}
 	p.setStalled(false)
+	p.planned.depart(how)
 
 	failed := p.waiting.AppendTo(nil)
 	for _, o := range failed {

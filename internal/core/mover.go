@@ -128,6 +128,10 @@ func (p *peer) Moved(m *transport.Move) {
 	if !p.up() {
 		return
 	}
+	if m.ID&plannedMove != 0 {
+		p.planned.onMoved(m)
+		return
+	}
 	p.engine.moved[m.Mover] += uint64(len(m.Local))
 	if m.Write {
 		p.sendings[m.ID].own.finish()

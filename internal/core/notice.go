@@ -23,6 +23,7 @@ func (c *Comm) revoke() {
 	}
 	c.halted, c.revoked = true, true
 	c.spreadNew()
+	c.haltChannels()
 	for _, o := range c.pending() {
 		o.abort(ErrRevoked)
 	}

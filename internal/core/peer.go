@@ -76,6 +76,7 @@ type peer struct {
 	busy            list.Node[*peer]
 	steps           uint
 	direct, relayed list.List[*job]
+	planned         *planLink // nil until a planned channel joins the two
 }
 
 func (e *Engine) peer(rank int) *peer {
@@ -117,10 +118,11 @@ func (p *peer) revoke(region *wire.Region) {
 func (p *peer) advance() (worked bool) {
 	if p.up() {
 		worked = p.drainBacklog()
+		worked = !p.planned.idle() && p.planned.advance() || worked
 		worked = p.moveDirect() || worked
 		worked = p.relay() || worked
 	}
-	if !p.up() || p.backlog.empty() && p.direct.Len() == 0 && p.relayed.Len() == 0 {
+	if !p.up() || p.backlog.empty() && p.direct.Len() == 0 && p.relayed.Len() == 0 && p.planned.idle() {
 		p.busy.Remove()
 	}
 	return worked

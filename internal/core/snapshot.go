@@ -30,7 +30,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
 	for _, p := range inOrder(e.peers) {
 		s.Activity += p.seen + p.offers.Sent()
-		s.Moving = s.Moving || !p.backlog.empty()
+		s.Moving = s.Moving || !p.backlog.empty() || !p.planned.idle()
 		switch {
 		case p.rank == e.rank || p.state == unconnected:
 		case len(s.Peers) == inspect.MaxPeers:

@@ -50,6 +50,7 @@ func (e *Engine) counters() map[string]uint64 {
 	add("peers.stalled", e.stalled)
 	add("transfers.active", e.transfers)
 	add("staged.bytes", e.stagedBytes)
+	add("planned.bytes", e.planned.bytes)
 	add("communicators", len(e.comms))
 	for _, c := range e.comms {
 		add("receives.posted", c.messages.posted.Len()+c.collectives.posted.Len())

@@ -1,0 +1,268 @@
+package core
+
+// A planned channel is a block of slots at each end, which Commit lays out (plan_commit.go,
+// plan_measure.go, plan_route.go). A message goes from plan_send.go, in the order that
+// plan_link.go gives to all channels with one peer, to plan_recv.go. The ends part in
+// plan_close.go.
+//
+// As a rule slot i of the sender is copied to slot i of the receiver, and is free again
+// once the receiver has released it. With DropOldest a sender's slot is free as soon as
+// it has been copied, so that the sender never depends on the receiver.
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// Plan is engine.Plan.
+type Plan struct {
+	Src, Dst, Tag, Len, Buffers, Priority int
+	Period, Deadline                      time.Duration
+	DropOldest                            bool
+}
+
+// ChannelStats is engine.ChannelStats.
+type ChannelStats struct {
+	Messages, Drops, Misses             uint64
+	MeanLatency, MaxLatency, ClockError time.Duration
+}
+
+var (
+	errUncommitted = fmt.Errorf("%w: the channel has not been committed", ErrInvalid)
+	errBystander   = fmt.Errorf("%w: this rank is neither end of the channel", ErrInvalid)
+	errNotHeld     = fmt.Errorf("%w: Release takes a buffer exactly as the channel's Acquire gave it, once", ErrInvalid)
+)
+
+// planState is what a rank keeps for all of its planned channels.
+type planState struct {
+	spinning *Channel // a goroutine polls for it, without being a waiter
+	sends    int      // queued, to all peers
+	bytes    int      // in blocks
+	lastID   uint32
+	head     [wire.ParcelSize]byte // scratch space
+}
+
+// plans is what a communicator keeps.
+type plans struct {
+	declared []*Channel          // since the last Commit
+	channels list.List[*Channel] // from Commit until their memory is freed
+}
+
+// A Channel is this rank's end of an engine.Channel.
+type Channel struct {
+	engine  *Engine
+	link    *planLink
+	level   *level
+	sending bool
+	barred  error // why this rank may not use it
+	ended   error // why the peer takes no further part
+
+	id, peerID   uint32
+	size, stride int // of a slot, in bytes
+	block        []byte
+	slots        []slot
+	free         []*slot // at a receiver, only if it picks slots itself
+	held         int     // by the program
+	seq          uint64  // of the next message to be released, or to arrive
+	waiters      []*waiter
+	stirred      bool // woken since it began to spin
+
+	route
+	outflow
+	inflow
+	parting
+
+	plan    Plan
+	element reflect.Kind
+	comm    *Comm
+	node    list.Node[*Channel]
+	stats   ChannelStats
+}
+
+type slotState uint8
+
+const (
+	vacant  slotState = iota
+	inHand            // the program has it
+	outward           // released, and not yet sent
+	away              // sent, and not yet freed by the receiver
+	inward            // arriving, or waiting for Acquire
+)
+
+// A slot is one buffer of a channel.
+type slot struct {
+	bytes    []byte
+	state    slotState
+	missing  int8 // parts of an inward message: the sender's, and maybe the receiver's
+	index    uint16
+	seq      uint64
+	released time.Duration // by the sender's clock; 0 if the message is not timed
+	channel  *Channel
+	node     list.Node[*slot] // in a level, or inflow.ready
+}
+
+// NewChannel is engine.NewChannel, for elements of a kind and size.
+func (c *Comm) NewChannel(plan Plan, element reflect.Kind, shift uint8) *Channel {
+	e := c.engine
+	e.lock()
+	defer e.unlock()
+	ch := &Channel{engine: e, comm: c, plan: plan, element: element, sending: plan.Src == c.rank, barred: errUncommitted}
+	ch.node.Value, ch.size = ch, min(plan.Len, maxMessage>>shift)<<shift
+	if !c.halted {
+		c.declared = append(c.declared, ch)
+	}
+	return ch
+}
+
+func (ch *Channel) String() string {
+	return fmt.Sprintf("the channel from rank %s to rank %s with tag %s", spell(ch.plan.Src), spell(ch.plan.Dst), spell(ch.plan.Tag))
+}
+
+// peerRank is the other end's, in the communicator.
+func (ch *Channel) peerRank() int {
+	if ch.sending {
+		return ch.plan.Dst
+	}
+	return ch.plan.Src
+}
+
+// refusal returns why a call fails when ch is barred.
+func (ch *Channel) refusal() error {
+	if err := ch.comm.messages.barred(); err != nil {
+		return err
+	}
+	return ch.barred
+}
+
+// Acquire is engine.Channel.Acquire.
+func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err error) {
+	ch.engine.lock()
+	switch {
+	case ch.barred != nil || ch.comm.halted:
+		err = ch.refusal()
+	case ctx.Err() != nil:
+		err = canceled(ctx.Err())
+	case ch.sending:
+		buf, seq, err = ch.acquireEmpty(ctx)
+	default:
+		buf, seq, err = ch.acquireFull(ctx)
+	}
+	ch.engine.unlock()
+	return buf, seq, err
+}
+
+// Release is engine.Channel.Release.
+func (ch *Channel) Release(buf []byte) (err error) {
+	ch.engine.lock()
+	switch s := ch.takeBack(buf); {
+	case ch.barred != nil || ch.comm.halted:
+		err = ch.refusal()
+		ch.settle()
+	case s == nil:
+		err = errNotHeld
+	case !ch.sending:
+		ch.recycle(s)
+		if ch.ended != nil {
+			ch.settle()
+		}
+	case ch.ended != nil:
+		err = ch.ended
+		ch.settle()
+	default:
+		ch.send(s)
+	}
+	ch.engine.unlock()
+	return err
+}
+
+func (ch *Channel) lend(s *slot) []byte {
+	s.state = inHand
+	ch.held++
+	return s.bytes
+}
+
+// takeBack returns the slot that buf is, if the program has it.
+func (ch *Channel) takeBack(buf []byte) *slot {
+	offset := arena.Address(buf) - arena.Address(ch.block)
+	if len(buf) != ch.size || offset >= uintptr(len(ch.block)) || offset%uintptr(ch.stride) != 0 {
+		return nil
+	}
+	s := &ch.slots[offset/uintptr(ch.stride)]
+	if s.state != inHand {
+		return nil
+	}
+	s.state = vacant
+	if ch.held--; ch.plan.DropOldest {
+		ch.wake() // only the number of buffers in hand limits those waiters
+	}
+	return s
+}
+
+func (ch *Channel) popFree() *slot {
+	s := ch.free[len(ch.free)-1]
+	ch.free = ch.free[:len(ch.free)-1]
+	return s
+}
+
+// Stats is engine.Channel.Stats.
+func (ch *Channel) Stats() ChannelStats {
+	ch.engine.lock()
+	defer ch.engine.unlock()
+	stats := ch.stats
+	if ch.timed > 0 {
+		stats.MeanLatency = time.Duration(ch.totalLatency / float64(ch.timed))
+	}
+	if ch.link != nil && !ch.sending {
+		stats.ClockError = ch.link.clock.uncertainty(ch.engine.now())
+	}
+	return stats
+}
+
+// spin polls until something happens to ch, for a moment at most. For a short wait that is
+// cheaper than becoming a waiter.
+func (ch *Channel) spin(rounds int) {
+	const otherArrivals = 4 // it may see so many, since each may take long
+	e := ch.engine
+	e.planned.spinning, ch.stirred = ch, false
+	for range otherArrivals {
+		if e.flush(); ch.stirred || !e.calm() {
+			break
+		}
+		for rounds > 0 && e.contenders.Load() == 0 && !e.poll() {
+			rounds--
+		}
+	}
+	e.planned.spinning = nil
+}
+
+// wait returns once something has happened to ch, or with ctx's error.
+func (ch *Channel) wait(ctx context.Context) error {
+	e := ch.engine
+	e.arrive()
+	w := e.newWaiter()
+	w.remaining = 1
+	ch.waiters = append(ch.waiters, w)
+	err := e.await(ctx, w)
+	if err != nil {
+		ch.waiters = slices.DeleteFunc(ch.waiters, func(other *waiter) bool { return other == w })
+		err = canceled(err)
+	}
+	e.spareWaiters.Put(w)
+	e.leave()
+	e.leaveSends()
+	return err
+}
+
+func (ch *Channel) wake() {
+	for _, w := range ch.waiters {
+		ch.engine.notify(w)
+	}
+	ch.waiters, ch.stirred = ch.waiters[:0], true
+}

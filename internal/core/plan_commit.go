@@ -1,0 +1,371 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tryst/tryst/internal/admission"
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	maxBuffers  = 65_000  // a slot's index has 16 bits
+	maxChannels = 4096    // open on one rank
+	maxMessage  = 1 << 44 // bytes; more than any machine admits, and too few to overflow
+	// The channels on a node may take one part in memoryShare of its memory.
+	memoryShare = 4
+)
+
+// refusals are the reasons for which ranks refuse channels together, the gravest first.
+var refusals = []error{ErrInvalid, ErrMismatch, ErrLimit}
+
+// A commit is one rank's part in a Commit. Its stages alternate between work under the
+// lock and exchanges without it.
+type commit struct {
+	*Comm
+	ends       []*Channel
+	with       map[int][]*Channel // the same, by peer, in the order of their names
+	bystanders []*Channel
+	objection  error // this rank's first, which wraps one of refusals
+	refusal    error // what all ranks have settled on
+}
+
+// Commit is engine.Comm.Commit.
+func (c *Comm) Commit(ctx context.Context) error {
+	t := &commit{Comm: c, with: map[int][]*Channel{}}
+	err := c.Collective(ctx, nil, collective.Named("Commit"), func(collective.Group) error {
+		t.locked(t.begin)
+		for _, stage := range []func() error{t.compare, t.admit, t.build} {
+			if err := stage(); err != nil {
+				return err
+			}
+			if err := t.vote(); err != nil || t.refusal != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	err = cmp.Or(err, t.refusal)
+	t.locked(func() { t.finish(err) })
+	return err
+}
+
+// group returns all ranks, with nothing left over from the algorithm before.
+func (t *commit) group() collective.Group {
+	t.current.End()
+	return t.current.Begin(&t.stepper, t.rank, len(t.members), &t.nodes)
+}
+
+func (t *commit) locked(f func()) {
+	t.engine.lock()
+	defer t.engine.unlock()
+	f()
+}
+
+func (t *commit) object(kind error, format string, args ...any) {
+	if t.objection == nil {
+		t.objection = fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))
+	}
+}
+
+// begin takes the declared channels, and gives this rank's ends their numbers.
+func (t *commit) begin() {
+	e, names := t.engine, map[[3]int]bool{}
+	open := len(e.linkedChannels())
+	for _, ch := range t.declared {
+		name := [3]int{ch.plan.Src, ch.plan.Dst, ch.plan.Tag}
+		switch flaw := ch.plan.flaw(len(t.members)); {
+		case ch.leaving: // closed already
+			continue
+		case flaw != "":
+			t.object(ErrInvalid, "rank %d declares %v, but %s", t.rank, ch, flaw)
+		case names[name]:
+			t.object(ErrInvalid, "rank %d declares %v twice", t.rank, ch)
+		case ch.plan.Src != t.rank && ch.plan.Dst != t.rank:
+			t.bystanders = append(t.bystanders, ch)
+		case open+len(t.ends) == maxChannels || e.planned.lastID == math.MaxUint32:
+			t.object(ErrLimit, "%v does not fit: rank %d can have %d channels open, and 2³² in its life", ch, t.rank, maxChannels)
+		default:
+			t.enrol(ch)
+		}
+		names[name] = true
+	}
+	t.declared = nil
+	for _, ends := range t.with {
+		slices.SortFunc(ends, func(a, b *Channel) int { return a.declaration().compare(b.declaration()) })
+	}
+}
+
+func (p Plan) flaw(ranks int) string {
+	switch {
+	case min(p.Src, p.Dst) < 0 || max(p.Src, p.Dst) >= ranks:
+		return fmt.Sprintf("the communicator has ranks 0 to %d", ranks-1)
+	case p.Src == p.Dst:
+		return "its ends must be two ranks"
+	case p.Tag < 0 || p.Tag > math.MaxInt32:
+		return fmt.Sprintf("tags are 0 to %d", math.MaxInt32)
+	case p.Len < 1 || p.Buffers < 1:
+		return fmt.Sprintf("Len is %d and Buffers is %d, and both must be 1 at least", p.Len, p.Buffers)
+	case p.Period < 0 || p.Deadline < 0:
+		return "its Period or Deadline is negative"
+	}
+	return ""
+}
+
+func (t *commit) enrol(ch *Channel) {
+	p := t.introduce(ch.peerRank())
+	t.engine.planned.lastID++
+	ch.id, ch.link, ch.committing = t.engine.planned.lastID, p.planLink(), true
+	if ch.linked = p.state != gone; ch.linked {
+		ch.link.channels[ch.id] = ch
+	}
+	t.channels.Push(&ch.node)
+	t.ends, t.with[ch.peerRank()] = append(t.ends, ch), append(t.with[ch.peerRank()], ch)
+}
+
+func (e *Engine) linkedChannels() (channels []*Channel) {
+	for _, p := range e.named {
+		if p.planned != nil {
+			channels = append(channels, inOrder(p.planned.channels)...)
+		}
+	}
+	return channels
+}
+
+// A declaration is what one end tells the other of a channel.
+type declaration struct {
+	Src, Dst, Tag                            int64
+	Len, Buffers, Priority, Period, Deadline int64
+	DropOldest                               bool
+	Element                                  uint8
+	ID                                       uint32
+}
+
+func (ch *Channel) declaration() declaration {
+	p := ch.plan
+	return declaration{
+		int64(p.Src), int64(p.Dst), int64(p.Tag), int64(p.Len), int64(p.Buffers), int64(p.Priority),
+		int64(p.Period), int64(p.Deadline), p.DropOldest, uint8(ch.element), ch.id,
+	}
+}
+
+// compare orders declarations by the channel's name.
+func (d declaration) compare(other declaration) int {
+	return cmp.Or(cmp.Compare(d.Src, other.Src), cmp.Compare(d.Dst, other.Dst), cmp.Compare(d.Tag, other.Tag))
+}
+
+// terms spells what the two ends must agree on.
+func (d declaration) terms() []string {
+	return []string{
+		fmt.Sprint("elements of ", reflect.Kind(d.Element)), fmt.Sprint("Len ", d.Len), fmt.Sprint("Buffers ", d.Buffers),
+		fmt.Sprint("Priority ", d.Priority), fmt.Sprint("Period ", time.Duration(d.Period)),
+		fmt.Sprint("Deadline ", time.Duration(d.Deadline)), fmt.Sprint("DropOldest ", d.DropOldest),
+	}
+}
+
+// swap tells each peer something about each channel with it, and returns what each rank has told.
+func swap[T any](t *commit, about func(*Channel) T) (told [][]T, err error) {
+	out := map[int][]byte{}
+	t.locked(func() {
+		for rank, ends := range t.with {
+			for _, ch := range ends {
+				out[rank], _ = binary.Append(out[rank], binary.LittleEndian, about(ch)) // T has a fixed size
+			}
+		}
+	})
+	var parts collective.Parts
+	if err := collective.Alltoall(t.group(), func(rank int) []byte { return out[rank] }, &parts); err != nil {
+		return nil, err
+	}
+	told, size := make([][]T, len(t.members)), binary.Size(*new(T))
+	for rank := range told {
+		part := parts.Of(rank)
+		told[rank] = make([]T, len(part)/size)
+		if n, _ := binary.Decode(part, binary.LittleEndian, told[rank]); n != len(part) {
+			return nil, notInCommit(rank)
+		}
+	}
+	return told, nil
+}
+
+func notInCommit(rank int) error {
+	return fmt.Errorf("%w: rank %d is in another collective than Commit", ErrMismatch, rank)
+}
+
+// compare pairs each end with the peer's, and weighs their memory.
+func (t *commit) compare() error {
+	told, err := swap(t, (*Channel).declaration)
+	if err != nil {
+		return err
+	}
+	t.locked(func() {
+		for _, ch := range t.ends {
+			t.pair(ch, told[ch.peerRank()])
+		}
+	})
+	return t.weigh()
+}
+
+// pair objects unless the peer declares ch alike. A channel that only the peer declares is its to object to.
+func (t *commit) pair(ch *Channel, theirs []declaration) {
+	own := ch.declaration()
+	i, found := slices.BinarySearchFunc(theirs, own, declaration.compare)
+	if !found {
+		t.object(ErrMismatch, "rank %d declares %v, and rank %d does not", t.rank, ch, ch.peerRank())
+		return
+	}
+	ch.peerID = theirs[i].ID
+	others := theirs[i].terms()
+	for j, term := range own.terms() {
+		if term != others[j] {
+			t.object(ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.rank, others[j], ch.peerRank())
+		}
+	}
+}
+
+// weigh objects if the channels of the communicator's ranks on this node take too much of it.
+func (t *commit) weigh() error {
+	var total int
+	var largest *Channel
+	t.locked(func() { total = t.engine.planned.bytes })
+	for _, ch := range t.ends {
+		if ch.plan.Buffers > maxBuffers {
+			t.object(ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
+			continue
+		}
+		if total = min(total+ch.blockSize(), maxMessage); largest == nil || ch.blockSize() > largest.blockSize() {
+			largest = ch
+		}
+	}
+	le := binary.LittleEndian
+	own := le.AppendUint64(le.AppendUint64(nil, t.nodes.Own), uint64(total))
+	var parts collective.Parts
+	if err := collective.Allgather(t.group(), own, &parts); err != nil {
+		return err
+	}
+	total = 0
+	for rank := range t.members {
+		part := parts.Of(rank)
+		if len(part) != len(own) {
+			return notInCommit(rank)
+		}
+		if le.Uint64(part) == t.nodes.Own {
+			total += int(min(le.Uint64(part[8:]), maxMessage))
+		}
+	}
+	if limit := arena.MachineMemory() / memoryShare; largest != nil && total > limit {
+		t.object(ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
+			largest, largest.blockSize(), t.rank, limit)
+	}
+	return nil
+}
+
+func (t *commit) admit() error {
+	if err := t.measureLinks(); err != nil || len(t.ends) == 0 {
+		return err
+	}
+	var load []admission.Channel
+	t.locked(func() { load = t.load() })
+	if err := admission.Check(load); err != nil {
+		t.object(ErrLimit, "on rank %d, %v", t.rank, err)
+	}
+	return nil
+}
+
+// load returns what the links would have to carry: the rank's open channels, then the new.
+func (t *commit) load() (channels []admission.Channel) {
+	open := slices.DeleteFunc(t.engine.linkedChannels(), func(ch *Channel) bool { return ch.committing || ch.leaving })
+	links := map[*planLink]*admission.Link{}
+	for _, ch := range append(open, t.ends...) {
+		if links[ch.link] == nil {
+			links[ch.link] = ch.link.forAdmission()
+		}
+		p := ch.plan
+		channels = append(channels, admission.Channel{
+			Name: ch.String(), Link: links[ch.link], Sending: ch.sending, Size: ch.size,
+			Buffers: p.Buffers, Priority: p.Priority, Period: p.Period, Deadline: p.Deadline, DropOldest: p.DropOldest,
+		})
+	}
+	return channels
+}
+
+// build gives the ends their memory, and access to each other's.
+func (t *commit) build() error {
+	t.locked(func() {
+		for _, ch := range t.ends {
+			if err := ch.allocate(); err != nil {
+				t.object(ErrLimit, "%v does not fit on rank %d: %v", ch, t.rank, err)
+			}
+		}
+	})
+	regions, err := swap(t, func(ch *Channel) wire.Region { return ch.region })
+	if err != nil {
+		return err
+	}
+	for _, ch := range t.ends {
+		rank := ch.peerRank()
+		if len(regions[rank]) != len(t.with[rank]) {
+			return notInCommit(rank)
+		}
+		t.locked(func() {
+			if ch.chooseRoute(regions[rank][slices.Index(t.with[rank], ch)]); !ch.warm() {
+				t.object(ErrLimit, "%v does not fit: rank %d %v", ch, t.rank, errUnmapped)
+			}
+		})
+	}
+	return nil
+}
+
+// vote makes the gravest objection, of the lowest rank that has such a one, everyone's refusal.
+func (t *commit) vote() error {
+	var own []byte
+	if t.objection != nil {
+		kind := slices.IndexFunc(refusals, func(kind error) bool { return errors.Is(t.objection, kind) })
+		own = append([]byte{byte(kind)}, strings.TrimPrefix(t.objection.Error(), refusals[kind].Error())...)
+	}
+	var parts collective.Parts
+	if err := collective.Allgather(t.group(), own, &parts); err != nil {
+		return err
+	}
+	gravest := len(refusals)
+	for rank := range t.members {
+		switch part := parts.Of(rank); {
+		case len(part) == 0:
+		case int(part[0]) >= len(refusals):
+			return notInCommit(rank)
+		case int(part[0]) < gravest:
+			gravest = int(part[0])
+			t.refusal = fmt.Errorf("%w%s", refusals[gravest], part[1:])
+		}
+	}
+	return nil
+}
+
+// finish opens the channels, or if err is set, closes them.
+func (t *commit) finish(err error) {
+	for _, ch := range t.bystanders {
+		if err == nil && !ch.leaving {
+			ch.barred = errBystander
+		}
+	}
+	for _, ch := range t.ends {
+		ch.committing = false
+		switch {
+		case err != nil || t.halted:
+			ch.bar(ch.barred)
+		case errors.Is(ch.barred, errUncommitted):
+			ch.barred = nil
+		}
+		ch.settle()
+	}
+}

@@ -1,0 +1,295 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// An urgent message waits for the step under way, and for what the link has already
+// taken. So every level but the top is metered: its steps are short, and little of it
+// may be in the link.
+const (
+	meterWindow  = 128 << 10 // bytes of records that are not acknowledged, or in one step of a device
+	meteredPiece = 32 << 10
+	meteredCopy  = 64 << 10
+
+	topCopy       = 256 << 10
+	topDeviceStep = 4 << 20
+)
+
+// plannedMove marks the ID of a channel's Move. The rest is the channel's id.
+const plannedMove = 1 << 63
+
+// A planLink is what the planned channels between this rank and one peer share.
+type planLink struct {
+	peer     *peer
+	recent   *Channel // the last that a message came for
+	levels   []*level // the most urgent first
+	queued   int      // in all of them
+	channels map[uint32]*Channel
+
+	spent                int      // bytes sent or moved, ever
+	unacknowledged, owed int      // bytes of metered records: ours, and the peer's
+	landing              *Channel // whose message the bytes that are landing complete
+	due                  *Channel // whose report of freed slots waits for a message to go with
+
+	clock    peerClock
+	capacity capacity
+}
+
+// A level holds the transfers of one priority, oldest first.
+type level struct {
+	priority     int
+	channels     int
+	sends, pulls list.List[*slot]
+}
+
+func (p *peer) planLink() *planLink {
+	if p.planned == nil {
+		p.planned = &planLink{peer: p, channels: map[uint32]*Channel{}}
+	}
+	return p.planned
+}
+
+func (l *planLink) joinLevel(priority int) *level {
+	i, found := slices.BinarySearchFunc(l.levels, priority, func(v *level, priority int) int { return cmp.Compare(priority, v.priority) })
+	if !found {
+		l.levels = slices.Insert(l.levels, i, &level{priority: priority})
+	}
+	l.levels[i].channels++
+	return l.levels[i]
+}
+
+func (l *planLink) leaveLevel(v *level) {
+	if v.channels--; v.channels == 0 {
+		l.levels = slices.DeleteFunc(l.levels, func(other *level) bool { return other == v })
+	}
+}
+
+func (l *planLink) isMetered(v *level) bool { return v != l.levels[0] }
+
+// isClear reports whether no message would go before a new one at v.
+func (l *planLink) isClear(v *level) bool {
+	return l.queued == 0 || !slices.ContainsFunc(l.levels, func(other *level) bool {
+		return other.priority >= v.priority && other.sends.Len() > 0
+	})
+}
+
+func (l *planLink) pieceLimit(v *level) int {
+	if l.isMetered(v) {
+		return min(l.peer.traits.Chunk, meteredPiece)
+	}
+	return l.peer.traits.Chunk
+}
+
+func (l *planLink) moveLimit(v *level) int {
+	switch metered, device := l.isMetered(v), l.peer.traits.Offloaded; {
+	case metered && device:
+		return meterWindow
+	case metered:
+		return meteredCopy
+	case device:
+		return topDeviceStep
+	}
+	return topCopy
+}
+
+func (ch *Channel) enqueue(s *slot, queue *list.List[*slot]) {
+	queue.Push(&s.node)
+	ch.countQueued(1)
+	ch.link.peer.markBusy()
+}
+
+func (ch *Channel) dequeue(s *slot) {
+	s.node.Remove()
+	ch.countQueued(-1)
+}
+
+func (ch *Channel) countQueued(n int) {
+	ch.queued += n
+	ch.link.queued += n
+	ch.engine.transfers += n
+	if ch.sending {
+		ch.engine.planned.sends += n
+	}
+}
+
+func (l *planLink) idle() bool { return l == nil || l.queued == 0 }
+
+// advance does a step of the most urgent transfer in each direction.
+func (l *planLink) advance() (worked bool) {
+	for start := l.spent; l.spent-start < meteredPiece; worked = true {
+		if s := l.nextSend(); s == nil || !s.channel.push(s) {
+			break
+		}
+	}
+	for _, v := range l.levels {
+		if n := v.pulls.First(); n != nil {
+			return n.Value.channel.pull(n.Value) || worked
+		}
+	}
+	return worked
+}
+
+func (l *planLink) nextSend() *slot {
+	for _, v := range l.levels {
+		for n := v.sends.First(); n != nil; n = n.Next() {
+			if ch := n.Value.channel; ch.current != nil || ch.canBegin() {
+				return n.Value
+			}
+		}
+	}
+	return nil
+}
+
+// moveStep copies some of the bytes of s before end, to or from the peer's slot.
+func (ch *Channel) moveStep(s *slot, peerSlot uint16, end int) transport.Outcome {
+	l, m := ch.link, &ch.move
+	if !ch.moving {
+		ch.moving = true
+		*m = transport.Move{
+			Write: ch.sending, Local: s.bytes[ch.done:min(end, ch.done+l.moveLimit(ch.level))],
+			Remote: ch.peerRegion, Offset: int(peerSlot)*ch.stride + ch.done, ID: plannedMove | uint64(ch.id),
+		}
+		l.spent += len(m.Local)
+	}
+	if ch.pending {
+		return transport.Retry
+	}
+	if ch.done == end {
+		ch.moving = false // a device has finished the last step
+		return transport.Finished
+	}
+	outcome := l.peer.link.Move(m)
+	switch outcome {
+	case transport.Pending:
+		ch.pending = true
+		l.peer.markDirty()
+	case transport.Finished:
+		ch.moved(len(m.Local))
+	case transport.Refused:
+		ch.moved(m.Done)
+	case transport.Advanced, transport.Retry:
+	}
+	return outcome
+}
+
+// moved ends a step, with n bytes in place.
+func (ch *Channel) moved(n int) {
+	ch.moving, ch.pending = false, false
+	if ch.done += n; ch.stopped {
+		ch.stop()
+	}
+}
+
+func (l *planLink) onMoved(m *transport.Move) { l.channels[uint32(m.ID)].moved(len(m.Local)) }
+
+// post sends a record about ch, unless its last has gone.
+func (ch *Channel) post(step wire.Step, body []byte) {
+	if head := (wire.Parcel{Step: step, Channel: ch.peerID}); !ch.saidShut {
+		ch.link.peer.send(head.Put(&ch.engine.planned.head), body)
+	}
+}
+
+// offer sends a record that is of no use unless it goes at once.
+func (l *planLink) offer(head *wire.Parcel) {
+	l.peer.trySend(head.Put(&l.peer.engine.planned.head), nil)
+}
+
+// deliverPlanned is Deliver for a record of a planned channel.
+func (p *peer) deliverPlanned(record []byte) bool {
+	var head wire.Parcel
+	var err error
+	switch l, size := p.planned, head.Parse(record); {
+	case l == nil || size == 0:
+		err = errMalformed
+	case head.Step > wire.Part:
+		err = l.onControl(&head, record[size:])
+	default:
+		if place := l.place(&head, size, len(record)); place == nil {
+			err = errMalformed
+		} else {
+			cpu.Copy(place, record[size:])
+			return l.landed()
+		}
+	}
+	if err != nil {
+		p.Down(err)
+	}
+	return p.engine.wantsMore()
+}
+
+// land is Land for one.
+func (l *planLink) land(start []byte, size int) []byte {
+	var head wire.Parcel
+	if headSize := head.Parse(start); l != nil && headSize > 0 && head.Step <= wire.Part {
+		return l.place(&head, headSize, size)
+	}
+	return nil
+}
+
+// place returns where the body of a record of size bytes belongs, or nil.
+func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
+	ch := l.recent
+	if ch == nil || ch.id != head.Channel {
+		if ch = l.channels[head.Channel]; ch == nil || ch.sending || !ch.isOpen() {
+			return nil
+		}
+		l.recent = ch
+	}
+	if head.Metered {
+		if l.owed += size; l.owed >= meterWindow/2 {
+			l.peer.send((&wire.Parcel{Step: wire.Ack, Offset: l.owed}).Put(&ch.engine.planned.head), nil)
+			l.owed = 0
+		}
+	}
+	place := ch.place(head, size-headSize)
+	if place != nil && head.Offset+len(place) == ch.share {
+		l.landing = ch
+	}
+	return place
+}
+
+// landed follows place, and returns the same hint as Deliver.
+func (l *planLink) landed() (more bool) {
+	e, ch := l.peer.engine, l.landing
+	if ch != nil {
+		l.landing = nil
+		if ch.filled(); e.planned.spinning == ch {
+			return false
+		}
+	}
+	return e.wantsMore()
+}
+
+func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
+	switch ch := l.channels[head.Channel]; {
+	case head.Step == wire.Ack && head.Offset <= l.unacknowledged:
+		l.unacknowledged -= head.Offset
+	case head.Step == wire.Shut || head.Step == wire.End:
+		if ch != nil && !ch.heardShut { // a refused channel is forgotten without waiting
+			ch.onShut(head.Step)
+		}
+	case ch == nil || !ch.isOpen():
+		return errMalformed
+	case head.Step == wire.Freed && ch.sending:
+		return ch.onFreed(body)
+	case head.Step == wire.Hungry && !ch.sending:
+		ch.onHungry()
+	case head.Step == wire.Probe && ch.sending:
+		if !ch.saidShut {
+			l.offer(&wire.Parcel{Step: wire.Echo, Channel: ch.peerID, Seq: head.Seq, Time: ch.engine.now()})
+		}
+	case head.Step == wire.Echo && !ch.sending:
+		l.clock.observe(time.Duration(head.Seq), head.Time, ch.engine.now())
+	default:
+		return errMalformed
+	}
+	return nil
+}

@@ -1,0 +1,213 @@
+package core
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// catchUpRounds bounds the progress that Acquire makes to find the newest messages.
+const catchUpRounds = 64
+
+// ErrLate is engine.ErrLate.
+var ErrLate = errors.New("deadline missed")
+
+var errUnmapped = errors.New("cannot map the sender's buffers")
+
+// inflow is the receiver's side of a Channel.
+type inflow struct {
+	filling *slot // the message that the sender is at work on
+	ready   list.List[*slot]
+	freed   []byte // the body of the next Freed
+	hungry  bool   // the sender waits for that
+	next    uint64 // the seq that Acquire gives next, unless there is a gap
+
+	timed        uint64 // messages
+	totalLatency float64
+	late         error // made once, as a miss must not allocate
+}
+
+func (ch *Channel) acquireFull(ctx context.Context) ([]byte, uint64, error) {
+	if ch.plan.DropOldest {
+		ch.catchUp()
+	} else if ch.ready.Len() == 0 && ch.ended == nil {
+		ch.link.reportDue()
+		ch.spin(expectRounds)
+	}
+	for ch.barred != nil || ch.ready.Len() == 0 || ch.held == ch.plan.Buffers {
+		if ch.barred != nil {
+			return nil, 0, ch.refusal()
+		}
+		if ch.ended != nil && ch.ready.Len() == 0 && ch.queued == 0 {
+			return nil, 0, ch.ended
+		}
+		if err := ch.wait(ctx); err != nil {
+			return nil, 0, err
+		}
+	}
+	s := ch.ready.First().Value
+	s.node.Remove()
+	ch.stats.Messages++
+	ch.stats.Drops += s.seq - ch.next
+	if ch.next = s.seq + 1; s.released != 0 && ch.isLate(s) {
+		ch.stats.Misses++
+		ch.recycle(s)
+		ch.settle()
+		return nil, s.seq, ch.late
+	}
+	if ch.ended != nil {
+		ch.wake() // others may have waited only for this message to be taken
+	}
+	return ch.lend(s), s.seq, nil
+}
+
+// catchUp takes in what waits in the link, which may displace older messages.
+func (ch *Channel) catchUp() {
+	e := ch.engine
+	for i := 0; i < catchUpRounds && ch.barred == nil; i++ {
+		if before := ch.seq; !e.poll() || ch.seq == before && ch.filling == nil {
+			return
+		}
+		e.flush()
+		e.breathe()
+	}
+}
+
+// isLate records the latency of s, and reports whether that is past the deadline however wrong
+// the clocks are. After a long silence their drift alone would cost a message.
+func (ch *Channel) isLate(s *slot) bool {
+	now := ch.engine.now()
+	latency := max(0, now-ch.link.clock.local(s.released))
+	ch.timed++
+	ch.totalLatency += float64(latency)
+	ch.stats.MaxLatency = max(ch.stats.MaxLatency, latency)
+	if !ch.saidShut && ch.link.clock.wantsProbe(now) {
+		ch.link.offer(&wire.Parcel{Step: wire.Probe, Channel: ch.peerID, Seq: uint64(now)})
+	}
+	return ch.plan.Deadline > 0 && latency-ch.link.clock.uncertainty(now) > ch.plan.Deadline
+}
+
+// picksSlots reports whether the receiver, not the sender, says where a message goes.
+func (ch *Channel) picksSlots() bool { return ch.plan.DropOldest && !ch.direct }
+
+// recycle lets s be filled again.
+func (ch *Channel) recycle(s *slot) {
+	s.state = vacant
+	switch {
+	case ch.picksSlots():
+		ch.free = append(ch.free, s)
+	case !ch.leaving:
+		ch.freed = binary.LittleEndian.AppendUint16(ch.freed, s.index)
+		switch freed := len(ch.freed) / wire.SlotSize; {
+		case freed < ch.batch && !ch.hungry:
+		case freed == ch.batch && ch.patient && !ch.hungry && ch.ready.Len() == 0 && ch.link.due == nil:
+			ch.link.due = ch // a reply may follow, and should neither wait for the report nor cost a write more
+		default:
+			ch.reportFreed()
+		}
+	}
+}
+
+func (l *planLink) reportDue() {
+	if l.due != nil {
+		l.due.reportFreed()
+	}
+}
+
+func (ch *Channel) onHungry() {
+	if ch.hungry = true; len(ch.freed) > 0 {
+		ch.reportFreed()
+	}
+}
+
+func (ch *Channel) reportFreed() {
+	ch.post(wire.Freed, ch.freed)
+	ch.freed, ch.hungry = ch.freed[:0], false
+	if ch.link.due == ch {
+		ch.link.due = nil
+	}
+}
+
+// place returns where the length bytes after head belong, or nil if none are due there.
+func (ch *Channel) place(head *wire.Parcel, length int) []byte {
+	if head.Offset > ch.share || length > ch.share-head.Offset || ch.filling == nil && !ch.admit(head) || head.Seq != ch.filling.seq {
+		return nil
+	}
+	return ch.filling.bytes[head.Offset:][:length]
+}
+
+// admit finds the slot of a new message.
+func (ch *Channel) admit(head *wire.Parcel) bool {
+	var s *slot
+	switch {
+	case head.Seq < ch.seq || head.Seq > ch.seq && !ch.plan.DropOldest:
+		return false
+	case ch.picksSlots():
+		s = ch.popFree() // the spare slots see to it that there is one
+	case int(head.Slot) < len(ch.slots) && ch.slots[head.Slot].state == vacant:
+		s = &ch.slots[head.Slot]
+	default:
+		return false
+	}
+	s.state, s.seq, s.released, s.missing = inward, head.Seq, head.Time, 1
+	ch.filling, ch.seq = s, head.Seq+1
+	ch.engine.transfers++
+	if ch.share < ch.size {
+		if s.missing++; !ch.stopped {
+			ch.enqueue(s, &ch.level.pulls)
+		}
+	}
+	return true
+}
+
+// filled is told that the sender's share of a message is in place.
+func (ch *Channel) filled() {
+	s := ch.filling
+	ch.abandonFilling()
+	ch.partArrived(s)
+}
+
+func (ch *Channel) abandonFilling() {
+	if ch.filling != nil {
+		ch.filling = nil
+		ch.engine.transfers--
+	}
+}
+
+// pull does a step of copying the receiver's share of s, and reports whether it could.
+func (ch *Channel) pull(s *slot) (worked bool) {
+	ch.done = max(ch.done, ch.share)
+	outcome := ch.moveStep(s, s.index, ch.size)
+	switch {
+	case ch.stopped:
+	case outcome == transport.Refused:
+		ch.ended = (&departure{cause: errUnmapped}).of(ch.peerRank())
+		ch.stop()
+	case ch.done == ch.size:
+		ch.done = 0
+		ch.dequeue(s)
+		if ch.partArrived(s); ch.leaving {
+			ch.settle()
+		}
+	}
+	return outcome != transport.Retry
+}
+
+func (ch *Channel) partArrived(s *slot) {
+	if s.missing--; s.missing > 0 {
+		return
+	}
+	if ch.stopped {
+		ch.recycle(s)
+		return
+	}
+	ch.ready.Push(&s.node)
+	for ch.plan.DropOldest && ch.ready.Len() > max(1, ch.plan.Buffers-ch.held) {
+		ch.recycle(ch.ready.Pop())
+	}
+	ch.wake()
+}

@@ -1,0 +1,128 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	// mappedInline is the longest message that goes in its record where memory is shared.
+	mappedInline = 256
+	// From sharedCopy on, each end copies half of such a message.
+	sharedCopy = 32 << 10
+	// From timedSize on, reading two clocks is nothing beside the transfer.
+	timedSize = 256 << 10
+
+	// Freed slots are reported before they make up this many bytes, since a sender
+	// that cycles through more loses its caches. Elsewhere a record costs more.
+	mappedBatchBytes = 16 << 10
+	batchBytes       = 512 << 10
+	maxBatch         = 1024
+
+	// With DropOldest, one slot more is under way, and one may wait beside Buffers in hand.
+	spareSlots = 2
+	cacheLine  = 64
+	warmStep   = 1 << 20
+)
+
+// A route is how a channel's bytes travel. Both ends work out the same.
+type route struct {
+	region, peerRegion wire.Region
+	direct             bool // by Move, rather than in records
+	share              int  // the sender moves the bytes before this, and the receiver the rest
+	timeAll            bool
+	batch              int  // of freed slots, that the receiver reports at once
+	patient            bool // the report may wait, so the sender says when it is hungry
+
+	// Messages are moved one at a time, in steps.
+	queued  int // in the level
+	done    int // bytes of the first of those
+	move    transport.Move
+	moving  bool // move has begun, and has to be finished
+	pending bool // a device has it
+}
+
+func (ch *Channel) slotCount() int {
+	if ch.plan.DropOldest {
+		return ch.plan.Buffers + spareSlots
+	}
+	return ch.plan.Buffers
+}
+
+func (ch *Channel) blockSize() int {
+	return ch.slotCount() * ((ch.size + cacheLine - 1) &^ (cacheLine - 1))
+}
+
+// allocate makes the slots, and exposes them unless records will carry every message.
+func (ch *Channel) allocate() error {
+	e, p := ch.engine, ch.link.peer
+	if !ch.linked || !p.up() {
+		return errors.New("the link is down")
+	}
+	block, err := e.memory.Alloc(ch.blockSize())
+	if err != nil {
+		return err
+	}
+	e.planned.bytes += len(block)
+	ch.block, ch.stride, ch.slots = block, len(block)/ch.slotCount(), make([]slot, ch.slotCount())
+	for i := len(ch.slots) - 1; i >= 0; i-- {
+		s := &ch.slots[i]
+		s.bytes, s.index, s.channel, s.node.Value = block[i*ch.stride:][:ch.size:ch.size], uint16(i), ch, s
+		ch.free, ch.grants = append(ch.free, s), append(ch.grants, s.index)
+	}
+	ch.level, ch.waiters = ch.link.joinLevel(ch.plan.Priority), make([]*waiter, 0, 1)
+	ch.late = fmt.Errorf("%w: a message took more than %v on %v", ErrLate, ch.plan.Deadline, ch)
+
+	// A sender's too: the receiver may copy from it, and a device has it registered from now on.
+	if ch.size > smallLimit || p.traits.Maps && ch.size > mappedInline {
+		ch.region = p.link.Expose(block, !ch.sending)
+	}
+	return nil
+}
+
+func (ch *Channel) chooseRoute(peerRegion wire.Region) {
+	if ch.block == nil {
+		return
+	}
+	maps, whole := ch.link.peer.traits.Maps, uint64(len(ch.block))
+	source, target := peerRegion, ch.region
+	if ch.sending {
+		source, target = target, source
+	}
+	ch.peerRegion, ch.direct, ch.share = peerRegion, target.Len == whole, ch.size
+	if ch.direct && maps && source.Len == whole && ch.size >= sharedCopy && !ch.plan.DropOldest {
+		ch.share = ch.size / 2 &^ (cacheLine - 1)
+	}
+	ch.timeAll = ch.plan.Period > 0 || ch.plan.Deadline > 0 || ch.size >= timedSize
+
+	bytes := batchBytes
+	if maps {
+		bytes = mappedBatchBytes
+	}
+	ch.batch, ch.patient = 1, !ch.plan.DropOldest && ch.plan.Buffers > 1 && ch.size < bytes
+	if ch.patient {
+		ch.batch = min(ch.plan.Buffers/2, bytes/ch.size, maxBatch)
+	}
+	ch.freed = make([]byte, 0, (ch.batch+1)*wire.SlotSize)
+}
+
+// warm takes the page faults that the first transfers would, in the peer's block too.
+// It reports false if the receiver cannot reach its share of the messages.
+func (ch *Channel) warm() bool {
+	p := ch.link.peer
+	for from := 0; from < len(ch.block) && ch.linked && p.up(); from += warmStep {
+		local := ch.block[from:min(from+warmStep, len(ch.block))]
+		clear(local)
+		if p.traits.Maps && !p.traits.Offloaded && (ch.sending && ch.direct || ch.share < ch.size) {
+			m := transport.Move{Write: ch.sending, Local: local, Remote: ch.peerRegion, Offset: from}
+			if p.link.Move(&m) == transport.Refused && !ch.sending {
+				return false
+			}
+		}
+		ch.engine.breathe()
+	}
+	return true
+}

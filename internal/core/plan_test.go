@@ -1,0 +1,260 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tryst/tryst/internal/admission"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// enrolled begins a Commit of plans.
+func (s *script) enrolled(plans ...Plan) *commit {
+	for _, p := range plans {
+		s.world.NewChannel(p, reflect.Uint8, 0)
+	}
+	t := &commit{Comm: s.world, with: map[int][]*Channel{}}
+	s.do(t.begin)
+	return t
+}
+
+// open does this rank's part of a Commit in which the peer numbers its ends as this rank
+// does, and exposes its memory if direct is set.
+func (s *script) open(t *testing.T, direct bool, plans ...Plan) []*Channel {
+	t.Helper()
+	c := s.enrolled(plans...)
+	s.do(func() {
+		for _, ch := range c.ends {
+			if err := ch.allocate(); err != nil {
+				t.Error(err)
+			}
+			var region wire.Region
+			if ch.peerID = ch.id; direct {
+				region = ch.region
+			} else {
+				ch.link.peer.revoke(&ch.region)
+			}
+			ch.chooseRoute(region)
+		}
+		c.finish(nil)
+	})
+	return c.ends
+}
+
+func (s *script) parcel(head wire.Parcel, body ...byte) {
+	s.deliver(append(head.Put(new([wire.ParcelSize]byte)), body...))
+}
+
+// parcels returns the heads of the planned records sent since the last call.
+func (s *script) parcels() (heads []wire.Parcel) {
+	s.do(func() {})
+	s.do(func() {
+		for _, record := range s.sent {
+			if head := (wire.Parcel{}); wire.IsPlanned(record) && head.Parse(record) > 0 {
+				heads = append(heads, head)
+			}
+		}
+		s.sent = nil
+	})
+	return heads
+}
+
+func release(t *testing.T, ch *Channel) {
+	t.Helper()
+	buf, _, err := ch.Acquire(t.Context())
+	if err = errors.Join(err, ch.Release(buf)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A tightLink takes so many records and steps of moves, and notes whose they are.
+type tightLink struct {
+	transport.Link
+	room   int
+	owners []uint32
+}
+
+func (l *tightLink) take(owner uint32) bool {
+	if l.room == 0 {
+		return false
+	}
+	l.room, l.owners = l.room-1, append(l.owners, owner)
+	return true
+}
+
+func (l *tightLink) Send(head, _ []byte) bool {
+	var p wire.Parcel
+	return !wire.IsPlanned(head) || p.Parse(head) > 0 && l.take(p.Channel)
+}
+
+func (l *tightLink) Move(m *transport.Move) transport.Outcome {
+	if !l.take(uint32(m.ID)) {
+		return transport.Retry
+	}
+	return transport.Finished
+}
+
+func TestHigherPriorityOvertakesAMessageUnderWay(t *testing.T) {
+	for _, direct := range []bool{false, true} {
+		for _, priority := range []int{-1, 0, 1} {
+			s := newScript(t, wire.Auto)
+			ends := s.open(t, direct, Plan{Dst: 1, Len: 4 * topCopy, Buffers: 1}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: priority})
+			bulk, urgent := ends[0], ends[1]
+			link := &tightLink{room: 2}
+			s.do(func() { link.Link, bulk.link.peer.link = bulk.link.peer.link, link })
+			release(t, bulk)
+			release(t, urgent)
+			s.do(func() { link.room = 1000 })
+			s.do(func() {
+				want := len(link.owners) - 1
+				if priority > 0 {
+					want = 2
+				}
+				if got := slices.Index(link.owners, urgent.id); got != want || len(link.owners) < 4 {
+					t.Errorf("direct %t, priority %d: the link got steps of channels %v; want step %d to be channel %d's",
+						direct, priority, link.owners, want, urgent.id)
+				}
+			})
+		}
+	}
+}
+
+func TestLittleOfALowerPriorityIsInTheLink(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	ends := s.open(t, false, Plan{Dst: 1, Len: 8 * meterWindow, Buffers: 1}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: 1})
+	release(t, ends[0])
+	piece := scriptLink{}.Traits().Chunk
+	if got := len(s.parcels()); got != meterWindow/piece {
+		t.Errorf("%d pieces have left with no Ack, want %d", got, meterWindow/piece)
+	}
+	s.parcel(wire.Parcel{Step: wire.Ack, Offset: 3 * (wire.ParcelSize + piece)})
+	if got := len(s.parcels()); got != 3 {
+		t.Errorf("an Ack of 3 pieces has let %d more go", got)
+	}
+}
+
+func TestReportOfFreedSlotsGoesBehindAReply(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	ends := s.open(t, false, Plan{Src: 1, Len: 1, Buffers: 2}, Plan{Dst: 1, Len: 1, Buffers: 2})
+	in, out := ends[0], ends[1]
+	expect := func(when string, want ...wire.Step) {
+		t.Helper()
+		var got []wire.Step
+		for _, head := range s.parcels() {
+			got = append(got, head.Step)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("%s: sent steps %v, want %v", when, got, want)
+		}
+	}
+	s.parcel(wire.Parcel{Step: wire.Whole, Channel: in.id}, 0)
+	release(t, in)
+	expect("after Release")
+	release(t, out)
+	expect("with a reply", wire.Part, wire.Freed)
+
+	s.parcel(wire.Parcel{Step: wire.Whole, Channel: in.id, Seq: 1}, 0)
+	release(t, in)
+	s.parcel(wire.Parcel{Step: wire.Hungry, Channel: in.id})
+	expect("to a hungry sender", wire.Freed)
+}
+
+func TestBuffersOutliveAPeerUntilTheFence(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	ch := s.open(t, true, Plan{Src: 1, Len: long, Buffers: 1})[0]
+	if err := ch.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.do(func() { s.unfenced = true })
+	s.die()
+	if s.world.Stats().Counters["planned.bytes"] != long {
+		t.Error("memory that the peer may be writing to has been freed")
+	}
+	s.do(func() { s.unfenced = false })
+	if s.world.Stats().Counters["planned.bytes"] != 0 {
+		t.Error("it is kept after the fence")
+	}
+}
+
+func TestCloseSaysWhatItDrops(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	ch := s.open(t, true, Plan{Dst: 1, Len: long, Buffers: 3})[0]
+	s.do(func() { s.outcome = transport.Retry })
+	release(t, ch)
+	release(t, ch)
+	if err := ch.Close(endedContext()); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "dropped 2 messages") {
+		t.Errorf("Close gives %v", err)
+	}
+	s.do(func() { s.outcome = transport.Finished })
+	if heads := s.parcels(); len(heads) != 1 || heads[0].Step != wire.Shut {
+		t.Errorf("sent %+v, want only a Shut, which is no end of file", heads)
+	}
+}
+
+func TestCommitCountsTheOpenChannels(t *testing.T) {
+	s := newScript(t, wire.Auto)
+	most := Plan{Dst: 1, Len: 600_000, Buffers: 2, Period: time.Millisecond} // at the script's byte a nanosecond
+	open := s.open(t, false, most)[0]
+	most.Tag = 1
+	c := s.enrolled(most)
+	check := func() (err error) {
+		s.do(func() { err = admission.Check(c.load()) })
+		return err
+	}
+	if err := check(); err == nil || !strings.Contains(err.Error(), "tag 1 does not fit") {
+		t.Errorf("beside the open channel: %v", err)
+	}
+	if err := errors.Join(open.Close(endedContext()), check()); err != nil {
+		t.Errorf("once that is closed: %v", err)
+	}
+	s.do(func() { c.finish(ErrLimit) })
+}
+
+func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
+	const silence, deadline = 1000 * time.Hour, time.Millisecond
+	s := newScript(t, wire.Auto)
+	ch := s.open(t, false, Plan{Src: 1, Len: 1, Buffers: 2, Deadline: deadline})[0]
+	now := s.engine.now()
+	s.do(func() {
+		ch.link.clock = peerClock{drifts: true, offset: time.Hour, low: time.Hour, high: time.Hour, observed: now - silence}
+	})
+	for seq, want := range []error{nil, ErrLate} {
+		age := silence / maxDrift * time.Duration(1+3*seq) / 2
+		s.parcel(wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
+		if _, _, err := ch.Acquire(t.Context()); !errors.Is(err, want) {
+			t.Errorf("a message that seems %v old: got %v, want %v", age, err, want)
+		}
+	}
+}
+
+func TestPeerClockStaysWithinItsBounds(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		ahead, drift := time.Duration(random.Int64N(2e12)-1e12), float64(random.IntN(181)-90)/1e6
+		theirs := func(ours time.Duration) time.Duration { return ours + ahead + time.Duration(drift*float64(ours)) }
+		delay := func() time.Duration { return time.Microsecond << random.IntN(12) }
+		c, now := peerClock{drifts: true}, time.Duration(1)
+		for reading := range 100 {
+			before, read := now, now+delay()
+			now = read + delay()
+			c.observe(before, theirs(read), now)
+			// The bounds are widened by the drift since the last reading, not by that within this one.
+			for _, then := range []time.Duration{now, now + time.Hour} {
+				limit := c.uncertainty(then) + (now-before)/maxDrift + 1
+				if wrong := (c.local(theirs(then)) - then).Abs(); wrong > limit || c.uncertainty(now) > now-before {
+					t.Fatalf("%v after a round trip of %v the clock is wrong by %v, and claims %v", then-now, now-before, wrong, c.uncertainty(then))
+				}
+			}
+			if reading >= clockRounds {
+				now += probeEvery
+			}
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package wire
+
+import "time"
+
+// Planned is the kind of every record of a planned channel. It has a Parcel for its head.
+const Planned Kind = 64
+
+// IsPlanned reports whether record is of that kind.
+func IsPlanned(record []byte) bool { return len(record) > 0 && Kind(record[0]) == Planned }
+
+// A Step says what a Parcel is for.
+type Step uint8
+
+// The comments name the fields of Parcel that each step uses, besides Channel.
+const (
+	// From the sender.
+
+	Whole  Step = iota // an untimed message, all in the body: Slot, Seq
+	Part               // the bytes before Offset are in place, and the body follows them: Slot, Seq, Time
+	Hungry             // it has no buffer left
+	Echo               // the answer to the Probe of Seq: Time
+
+	// From the receiver.
+
+	Freed // the body lists slots that may be filled again, in SlotSize bytes each
+	Probe // what is the time? Seq is the receiver's own
+
+	// From either. These are an end's last record, and the other end answers with Shut.
+
+	Shut // it takes no further part
+	End  // likewise, and it has sent every message
+
+	// Ack is about the link, and names no channel: Offset bytes of metered records have arrived.
+	Ack
+)
+
+// Sizes of the parts of planned records.
+const (
+	WholeSize  = 16
+	ParcelSize = 32
+	SlotSize   = 2
+
+	meteredBit = 0x80
+)
+
+// A Parcel heads a record of a planned channel. That of a Whole ends after Seq.
+type Parcel struct {
+	Step    Step
+	Metered bool // the record counts towards an Ack
+	Slot    uint16
+	Channel uint32 // as the record's receiver numbers it
+	Seq     uint64
+	Time    time.Duration // by the clock of the record's sender; 0 if it was not read
+	Offset  int
+}
+
+// Put encodes p in b and returns the part used.
+func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
+	step := uint64(p.Step)
+	if p.Metered {
+		step |= meteredBit
+	}
+	le.PutUint64(b[0:], uint64(Planned)|step<<8|uint64(p.Slot)<<16|uint64(p.Channel)<<32)
+	le.PutUint64(b[8:], p.Seq)
+	if p.Step == Whole {
+		return b[:WholeSize]
+	}
+	le.PutUint64(b[16:], uint64(p.Time))
+	le.PutUint64(b[24:], uint64(p.Offset))
+	return b[:]
+}
+
+// Parse decodes the head of b into p. It returns the head's size, or 0 if there is
+// none. Time and Offset are never negative.
+func (p *Parcel) Parse(b []byte) int {
+	if len(b) < WholeSize {
+		return 0
+	}
+	p.Step, p.Metered = Step(b[1]&^meteredBit), b[1]&meteredBit != 0
+	p.Slot, p.Channel, p.Seq = le.Uint16(b[2:]), le.Uint32(b[4:]), le.Uint64(b[8:])
+	if p.Step == Whole {
+		p.Time, p.Offset = 0, 0
+		return WholeSize
+	}
+	if len(b) < ParcelSize {
+		return 0
+	}
+	if p.Time, p.Offset = time.Duration(le.Uint64(b[16:])), int(le.Uint64(b[24:])); p.Time < 0 || p.Offset < 0 {
+		return 0
+	}
+	return ParcelSize
+}

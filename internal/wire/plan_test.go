@@ -1,0 +1,31 @@
+package wire
+
+import (
+	"math"
+	"testing"
+)
+
+func FuzzParcel(f *testing.F) {
+	for _, p := range []Parcel{
+		{Step: Whole, Slot: math.MaxUint16, Channel: 1, Seq: math.MaxUint64},
+		{Step: Part, Metered: true, Channel: math.MaxUint32, Time: math.MaxInt64, Offset: math.MaxInt},
+		{Step: Ack, Offset: -1}, {Step: Echo, Time: -1},
+	} {
+		head := p.Put(new([ParcelSize]byte))
+		f.Add(head)
+		f.Add(head[:len(head)-1])
+	}
+	f.Fuzz(func(t *testing.T, record []byte) {
+		var p, again Parcel
+		size := p.Parse(record)
+		if size == 0 {
+			return
+		}
+		if size > len(record) || p.Time < 0 || p.Offset < 0 {
+			t.Fatalf("accepted %+v, as %d of %d bytes", p, size, len(record))
+		}
+		if head := p.Put(new([ParcelSize]byte)); !IsPlanned(head) || again.Parse(head) != size || again != p {
+			t.Errorf("%+v came back as %+v", p, again)
+		}
+	})
+}

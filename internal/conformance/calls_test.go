@@ -17,7 +17,7 @@ var callCases = []testCase{
 	{name: "Sendrecv shifts along a line", ranks: 3, run: sendrecvLine},
 	{name: "Probe sees what Recv would get, and leaves it", run: probeLeavesMessage},
 	{name: "Probe does not see a matched message", run: probeSkipsMatched},
-	{name: "RecvGrow grows only if it must", run: recvGrowGrows},
+	{name: "RecvGrow grows only if it must", traits: unchecked, run: recvGrowGrows},
 	{name: "RecvGrow keeps its place among receives", run: recvGrowKeepsItsPlace},
 	{name: "everyone sends to everyone", ranks: 4, run: allToAll},
 	{name: "children inherit no descriptor", traits: ownProcess | oneHost, only: underAuto, run: childrenInheritNothing},

@@ -57,6 +57,7 @@ func (t *rank) pointToPointCalls(c *engine.Comm, peer, tag int) []call {
 }
 
 func (t *rank) collectiveCalls(c *engine.Comm) []call {
+	parts := make([][]int, c.Size())
 	return []call{
 		{"Barrier", func() error { return c.Barrier(t.ctx) }},
 		{"Bcast", func() error { return engine.Bcast(t.ctx, c, 0, []int{1}) }},
@@ -64,8 +65,8 @@ func (t *rank) collectiveCalls(c *engine.Comm) []call {
 		{"Reduce", func() error { return engine.Reduce(t.ctx, c, 0, []int{1}, engine.Sum) }},
 		{"Gather", func() error { return errOf(engine.Gather(t.ctx, c, 0, []int{1}, nil, nil)) }},
 		{"Allgather", func() error { return errOf(engine.Allgather(t.ctx, c, []int{1}, nil, nil)) }},
-		{"Scatter", func() error { return errOf(engine.Scatter(t.ctx, c, 0, [][]int{{1}, {2}}, nil)) }},
-		{"Alltoall", func() error { return errOf(engine.Alltoall(t.ctx, c, [][]int{{1}, {2}}, nil, nil)) }},
+		{"Scatter", func() error { return errOf(engine.Scatter(t.ctx, c, 0, parts, nil)) }},
+		{"Alltoall", func() error { return errOf(engine.Alltoall(t.ctx, c, parts, nil, nil)) }},
 		{"Dup", func() error { return errOf(c.Dup(t.ctx)) }},
 		{"Split", func() error { return errOf(c.Split(t.ctx, 0, 0)) }},
 	}

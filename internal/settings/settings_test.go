@@ -85,7 +85,7 @@ func TestManualHasTheTable(t *testing.T) {
 	}
 	options := map[string]string{
 		Transport: "WithTransport", Protocol: "WithProtocol", PeerTimeout: "WithPeerTimeout",
-		Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
+		Check: "WithCheck", Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
 		Interfaces: "WithInterfaces", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
 		RDMAPartitionKey: "WithRDMAPartitionKey", RDMAServiceLevel: "WithRDMAServiceLevel", RDMATrafficClass: "WithRDMATrafficClass",
 	}

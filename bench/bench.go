@@ -57,6 +57,8 @@ func All() []Benchmark {
 	threaded.Goroutines = 8
 	overlapped.Sizes.Min, overlapped.Time = 4<<10, 50*time.Millisecond
 	grid.Sizes.Min, grid.Iterations, grid.Warmup, grid.Time = 16<<10, 24, 2, 0
+	summed, spread, empty := plain, plain, plain
+	summed.Sizes, spread.Sizes, empty.Sizes = Sizes{termBytes, 1 << 20}, Sizes{1, 1 << 20}, Sizes{}
 	everyRank := Options{Sizes: Sizes{8, 8 << 10}, Method: Method{Iterations: 4, Time: time.Second, Validate: true}}
 	everyHost := Options{
 		Sizes{8, 1 << 20}, Method{Iterations: Automatic, Warmup: Automatic, Time: 50 * time.Millisecond, Window: 8, Validate: true},
@@ -71,6 +73,10 @@ func All() []Benchmark {
 		{"latency-mt", "Latency with many goroutines in each rank", PingPong, false, threaded, sweep, threadedView},
 		{"overlap", "How much of a transfer hides behind computation", Arrival, false, overlapped, overlap, overlapView},
 		{"scenarios", "Waiting time by arrival order, size and protocol", Arrival, false, grid, scenarios, scenariosView},
+		{"allreduce", "Latency of Allreduce", Allreduce, false, summed, collectiveSweep, collectiveView},
+		{"bcast", "Latency of Bcast", Bcast, false, spread, collectiveSweep, collectiveView},
+		{"alltoall", "Latency of Alltoall", Alltoall, false, spread, collectiveSweep, collectiveView},
+		{"barrier", "Latency of Barrier", Barrier, false, empty, collectiveSweep, barrierView},
 		{"channels", "Channels, memory and latency as ranks grow", AllToAll, false, everyRank, channels, channelsView},
 		{"fabric", "Test every pair of hosts, and name what is slow or broken", Tournament, false, everyHost, fabric, fabricView},
 	}
@@ -86,7 +92,7 @@ const (
 
 // Check reports why b cannot run with these options on that many ranks, if so.
 func (b Benchmark) Check(o Options, ranks int) error {
-	paired := b.Kind != AllToAll && b.Kind != Tournament
+	paired := b.Kind != AllToAll && b.Kind != Tournament && !b.Kind.Collective()
 	switch {
 	case !paired && ranks < 2:
 		return fmt.Errorf("%s needs 2 ranks or more, not %d", b.Name, ranks)
@@ -114,6 +120,8 @@ func (b Benchmark) Check(o Options, ranks int) error {
 		return fmt.Errorf("--window-size must be from 1 to %d", maxWindow)
 	case b.Defaults.Goroutines > 0 && (o.Goroutines < 1 || o.Goroutines > maxGoroutines):
 		return fmt.Errorf("--goroutines must be from 1 to %d", maxGoroutines)
+	case b.Kind.Collective():
+		return checkCollective(b.Kind, o.Sizes, ranks)
 	}
 	largest := Case{Kind: b.Kind, Size: o.Sizes.Max, Method: o.Method}
 	if need := largest.bufferBytes() * largest.lanes(); need > maxBufferBytes {

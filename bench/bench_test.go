@@ -51,7 +51,7 @@ func run(t *testing.T, b Benchmark, o Options, ranks int, options ...engine.Opti
 	if report == nil {
 		t.FailNow()
 	}
-	results := len(report.Rows) + len(report.Overlaps) + len(report.Cells) + len(report.Scales)
+	results := len(report.Rows) + len(report.Overlaps) + len(report.Cells) + len(report.Collectives) + len(report.Scales)
 	if report.Fabric != nil {
 		results = passesFor(len(report.Fabric.Hosts))
 	}
@@ -189,7 +189,7 @@ func TestValidationCatchesCorruption(t *testing.T) {
 
 func TestEveryBenchmarkPrintsAndPlots(t *testing.T) {
 	for _, b := range All() {
-		if b.Kind == AllToAll || b.Kind == Tournament {
+		if b.Kind == AllToAll || b.Kind == Tournament || b.Kind.Collective() {
 			continue // they have tests of their own
 		}
 		t.Run(b.Name, func(t *testing.T) {

@@ -31,6 +31,9 @@ func (r *Report) WriteBenchstat(w io.Writer) error {
 	for _, row := range r.Rows {
 		line("", row.Size, row.Time, fmt.Sprintf("\t%.2f MB/s", row.Bandwidth))
 	}
+	for _, row := range r.Collectives {
+		line("", row.Size, row.Time, "")
+	}
 	for _, row := range r.Overlaps {
 		line("/time=transfer", row.Size, row.Transfer, "")
 		line("/time=send", row.Size, row.Send.Exposed, "")

@@ -54,7 +54,7 @@ const (
 // for microseconds to pass. It depends on the case alone, never on a speed, so
 // that samples mean the same on every transport and in every library.
 func (k Case) Batch() int {
-	if k.Kind == Arrival {
+	if k.Kind == Arrival || k.Kind.Collective() {
 		return 1
 	}
 	batch := min(256<<10/(max(k.Size, 1)*k.window()), max(4, 64/k.window()))
@@ -82,8 +82,10 @@ func (k Case) messagesPerIteration(ranks int) int {
 // A Measurement is what one rank saw of a Case.
 type Measurement struct {
 	// Samples has the microseconds per message of each batch. In an Arrival it
-	// has this rank's time inside calls.
+	// has this rank's time inside calls, and in a collective the mean of all ranks'.
 	Samples []float64
+	// OwnMean is this rank's mean time in a collective.
+	OwnMean float64
 	// Stolen has, for each sample of an Arrival, the microseconds for which
 	// something else had the CPU while this rank meant to compute.
 	Stolen []float64
@@ -94,13 +96,16 @@ type Measurement struct {
 
 // Measure warms a case up and times it. Every rank of c calls it alike.
 func Measure(ctx context.Context, c *engine.Comm, k Case) (m Measurement, err error) {
+	if k.Kind.Collective() {
+		return measureCollective(ctx, c, k)
+	}
 	t, err := newTeam(ctx, c, k)
 	if err != nil {
 		return m, err
 	}
 	defer func() { err = errors.Join(err, t.free()) }()
 
-	batches, err := t.warmUp(ctx)
+	batches, err := k.warmUp(ctx, t[0].messagesPerBatch, t.round)
 	if err != nil {
 		return m, err
 	}
@@ -150,9 +155,8 @@ func (t team) free() (err error) {
 }
 
 // warmUp runs the untimed iterations, and returns how many batches to time.
-func (t team) warmUp(ctx context.Context) (int, error) {
-	k := t[0].Case
-	batches, goal := ceilDiv(WarmupMessages, t[0].messagesPerBatch), k.Time/3
+func (k Case) warmUp(ctx context.Context, messagesPerBatch int, round func(context.Context, int) (time.Duration, error)) (int, error) {
+	batches, goal := ceilDiv(WarmupMessages, messagesPerBatch), k.Time/3
 	if k.Warmup != Automatic {
 		batches, goal = ceilDiv(k.Warmup, k.Batch()), 0
 		if k.Iterations == Automatic {
@@ -161,7 +165,7 @@ func (t team) warmUp(ctx context.Context) (int, error) {
 	}
 	var perBatch time.Duration // in the longest round
 	for longest := 0; batches > 0; {
-		elapsed, err := t.round(ctx, batches)
+		elapsed, err := round(ctx, batches)
 		if err != nil {
 			return 0, err
 		}
@@ -177,18 +181,22 @@ func (t team) warmUp(ctx context.Context) (int, error) {
 	return min(max(int(k.Time/perBatch), MinBatches), MaxBatches), nil
 }
 
-// round runs that many batches on every lane, and returns how long the slowest
-// rank took, so that all ranks draw the same conclusions from it.
+// round runs that many batches on every lane.
 func (t team) round(ctx context.Context, batches int) (time.Duration, error) {
-	c := t[0].comm
 	for _, l := range t {
 		l.reserve(batches)
 	}
+	return slowest(ctx, t[0].comm, func() error { return t.run(ctx, batches) })
+}
+
+// slowest starts all ranks together and returns how long the slowest took, so that
+// all draw the same conclusions from it.
+func slowest(ctx context.Context, c *engine.Comm, run func() error) (time.Duration, error) {
 	if err := c.Barrier(ctx); err != nil {
 		return 0, err
 	}
 	start := now()
-	if err := t.run(ctx, batches); err != nil {
+	if err := run(); err != nil {
 		return 0, err
 	}
 	elapsed := []time.Duration{now() - start}

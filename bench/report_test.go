@@ -25,6 +25,8 @@ func sampleReport(b Benchmark) *Report {
 		r.Overlaps = []Overlap{{size, time, Hiding{time, 0, path}, Hiding{time, 0, path}}}
 	case "scenarios":
 		r.Cells = []Cell{{"together", size, Trial{"auto", time, time, time, path}, []Trial{{"cooperative", time, time, time, path}}, "cooperative", 0, 3}}
+	case "bcast", "barrier":
+		r.Collectives = []Collective{{size, time, 1, 3}}
 	default:
 		r.Rows = []Row{{size, 4, time, 400_000, 26214.4, path}}
 	}
@@ -35,6 +37,7 @@ func sampleReport(b Benchmark) *Report {
 func TestJSONMatchesItsSample(t *testing.T) {
 	r := sampleReport(named(t, "bw"))
 	r.Overlaps, r.Cells = sampleReport(named(t, "overlap")).Overlaps, sampleReport(named(t, "scenarios")).Cells
+	r.Collectives = sampleReport(named(t, "bcast")).Collectives
 	var got bytes.Buffer
 	if err := r.WriteJSON(&got); err != nil {
 		t.Fatal(err)

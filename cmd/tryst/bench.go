@@ -70,7 +70,7 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 	case bench.Tournament:
 		r.fabricFlags(cmd)
 	default:
-		r.pairFlags(cmd)
+		r.sweepFlags(cmd)
 	}
 	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
 	flags.BoolVar(&r.events, "events", false, "")
@@ -79,23 +79,30 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 	return cmd
 }
 
-func (r *benchRun) pairFlags(cmd *cobra.Command) {
+func (r *benchRun) sweepFlags(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &r.options
 	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
 	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
 	r.methodFlags(cmd, "message sizes in bytes; K, M and G are powers of 1024")
 	if r.ManyPairs {
 		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start, an even number")
+	} else if r.Kind.Collective() {
+		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start")
+	}
+	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
+	if r.Kind == bench.Barrier {
+		return // it has no data
 	}
 	flags.BoolVarP(&o.Validate, "validation", "c", false, "check every byte of every message (implies --fresh)")
 	flags.BoolVar(&o.Fresh, "fresh", false, "send newly written data, not the same bytes again")
 	flags.BoolVar(&o.Alloc, "alloc", false, "use buffers from engine.Alloc")
-	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
 }
 
 func (r *benchRun) methodFlags(cmd *cobra.Command, sizesHelp string) {
 	flags, o := cmd.Flags(), &r.options
-	flags.VarP(&o.Sizes, "message-size", "m", sizesHelp)
+	if r.Kind != bench.Barrier {
+		flags.VarP(&o.Sizes, "message-size", "m", sizesHelp)
+	}
 	flags.IntVarP(&o.Iterations, "iterations", "i", o.Iterations, "timed iterations for each result")
 	flags.IntVarP(&o.Warmup, "warmup", "x", o.Warmup, "untimed iterations before them")
 	if o.Iterations == bench.Automatic {

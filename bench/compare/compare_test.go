@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +51,7 @@ func TestVerdicts(t *testing.T) {
 		{targets{0.5, 1}, lucky, missed},
 		{targets{installed: 0.5}, lucky[:1], incomplete},
 		{targets{installed: 0.4}, nil, missed},
+		{targets{}, lucky, "-"},
 	} {
 		c, r := madeUp(test.targets, ours, steady, test.lucky, tuned)
 		if got := c.verdict(r); got != test.want {
@@ -109,9 +112,9 @@ func TestWrongPlacementIsRefused(t *testing.T) {
 	}{
 		{shm, [][]int{{0, 4}, {1, 5}}, true},
 		{shm, [][]int{{0, 1}, {0, 1}}, false},
-		{ring, [][]int{{0, 1}, {0, 1}}, true},
-		{ring, [][]int{{0}, {1}}, false},
-		{ring, [][]int{{0, 1, 2}, {0, 1, 2}}, false},
+		{crowd, [][]int{{0, 1}, {0, 1}}, true},
+		{crowd, [][]int{{0}, {1}}, false},
+		{crowd, [][]int{{0, 1, 2}, {0, 1, 2}}, false},
 	} {
 		if err := checkPlacement(test.arena, test.cpus); (err == nil) != test.ok {
 			t.Errorf("%+v: got %v", test, err)
@@ -163,12 +166,17 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 	if cpus, err := bench.CPUs(0); err != nil || len(cpus) < 2 {
 		t.Skipf("two ranks cannot be bound to CPUs %v (%v)", cpus, err)
 	}
-	c := &comparison{options: options{rounds: 1, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
-	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
+	c := &comparison{options: options{rounds: 1, starting: 3, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
+	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall.*/8B|barrier$|stencil/run|sweep/calls|start|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
 		t.Fatal(err)
 	}
-	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, ring: {tryst(ring)}, tcp: {tryst(tcp)}}
-	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 4 || len(c.extras) != 2 {
+	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, crowd: {tryst(crowd)}, tcp: {tryst(tcp)}, c.startArena(): {tryst(c.startArena())}}
+	for _, r := range c.table {
+		if r.program != nil {
+			r.program.Args = [2]int{100, 5}
+		}
+	}
+	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 12 || len(c.extras) != 2 {
 		t.Fatalf("%d rows, %d extras: %v, %q", len(c.table), len(c.extras), err, c.failures)
 	}
 	for _, r := range c.table {
@@ -180,6 +188,26 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 		if median(e.values) <= 0 {
 			t.Errorf("%s: got %v", e.name, e.values)
 		}
+	}
+}
+
+func TestWrongResultsAreRefused(t *testing.T) {
+	for result, ok := range map[float64]bool{2: true, 2 + 1e-12: true, 2 + 1e-8: false, 0: false, math.NaN(): false} {
+		times, err := programTimes([]answer{{Outcome: outcome{1000, 9000, 2}}, {Outcome: outcome{3000, 8000, result}}}, 2)
+		if (err == nil) != ok || ok && !slices.Equal(times, []float64{2, 9}) {
+			t.Errorf("%v: got %v, %v", result, times, err)
+		}
+	}
+}
+
+func TestAStartOfSeparateJobsIsRefused(t *testing.T) {
+	c := &comparison{options: options{starting: 2, timeout: time.Minute}}
+	_, err := c.timeStart(t.Context(), &contender{arena: c.startArena(), run: func(_ context.Context, _ string, output io.Writer) error {
+		_, err := fmt.Fprintf(output, passed+passed, 1, 1)
+		return err
+	}})
+	if err == nil || !strings.Contains(err.Error(), "1 ranks passed") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	_ "embed"
-
+	"embed"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,8 +20,8 @@ import (
 	"github.com/tryst/tryst/internal/launch"
 )
 
-//go:embed twin/twin.c
-var twinSource []byte
+//go:embed twin
+var twinSources embed.FS
 
 // A contender is one configuration of one library, in one arena.
 type contender struct {
@@ -100,16 +100,23 @@ func build(ctx context.Context, mpicc, dir string) (library, error) {
 	if dir, err = os.MkdirTemp(dir, lib.name); err != nil {
 		return lib, err
 	}
-	lib.twin = filepath.Join(dir, "twin")
-	if err := os.WriteFile(lib.twin+".c", twinSource, 0o600); err != nil {
+	if err := os.CopyFS(dir, twinSources); err != nil {
 		return lib, err
+	}
+	lib.twin = filepath.Join(dir, "twin", "twin")
+	sources, err := fs.Glob(twinSources, "twin/*.c")
+	if err != nil {
+		return lib, err
+	}
+	for i, name := range sources {
+		sources[i] = filepath.Join(dir, name)
 	}
 	// Not every wrapper records where its library is.
 	libDir, err := filepath.Abs(filepath.Join(mpicc, "../../lib"))
 	if err != nil {
 		return lib, err
 	}
-	compile := exec.CommandContext(ctx, mpicc, "-O2", "-o", lib.twin, lib.twin+".c", "-Wl,-rpath,"+libDir)
+	compile := exec.CommandContext(ctx, mpicc, append(sources, "-O2", "-o", lib.twin, "-Wl,-rpath,"+libDir)...)
 	// conda's wrappers name a compiler that is not installed with them. The user's choice comes later, and wins.
 	compile.Env = append([]string{"OMPI_CC=cc", "MPICH_CC=cc"}, os.Environ()...)
 	if output, err := compile.CombinedOutput(); err != nil {
@@ -146,7 +153,9 @@ func (lib library) contenders(a arena) []*contender {
 	// Without the last two, Open MPI takes UCX only for a Mellanox device.
 	ucx = append(ucx, "OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any")
 	add("-ob1", false, ob1...)
-	add("-ucx", false, ucx...)
+	if !a.starts { // ob1 is Open MPI's default on one host, and has less to set up
+		add("-ucx", false, ucx...)
+	}
 	if !a.crowded {
 		add("-ucx+rndv-inf", true, slices.Concat(ucx, []string{noRendezvous})...)
 	}

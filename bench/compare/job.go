@@ -40,6 +40,7 @@ type answer struct {
 	Samples []float64     `json:",omitempty"` // microseconds per message
 	Value   float64       `json:",omitempty"` // of a request that has no samples
 	Report  *bench.Report `json:",omitempty"`
+	Outcome outcome       `json:",omitzero"`
 
 	// tryst names its transport. The twin counts the bytes that it received: as
 	// payload, by TCP from a loopback address, and by TCP from any other.
@@ -174,7 +175,11 @@ func (j *job) fail(cause error) error {
 	}
 	j.stop()
 	output, err := os.ReadFile(j.log.Name())
-	return errors.Join(fmt.Errorf("%w\n%s", cause, strings.TrimSpace(string(output[:min(len(output), 1500)]))), err)
+	return errors.Join(withOutput(cause, string(output)), err)
+}
+
+func withOutput(cause error, output string) error {
+	return fmt.Errorf("%w\n%s", cause, strings.TrimSpace(output[:min(len(output), 1500)]))
 }
 
 // stop lets the ranks finish, and kills those that do not.

@@ -19,12 +19,12 @@ import (
 )
 
 type options struct {
-	mpiccs         []string
-	rows, plot     string
-	rounds         int
-	time, timeout  time.Duration
-	mean, markdown bool
-	verbose        bool
+	mpiccs           []string
+	rows, plot       string
+	rounds, starting int
+	time, timeout    time.Duration
+	mean, markdown   bool
+	verbose          bool
 }
 
 func main() {
@@ -52,6 +52,7 @@ func newCommand() *cobra.Command {
 	flags.IntVar(&o.rounds, "rounds", 10, "how often every library measures every row")
 	flags.DurationVar(&o.time, "time", 20*time.Millisecond, "length of one measurement")
 	flags.DurationVar(&o.timeout, "timeout", 20*time.Second, "how long a job may take to start, or to answer")
+	flags.IntVar(&o.starting, "start-ranks", 256, "the ranks of the job whose start is timed")
 	flags.BoolVar(&o.mean, "mean", false, "take the mean of a measurement's samples, not the median")
 	flags.BoolVar(&o.markdown, "markdown", false, "print Markdown")
 	flags.BoolVarP(&o.verbose, "verbose", "v", false, "also print every configuration's time, and the grid of scenarios")
@@ -64,8 +65,8 @@ func newCommand() *cobra.Command {
 }
 
 func run(cmd *cobra.Command, o options) error {
-	if o.rounds < 1 || o.time <= 0 || o.timeout <= 0 {
-		return errors.New("--rounds, --time and --timeout must be above zero")
+	if o.rounds < 1 || o.starting < 1 || o.time <= 0 || o.timeout <= 0 {
+		return errors.New("--rounds, --start-ranks, --time and --timeout must be above zero")
 	}
 	if o.plot != "" {
 		if err := bench.CheckPlotFile(o.plot); err != nil {

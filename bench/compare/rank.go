@@ -18,9 +18,10 @@ import (
 	"github.com/tryst/tryst/engine"
 )
 
-// A request has one of its fields set. The twin knows only Case.
+// A request has one of its fields set. The twin knows only Case and Program.
 type request struct {
 	Case      *bench.Case
+	Program   *program
 	Pending   int           // time matching with that many receives pending
 	Idle      time.Duration // report rank 1's share of a CPU while it waits that long
 	Scenarios bool
@@ -31,6 +32,9 @@ func (q request) line(c *contender) (string, error) {
 	if c.ours {
 		line, err := json.Marshal(q)
 		return string(line), err
+	}
+	if p := q.Program; p != nil {
+		return fmt.Sprint(p.Name, " ", p.Args[0], p.Args[1]), nil
 	}
 	bit := map[bool]int{true: 1}
 	k, p := q.Case, q.Case.Pattern
@@ -46,6 +50,9 @@ func serve(ctx context.Context, socket string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, world.Close(ctx)) }()
+	if socket == justStart {
+		return passBarrier(ctx, world)
+	}
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
 		return err
@@ -80,6 +87,8 @@ func (q request) carryOut(ctx context.Context, c *engine.Comm) (a answer, err er
 	case q.Case != nil:
 		m, err := bench.Measure(ctx, c, *q.Case)
 		return answer{Samples: m.Samples, Value: m.Rate}, err
+	case q.Program != nil:
+		a.Outcome, err = q.Program.run(ctx, c)
 	case q.Pending > 0 && c.Rank() == 0:
 		a.Value, err = timeMatching(ctx, c, q.Pending)
 	case q.Idle > 0:

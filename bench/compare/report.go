@@ -53,7 +53,7 @@ func (c *comparison) write(w io.Writer) error {
 	p.list(c.header()...)
 	p.table(c.ratios())
 	if c.verbose {
-		for _, a := range arenas {
+		for _, a := range c.arenas() {
 			p.table(c.allTimes(a))
 		}
 	}
@@ -91,10 +91,10 @@ func (c *comparison) header() []string {
 	}
 	lines := []string{
 		strings.Join(built, ", "),
-		fmt.Sprintf("Rounds: %d. A measurement is the %s of %s of batches. Times are µs per message, the median over rounds.", c.rounds, statistic, c.time),
+		fmt.Sprintf("Rounds: %d. A measurement is the %s of %s of batches. Times are µs per message, call or run: the median over rounds.", c.rounds, statistic, c.time),
 		"A ratio is tryst's time ÷ the peer's in the same round: the median, and the range.",
 	}
-	for _, a := range arenas {
+	for _, a := range c.arenas() {
 		var places []string
 		names := map[string][]string{}
 		for _, who := range c.contenders[a] {

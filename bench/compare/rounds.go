@@ -35,13 +35,18 @@ type comparison struct {
 	contenders map[arena][]*contender // tryst is first
 	grid       *bench.Report          // of scenarios
 	gridFailed bool
+	serial     map[program]float64 // results
 	failures   []string
 }
 
 func (c *comparison) choose(wanted *regexp.Regexp) error {
 	var names []string
-	for _, r := range allRows() {
-		if names = append(names, r.name); wanted.MatchString(r.name) {
+	c.serial = map[program]float64{}
+	for _, r := range c.allRows() {
+		switch names = append(names, r.name); {
+		case r.second != nil && (wanted.MatchString(r.name) || wanted.MatchString(r.second.name)):
+			c.table = append(c.table, r, r.second)
+		case !r.isSecond && wanted.MatchString(r.name):
 			r.Method = c.timed(r.Method)
 			c.table = append(c.table, r)
 		}
@@ -85,7 +90,7 @@ func (c *comparison) enter(ctx context.Context) (err error) {
 		c.libraries = append(c.libraries, lib)
 	}
 	c.contenders = map[arena][]*contender{}
-	for _, a := range arenas {
+	for _, a := range c.arenas() {
 		c.contenders[a] = []*contender{tryst(a)}
 		for _, lib := range c.libraries {
 			c.contenders[a] = append(c.contenders[a], lib.contenders(a)...)
@@ -104,7 +109,9 @@ func (c *comparison) measure(ctx context.Context) error {
 
 	for round := range c.rounds {
 		for _, r := range c.table {
-			c.takeTurns(ctx, r, round)
+			if !r.isSecond && round < c.roundsOf(r) {
+				c.takeTurns(ctx, r, round)
+			}
 			_ = bar.Add(1)
 		}
 		if (round+1)%roundsPerJob == 0 {
@@ -134,21 +141,39 @@ func (c *comparison) takeTurns(ctx context.Context, r *row, round int) {
 		if who.retired || len(r.times[who]) < round {
 			continue // its failure is on record
 		}
-		answers, err := c.ask(ctx, who, request{Case: &r.Case}, c.timeout)
+		figures, err := c.timeRow(ctx, who, r)
 		if err != nil {
 			c.noteFailure(who, r.name, err)
 			continue
 		}
-		summary := bench.Summarize(answers[r.timedRank].Samples)
-		if c.mean {
-			summary.Median = summary.Mean
+		r.times[who] = append(r.times[who], figures[0])
+		if r.second != nil {
+			r.second.times[who] = append(r.second.times[who], figures[1])
 		}
-		r.times[who] = append(r.times[who], summary.Median)
 	}
 }
 
+// timeRow returns the row's figure, and then that of its second.
+func (c *comparison) timeRow(ctx context.Context, who *contender, r *row) ([]float64, error) {
+	switch {
+	case r.arena.starts:
+		return c.timeStart(ctx, who)
+	case r.program != nil:
+		return c.timeProgram(ctx, who, *r.program)
+	}
+	answers, err := c.ask(ctx, who, request{Case: &r.Case}, c.timeout)
+	if err != nil {
+		return nil, err
+	}
+	summary := bench.Summarize(answers[r.timedRank].Samples)
+	if c.mean {
+		return []float64{summary.Mean}, nil
+	}
+	return []float64{summary.Median}, nil
+}
+
 func (c *comparison) ensureRunning(ctx context.Context, who *contender) {
-	if who.job != nil || who.retired {
+	if who.job != nil || who.retired || who.arena.starts {
 		return
 	}
 	var err error

@@ -18,7 +18,7 @@ type standing struct {
 func median(values []float64) float64 { return bench.Summarize(values).Median }
 
 // finished reports whether who has measured r in every round.
-func (c *comparison) finished(r *row, who *contender) bool { return len(r.times[who]) == c.rounds }
+func (c *comparison) finished(r *row, who *contender) bool { return len(r.times[who]) == c.roundsOf(r) }
 
 // standings compares with the peers as installed, and with the tuned ones too.
 // The best peer is that with the least median over all rounds: the least of each
@@ -50,6 +50,9 @@ const (
 // verdict is never "met" if a peer failed, since that one might have been the best.
 func (c *comparison) verdict(r *row) string {
 	verdict := met
+	if r.targets == (targets{}) {
+		verdict = "-"
+	}
 	if slices.ContainsFunc(c.contenders[r.arena], func(who *contender) bool { return !c.finished(r, who) }) {
 		verdict = incomplete
 	}

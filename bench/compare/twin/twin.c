@@ -4,69 +4,41 @@
 // Usage: twin SOCKET. Every rank connects to that Unix socket and says who it
 // is. It then reads one case per line, and answers each with a line of JSON.
 // Between cases all ranks sleep in read, and leave the CPUs to other jobs.
-#define _GNU_SOURCE
+// With "start" for SOCKET, the ranks only pass a barrier.
+#include "twin.h"
+
 #include <dirent.h>
 #include <linux/tcp.h>
-#include <mpi.h>
 #include <netinet/in.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
-
 enum { SIGNAL_TAG = 0, PAYLOAD_TAG = 1024 };
-enum { CACHE_LINE = 64, MIN_BLOCK = 64 << 10, GO_PAGE = 8 << 10 };
-static const uint64_t WORD_STEP = 0x9e3779b97f4a7c15;
 
-enum kind { PING_PONG, STREAM, RING, ARRIVAL, KINDS };
-static const char *const kind_names[KINDS] = {"ping-pong", "stream", "ring", "arrival"};
+static const char *const kind_names[KINDS] = {"ping-pong", "stream", "ring", "arrival", "allreduce", "bcast", "alltoall", "barrier"};
 
-struct side { long before, during; }; // all times are in nanoseconds
-struct buffers { void *allocation; char **messages; int distinct; };
+int rank, ranks;
 
-struct lane {
-	// From the request.
-	enum kind kind;
-	int size, window, batch, alloc, fresh;
-	long time, warmup_messages, min_batches, max_batches;
-	struct side sender, receiver;
-
-	bool leader;
-	int to, from, messages_per_batch;
-	struct buffers out, in;
-	uint64_t serial;
-	MPI_Request *requests;
-	double *samples;
-};
-
-static int rank, ranks;
+static bool collective(const struct lane *l) { return l->kind >= ALLREDUCE; }
 
 // MPI calls need no checks: an error in one ends the job.
-static void require(bool ok, const char *problem) {
+void require(bool ok, const char *problem) {
 	if (!ok) {
 		fprintf(stderr, "twin: rank %d: %s\n", rank, problem);
 		MPI_Abort(WORLD, 1);
 	}
 }
 
-static void *zeroed(size_t count, size_t size) {
+void *zeroed(size_t count, size_t size) {
 	void *memory = malloc(count * size);
 	require(memory, "out of memory");
 	explicit_bzero(memory, count * size); // calloc would leave page faults for later
 	return memory;
 }
 
-static long now(void) {
+long now(void) {
 	struct timespec t;
 	clock_gettime(CLOCK_MONOTONIC, &t);
 	return t.tv_sec * 1000000000L + t.tv_nsec;
@@ -79,16 +51,14 @@ static void compute(long duration) {
 
 // Buffers
 
-static uint64_t seed(const struct lane *l, int sender, int index) {
-	uint64_t seed = l->serial, parts[] = {sender, SIGNAL_TAG, index};
-	for (int i = 0; i < 3; i++) {
-		seed = (seed + parts[i] + 1) * WORD_STEP;
-		seed ^= seed >> 32;
-	}
-	return seed;
+uint64_t mix(uint64_t seed, int part) {
+	seed = (seed + part + 1) * WORD_STEP;
+	return seed ^ seed >> 32;
 }
 
-static void fill(char *message, int size, uint64_t word, uint64_t flip) {
+static uint64_t seed(const struct lane *l, int sender, int index) { return mix(mix(mix(l->serial, sender), SIGNAL_TAG), index); }
+
+void fill(char *message, int size, uint64_t word, uint64_t flip) {
 	for (; size >= 8; message += 8, size -= 8, word += WORD_STEP)
 		memcpy(message, &(uint64_t){word ^ flip}, 8);
 	memcpy(message, &(uint64_t){word ^ flip}, size);
@@ -99,13 +69,16 @@ static void write_out(struct lane *l) {
 		fill(l->out.messages[i], l->size, seed(l, rank, i), 0);
 }
 
-static void check(const struct lane *l) {
-	char *expected = zeroed(l->size + 1, 1);
-	for (int i = 0; i < l->in.distinct; i++) {
-		fill(expected, l->size, seed(l, l->from, i), 0);
-		require(!memcmp(expected, l->in.messages[i], l->size), "a message arrived with wrong bytes");
-	}
+void require_bytes(const char *message, int size, uint64_t word) {
+	char *expected = zeroed(size + 1, 1);
+	fill(expected, size, word, 0);
+	require(!memcmp(expected, message, size), "a message arrived with wrong bytes");
 	free(expected);
+}
+
+static void check(const struct lane *l) {
+	for (int i = 0; i < l->in.distinct; i++)
+		require_bytes(l->in.messages[i], l->size, seed(l, l->from, i));
 }
 
 static struct buffers new_buffers(const struct lane *l) {
@@ -150,7 +123,6 @@ static void set_up(struct lane *l) {
 	for (int i = 0; i < l->in.distinct; i++)
 		fill(l->in.messages[i], l->size, seed(l, l->from, i), ~(uint64_t)0);
 	l->requests = zeroed(l->window, sizeof(MPI_Request));
-	l->samples = zeroed(l->max_batches, sizeof(double));
 }
 
 static void tear_down(struct lane *l) {
@@ -222,6 +194,8 @@ static long arrive(const struct lane *l) {
 }
 
 static long time_batch(const struct lane *l) {
+	if (collective(l))
+		return time_collective(l);
 	if (l->kind == ARRIVAL)
 		return arrive(l);
 	long begin = now();
@@ -249,7 +223,7 @@ static long run_round(struct lane *l, long batches) {
 
 // warm_up returns how many batches to time.
 static long warm_up(struct lane *l) {
-	if (l->kind != RING)
+	if (l->kind != RING && !collective(l))
 		meet(l);
 	long batches = CEIL_DIV(l->warmup_messages, l->messages_per_batch), goal = l->time / 3;
 	long longest = 0, per_batch = 1;
@@ -309,27 +283,64 @@ static struct lane parse(const char *line) {
 	return l;
 }
 
+// begin_answer accounts for the path of a payload that has arrived since before.
+static void begin_answer(FILE *answers, long payload, struct traffic before) {
+	struct traffic after = tcp_received();
+	fprintf(answers, "{\"Payload\":%ld,\"Loopback\":%ld,\"Elsewhere\":%ld,",
+		payload, after.loopback - before.loopback, after.elsewhere - before.elsewhere);
+}
+
 static void measure(struct lane l, FILE *answers) {
-	set_up(&l);
+	l.samples = zeroed(l.max_batches, sizeof(double));
+	collective(&l) ? join_collective(&l) : set_up(&l);
 	long batches = warm_up(&l);
 	struct traffic before = tcp_received();
 	run_round(&l, batches);
-	struct traffic after = tcp_received();
-	check(&l);
+	// A barrier counts as a byte.
+	begin_answer(answers, l.in.distinct ? batches * l.batch * l.window * MAX(l.size, 1) : 0, before);
+	collective(&l) ? verify_collective(&l) : check(&l);
+	if (collective(&l))
+		MPI_Allreduce(MPI_IN_PLACE, l.samples, batches, MPI_DOUBLE, MPI_SUM, WORLD);
 
-	long payload = l.in.distinct ? batches * l.batch * l.window * l.size : 0;
-	fprintf(answers, "{\"Payload\":%ld,\"Loopback\":%ld,\"Elsewhere\":%ld,\"Samples\":[",
-		payload, after.loopback - before.loopback, after.elsewhere - before.elsewhere);
+	fputs("\"Samples\":[", answers);
 	for (long i = 0; i < batches; i++)
-		fprintf(answers, "%s%g", i ? "," : "", l.samples[i]);
+		fprintf(answers, "%s%g", i ? "," : "", l.samples[i] / (collective(&l) ? ranks : 1));
 	fputs("]}\n", answers);
 	tear_down(&l);
+}
+
+// conclude ends a program's run with the sum of the ranks' shares of its result.
+void conclude(struct outcome *o, double share, long begin) {
+	long last_call = now();
+	MPI_Allreduce(&share, &o->result, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+	long end = now();
+	o->in_calls += end - last_call;
+	o->run = end - begin;
+}
+
+static void serve(const char *line, FILE *answers) {
+	int a, b;
+	bool is_stencil = sscanf(line, "stencil %d %d", &a, &b) == 2;
+	if (!is_stencil && sscanf(line, "sweep %d %d", &a, &b) != 2) {
+		measure(parse(line), answers);
+		return;
+	}
+	struct traffic before = tcp_received();
+	struct outcome o = is_stencil ? stencil(a, b) : sweep(a, b);
+	begin_answer(answers, o.payload, before);
+	fprintf(answers, "\"Outcome\":{\"InCalls\":%ld,\"Run\":%ld,\"Result\":%.17g}}\n", o.in_calls, o.run, o.result);
 }
 
 int main(int argc, char **argv) {
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
+	if (argc == 2 && !strcmp(argv[1], "start")) {
+		MPI_Barrier(WORLD);
+		if (rank == 0)
+			printf("%d ranks passed the barrier\n", ranks);
+		return MPI_Finalize();
+	}
 
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	require(argc == 2 && strlen(argv[1]) < sizeof address.sun_path, "usage: twin SOCKET");
@@ -341,7 +352,7 @@ int main(int argc, char **argv) {
 
 	fprintf(answers, "{\"Rank\":%d}\n", rank);
 	for (char line[256]; !fflush(answers) && fgets(line, sizeof line, requests);)
-		measure(parse(line), answers);
+		serve(line, answers);
 	MPI_Finalize();
 	return 0;
 }

@@ -32,11 +32,17 @@ func tiny(b Benchmark, sizes Sizes) Options {
 	return o
 }
 
+// runRanks leaves checking off, so that messages take the paths that a benchmark times.
+func runRanks(t *testing.T, ranks int, f func(*testing.T, *engine.Comm), options ...engine.Option) {
+	t.Helper()
+	enginetest.Run(t, ranks, f, append(options, engine.WithCheck(false))...)
+}
+
 func run(t *testing.T, b Benchmark, o Options, ranks int, options ...engine.Option) *Report {
 	t.Helper()
 	var report *Report
 	var done, total int
-	enginetest.Run(t, ranks, func(t *testing.T, c *engine.Comm) {
+	runRanks(t, ranks, func(t *testing.T, c *engine.Comm) {
 		r, err := b.Run(t.Context(), c, o, func(d, n int) { done, total = d, n })
 		if err != nil {
 			t.Fatal(err)
@@ -104,13 +110,29 @@ func TestRowsNameTheProtocolAndMover(t *testing.T) {
 func TestAutomaticIterationsStayWithinBounds(t *testing.T) {
 	for _, k := range []Case{{Kind: PingPong, Size: 8}, {Kind: Ring, Size: 8}, {Kind: Arrival, Size: 32 << 10}} {
 		k.Method = Method{Iterations: Automatic, Warmup: Automatic, Time: time.Nanosecond}
-		enginetest.Run(t, 4, func(t *testing.T, c *engine.Comm) {
+		runRanks(t, 4, func(t *testing.T, c *engine.Comm) {
 			m, err := Measure(t.Context(), c, k)
 			if err != nil || len(m.Samples) != MinBatches {
 				t.Errorf("%s: %d samples, %v", k.Kind, len(m.Samples), err)
 			}
 		})
 	}
+}
+
+// In a sweep, every size but the first follows a whole measurement.
+func TestTheFirstSizeStartsAsWarmAsTheOthers(t *testing.T) {
+	o := Options{Sizes: Sizes{64 << 10, 64 << 10}, Method: Method{Iterations: 1, Warmup: Automatic, Time: time.Nanosecond}}
+	runRanks(t, 2, func(t *testing.T, c *engine.Comm) {
+		var before uint64
+		j := &job{comm: c, kind: PingPong, options: o, progress: func(int, int) {}}
+		err := j.eachSize(t.Context(), func(Case) error {
+			before = sum(c.Stats().Messages)
+			return nil
+		})
+		if want := uint64(WarmupMessages/2 + MinBatches); err != nil || before < want {
+			t.Errorf("%d messages came before the first size, want %d or more: %v", before, want, err)
+		}
+	})
 }
 
 func TestOverlapMeasuresBothSides(t *testing.T) {
@@ -163,7 +185,7 @@ func TestValidationCatchesCorruption(t *testing.T) {
 				if kind != PingPong {
 					k.Window = 2
 				}
-				enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {
+				runRanks(t, 2, func(t *testing.T, c *engine.Comm) {
 					l, err := newLane(c, k, 0)
 					if err != nil {
 						t.Fatal(err)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/engine/enginetest"
 )
 
 func TestChannelsComparesJobsOfGrowingSize(t *testing.T) {
@@ -36,7 +35,7 @@ func TestChannelMemoryStaysWithinItsBounds(t *testing.T) {
 	t.Setenv("TRYST_TRANSPORT", "shm")
 	o := Options{Sizes: Sizes{4 << 10, 8 << 10}, Method: Method{Iterations: 10}}
 	var scales []Scale
-	enginetest.Run(t, many, func(t *testing.T, c *engine.Comm) {
+	runRanks(t, many, func(t *testing.T, c *engine.Comm) {
 		for _, size := range []int{few, many} {
 			s, err := (&job{comm: c, options: o}).measureScale(t.Context(), size, true)
 			if err != nil {

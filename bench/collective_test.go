@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/engine/enginetest"
 )
 
 func TestCollectivesReportEverySize(t *testing.T) {
@@ -53,7 +52,7 @@ func TestCollectivesPrintAndPlot(t *testing.T) {
 // Rank 0 spoils the last byte of what it gives, or of what it gives to the last rank.
 func TestCollectiveValidationCatchesCorruption(t *testing.T) {
 	const ranks, size = 3, 20_004
-	enginetest.Run(t, ranks, func(t *testing.T, c *engine.Comm) {
+	runRanks(t, ranks, func(t *testing.T, c *engine.Comm) {
 		for _, kind := range []Kind{Allreduce, Bcast, Alltoall} {
 			m, err := newMember(c, Case{Kind: kind, Size: size})
 			if err != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/Mellanox/rdmamap"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/engine/enginetest"
 )
 
 func TestEveryHostMeetsEveryOtherOnceEachWay(t *testing.T) {
@@ -160,7 +159,7 @@ func TestHostsAreToldApart(t *testing.T) {
 // The links' figures are made up, but the hosts are ranks that really play their passes.
 func TestTournamentRetestsSlowLinksAndOutlivesFailedOnes(t *testing.T) {
 	const hosts = 5
-	enginetest.Run(t, hosts, func(t *testing.T, c *engine.Comm) {
+	runRanks(t, hosts, func(t *testing.T, c *engine.Comm) {
 		f, tries := madeUpFabric(hosts, func(*Link) {}), map[string]int{}
 		f.Links = nil
 		test := func(ctx context.Context, pair *engine.Comm, _ Options) (Link, error) {

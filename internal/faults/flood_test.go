@@ -82,7 +82,8 @@ func TestStoppedReceiverIsFlooded(t *testing.T) {
 	}
 	for _, transport := range some("shm", "tcp") {
 		t.Run(transport, func(t *testing.T) {
-			j := localJob(t, 3, "TRYST_TRANSPORT="+transport).join()
+			// Garbage would make the peak depend on how late a busy machine runs the collector.
+			j := localJob(t, 3, "TRYST_TRANSPORT="+transport, "GOGC=40").join()
 			receiver, senders := j.ranks[0], j.ranks[1:]
 			suspend(receiver)
 			var calls []*call

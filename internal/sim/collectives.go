@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/subtle"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,180 +11,196 @@ import (
 	"github.com/tryst/tryst/internal/core"
 )
 
-func (r *rank) beginCollective(name string, g *group, size int) *pending {
-	s := g.seats[r.id]
-	s.rounds++
-	return r.begin(name, collectiveCall, half{group: g, tag: s.rounds, size: size})
+// A joint is what the ranks of a collective call have in common.
+type joint struct {
+	form       form
+	group      *group
+	root, size int // root is a rank of the world
 }
 
-// collective runs an algorithm, which must leave want in p's buffer.
-func (r *rank) collective(p *pending, patience time.Duration, want []byte, algorithm func(collective.Group) error) error {
+// A form is one kind of collective.
+type form struct {
+	name string
+	// prepare fills the buffers, and returns the algorithm and what it must leave in t.result.
+	prepare func(t *turn) (algorithm func(collective.Group) error, want []byte)
+}
+
+var (
+	barrier = form{"Barrier", (*turn).barrier}
+	forms   = []form{
+		barrier, {"Bcast", (*turn).bcast}, {"Reduce", (*turn).reduce}, {"Allreduce", (*turn).allreduce},
+		{"Gather", (*turn).gather}, {"Allgather", (*turn).allgather}, {"Scatter", (*turn).scatter}, {"Alltoall", (*turn).alltoall},
+	}
+)
+
+// A turn is one rank's part in a collective. It is the call's collective.Result.
+type turn struct {
+	*rank
+	joint
+	call    *pending
+	buffers []*buffer
+	result  []byte
+	// counts are the lengths of the parts, by rank of the group, as told and as they are.
+	counts, lengths []int
+}
+
+func (r *rank) beginCollective(name string, g *group) *pending {
+	s := g.seats[r.id]
+	s.rounds++
+	r.promised = 0
+	return r.begin(name, collectiveCall, half{group: g, tag: s.rounds})
+}
+
+// collective makes a call. One that has a patience is sometimes invalid instead.
+func (r *rank) collective(j joint, patience time.Duration) error {
+	p := r.beginCollective(j.form.name, j.group)
+	t := &turn{rank: r, joint: j, call: p}
+	algorithm, want := j.form.prepare(t)
 	var invalid error
 	if patience > 0 && r.chance(20) {
 		invalid = core.ErrInvalid
 		r.markCanceled(p)
 	}
-	r.promised = 0
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		err := p.comm().Collective(ctx, invalid, nil, algorithm)
-		if err == nil && r.alive() && !bytes.Equal(p.buffer.bytes, want) {
+		err := p.comm().Collective(ctx, invalid, collective.Named(j.form.name), algorithm)
+		if err == nil && r.alive() && (!bytes.Equal(t.result, want) || !slices.Equal(t.counts, t.lengths)) {
 			r.fail("%v has the wrong result", p.call)
+		}
+		for _, b := range t.buffers {
+			b.reclaim()
 		}
 		r.end(p, nil, err)
 	})
 	return p.err
 }
 
-func (r *rank) barrier(g *group, patience time.Duration) error {
-	return r.collective(r.beginCollective("Barrier", g, 0), patience, nil, collective.Barrier)
-}
-
-func (r *rank) bcast(g *group, root, size int, patience time.Duration) error {
-	p := r.beginCollective("Bcast", g, size)
-	want := r.ranks[root].text(p.tag, size)
-	if r.id == root {
-		copy(p.buffer.bytes, want)
-		p.buffer.writable = false
-	}
-	return r.collective(p, patience, want, func(c collective.Group) error {
-		return collective.Bcast(c, g.seats[root].rank, p.buffer.bytes)
+// overlapping begins a second collective, in another thread, while the first may be running.
+func (r *rank) overlapping(first, second joint, patience time.Duration) {
+	done, running := make(chan struct{}), true
+	r.process.spawn(r.upTo(20*time.Microsecond), func() {
+		defer close(done)
+		if running {
+			r.saw(collectiveQueued)
+		}
+		_ = r.collective(second, patience)
 	})
+	_ = r.collective(first, 0)
+	running = false
+	r.process.Await(done, nil)
 }
 
-func (r *rank) allreduce(g *group, size int, patience time.Duration) error {
-	xor := func(acc, in []byte) { subtle.XORBytes(acc, acc, in) }
-	p := r.beginCollective("Allreduce", g, size)
-	copy(p.buffer.bytes, r.text(p.tag, size))
-	want := make([]byte, size)
-	for _, id := range g.members {
-		xor(want, r.ranks[id].text(p.tag, size))
-	}
-	return r.collective(p, patience, want, func(c collective.Group) error {
-		return collective.Allreduce(c, p.buffer.bytes, collective.Op{Combine: xor, Unit: 1})
-	})
+func (r *rank) barrier(g *group) error { return r.collective(joint{form: barrier, group: g}, 0) }
+
+func (t *turn) lend(size int, writable bool) []byte {
+	b := t.process.lend(size, writable, t.chance(25))
+	t.buffers = append(t.buffers, b)
+	return b.bytes
 }
 
-// split makes child, which may leave this rank out, from the world.
-func (r *rank) split(child *group) {
-	p := r.beginCollective("Split", r.world(), 0)
-	s, color := child.seats[r.id], 0
-	if s == nil {
-		s, color = new(seat), -1
-	}
-	r.blocking(0, []*pending{p}, func(ctx context.Context) {
-		comm, err := p.comm().Split(ctx, color, s.rank)
-		if r.end(p, nil, err); err != nil {
-			s.leaving, s.left = p.began, r.tick()
-		} else if s.comm = comm; color == 0 && (comm.Rank() != s.rank || !slices.Equal(membersOf(comm), child.members)) {
-			r.fail("%v made it rank %d of %v", p.call, comm.Rank(), membersOf(comm))
-		}
-	})
+func (t *turn) lendCopy(text []byte, writable bool) []byte {
+	b := t.lend(len(text), writable)
+	copy(b, text)
+	return b
 }
 
-func membersOf(comm *core.Comm) []int {
-	members := make([]int, comm.Size())
-	for i := range members {
-		members[i] = comm.WorldRank(i)
-	}
-	return members
+// Make implements collective.Result, as does Count.
+func (t *turn) Make(size int) ([]byte, error) {
+	t.result = t.lend(size, true)
+	return t.result, nil
 }
 
-func (r *rank) revoke(g *group) {
-	r.note("rank %d revokes %s", r.id, g.name)
-	s := g.seats[r.id]
-	g.revoked, s.revoked = min(g.revoked, r.tick()), min(s.revoked, r.tick())
-	s.comm.Revoke()
+func (t *turn) Count(_, size int) error {
+	t.counts = append(t.counts, size)
+	return nil
 }
 
-func (r *rank) beginAgreement(name string, g *group) *pending {
-	s := g.seats[r.id]
-	s.agreements++
-	return r.begin(name, agreement, half{group: g, tag: s.agreements})
+func (t *turn) isRoot() bool  { return t.id == t.root }
+func (t *turn) rootRank() int { return t.group.seats[t.root].rank }
+
+// whole is a rank's buffer in a call whose buffers have one length.
+func (t *turn) whole(id int) []byte { return t.ranks[id].text(t.call.tag, t.joint.size) }
+
+// piece is what one rank has for another, in a call whose parts differ in length.
+func (t *turn) piece(from, to int) []byte {
+	size := min(t.joint.size, maxLength/len(t.group.members))
+	lengths := [...]int{size, size / 3, size, 0, size - size/8}
+	return t.ranks[from].text(t.call.tag+8*to, lengths[(t.call.tag+from+2*to)%len(lengths)])
 }
 
-func (r *rank) agree(g *group, vote bool, patience time.Duration) {
-	p := r.beginAgreement("Agree", g)
-	p.vote = vote
-	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		result, err := p.comm().Agree(ctx, vote)
-		p.result = fmt.Sprint(result)
-		r.end(p, nil, err)
-	})
+// piecesFor returns the result of a call that joins what some ranks have for another.
+func (t *turn) piecesFor(to int, from ...int) (joined []byte) {
+	for _, id := range from {
+		joined, t.lengths = append(joined, t.piece(id, to)...), append(t.lengths, len(t.piece(id, to)))
+	}
+	return joined
 }
 
-// shrink returns the new group, or nil if this rank has none.
-func (r *rank) shrink(g *group) (child *group) {
-	p := r.beginAgreement("Shrink", g)
-	r.blocking(0, []*pending{p}, func(ctx context.Context) {
-		comm, err := p.comm().Shrink(ctx)
-		if err == nil && r.alive() {
-			members := membersOf(comm)
-			p.result = fmt.Sprint(members)
-			child = r.shrunk(p.call, members)
-			child.seats[r.id].comm = comm
-		}
-		r.end(p, nil, err)
-	})
-	return child
+// ownPieces lends what this rank has for each rank of the group.
+func (t *turn) ownPieces() func(rank int) []byte {
+	var pieces [][]byte
+	for _, id := range t.group.members {
+		pieces = append(pieces, t.lendCopy(t.piece(t.id, id), false))
+	}
+	return func(rank int) []byte { return pieces[rank] }
 }
 
-// shrunk returns the group that a Shrink has made, which the first rank to return checks.
-func (r *rank) shrunk(c *call, members []int) *group {
-	for _, other := range r.groups {
-		switch {
-		case other.parent != c.group:
-		case slices.Equal(members, other.members):
-			return other
-		case !r.fabric.severed:
-			r.fail("%v gives %v, and gave %v elsewhere", c, members, other.members)
-		}
-	}
-	for _, id := range c.group.members {
-		if other := r.counterpart(c, id); slices.Contains(members, id) && other == nil {
-			r.fail("%v includes rank %d, which took no part", c, id)
-		} else if !slices.Contains(members, id) && r.going(c.group, id) == never && !r.fabric.severed {
-			r.fail("%v leaves out rank %d, which is alive", c, id)
-		}
-	}
-	if !slices.IsSorted(members) {
-		r.fail("%v puts the ranks in the order %v", c, members)
-	}
-	child := r.newGroup(fmt.Sprint("group ", len(r.groups)), members)
-	child.parent = c.group
-	return child
+func xor(acc, in []byte) { subtle.XORBytes(acc, acc, in) }
+
+// op may be cut into elements on most ranks, and so on all or only on some.
+func (t *turn) op() collective.Op {
+	return collective.Op{Combine: xor, Unit: oneOf(t.scheduler, 0, 1, 1, 1, 1, 1, 1, 1)}
 }
 
-// review is what a rank does once all is quiet: it must know of every death and revocation,
-// and receives the messages that are left.
-func (r *rank) review() {
-	known := r.world().seats[r.id].comm.Failed()
-	for _, other := range r.ranks {
-		switch listed := slices.Contains(known, other.id); {
-		case r.fabric.severed:
-		case listed && other.alive() && !other.hurried:
-			r.fail("rank %d takes rank %d for dead", r.id, other.id)
-		case !listed && !other.alive() && !r.anyExit(r.world(), never):
-			r.fail("rank %d has not learned of the death of rank %d", r.id, other.id)
-		}
+func (t *turn) combined() []byte {
+	sum := make([]byte, t.joint.size)
+	for _, id := range t.group.members {
+		xor(sum, t.whole(id))
 	}
-	for _, g := range r.groups {
-		if s := g.seats[r.id]; s != nil && s.comm != nil && s.leaving == never {
-			r.drain(g)
-		}
-	}
+	return sum
 }
 
-func (r *rank) drain(g *group) {
-	for {
-		c := r.iprobe(half{group: g, peer: anySource, tag: anyTag})
-		if c.partner == nil {
-			break
-		}
-		_ = r.recv(half{group: g, peer: c.partner.rank, tag: c.partner.tag, size: c.partner.size}, 0) // the model judges it
+func (t *turn) barrier() (func(collective.Group) error, []byte) { return collective.Barrier, nil }
+
+func (t *turn) bcast() (func(collective.Group) error, []byte) {
+	t.call.partial, t.result = true, t.lendCopy(t.whole(t.id), !t.isRoot())
+	return func(g collective.Group) error { return collective.Bcast(g, t.rootRank(), t.result) }, t.whole(t.root)
+}
+
+func (t *turn) reduce() (algorithm func(collective.Group) error, want []byte) {
+	t.call.partial, t.result, want = !t.isRoot(), t.lendCopy(t.whole(t.id), t.isRoot()), t.whole(t.id)
+	if t.isRoot() {
+		want = t.combined()
 	}
-	s := g.seats[r.id]
-	r.history.severed = r.fabric.severed
-	if s.drained = s.revoked == never; s.drained && r.revocationDue(g, r.tick()) {
-		r.fail("rank %d has not learned that %s is revoked", r.id, g.name)
+	return func(g collective.Group) error { return collective.Reduce(g, t.rootRank(), t.result, t.op()) }, want
+}
+
+func (t *turn) allreduce() (func(collective.Group) error, []byte) {
+	t.result = t.lendCopy(t.whole(t.id), true)
+	return func(g collective.Group) error { return collective.Allreduce(g, t.result, t.op()) }, t.combined()
+}
+
+func (t *turn) gather() (algorithm func(collective.Group) error, want []byte) {
+	if t.call.partial = !t.isRoot(); t.isRoot() {
+		want = t.piecesFor(t.root, t.group.members...)
 	}
+	out := t.lendCopy(t.piece(t.id, t.root), false)
+	return func(g collective.Group) error { return collective.Gather(g, t.rootRank(), out, t) }, want
+}
+
+func (t *turn) allgather() (func(collective.Group) error, []byte) {
+	out := t.lendCopy(t.piece(t.id, 0), false)
+	return func(g collective.Group) error { return collective.Allgather(g, out, t) }, t.piecesFor(0, t.group.members...)
+}
+
+func (t *turn) scatter() (func(collective.Group) error, []byte) {
+	var out func(int) []byte
+	if t.call.partial = true; t.isRoot() {
+		out = t.ownPieces()
+	}
+	return func(g collective.Group) error { return collective.Scatter(g, t.rootRank(), out, t) }, t.piecesFor(t.id, t.root)
+}
+
+func (t *turn) alltoall() (func(collective.Group) error, []byte) {
+	out := t.ownPieces()
+	return func(g collective.Group) error { return collective.Alltoall(g, out, t) }, t.piecesFor(t.id, t.group.members...)
 }

@@ -16,12 +16,13 @@ import (
 // conditions are what stays the same throughout a run.
 type conditions struct {
 	size  int
+	nodes int        // that the collectives take the ranks to be dealt out to; 0 for one
 	kinds []linkKind // that a pair of ranks may get
 
 	// These go into core.Config.
 	forced                     wire.Protocol
 	window, envelopes, staging int
-	contended                  bool
+	contended, check           bool
 
 	turn            time.Duration // of a spin loop
 	processors      int
@@ -63,6 +64,7 @@ func newFabric(s *scheduler, c conditions) *fabric {
 		p.engine = core.New(core.Config{
 			Rank: rank, Size: c.size, Forced: c.forced, Logger: slog.New(slog.DiscardHandler), Machine: p, Memory: memory{p},
 			Window: c.window, Envelopes: c.envelopes, Staging: c.staging, Contended: c.contended,
+			Node: uint64(rank % max(c.nodes, 1)), Check: c.check,
 		})
 		f.processes = append(f.processes, p)
 	}

@@ -74,16 +74,17 @@ const (
 
 // A call is one send, receive, probe, collective or agreement.
 type call struct {
-	name   string
-	number int
-	kind   callKind
-	rank   int
-	group  *group
-	peer   int
-	tag    int // or the number of a collective or agreement
-	size   int // of the message, or of the room for one
-	shift  uint8
-	vote   bool
+	name    string
+	number  int
+	kind    callKind
+	rank    int
+	group   *group
+	peer    int
+	tag     int // or the number of a collective or agreement
+	size    int // of the message, or of the room for one
+	shift   uint8
+	vote    bool
+	partial bool // a collective that may end before every rank has begun it
 
 	// ended stays never if the rank died first.
 	began, canceled, ended moment
@@ -120,6 +121,11 @@ func (c *call) succeeded() bool {
 func (c *call) accepts(m *call) bool {
 	return c.seeks() && m.sends() && c.group == m.group && c.rank == m.peer &&
 		(c.peer == anySource || c.peer == m.rank) && (c.tag == anyTag || c.tag == m.tag)
+}
+
+// precedes reports whether c is an earlier collective than later, of the same rank and group.
+func (c *call) precedes(later *call) bool {
+	return c.kind == collectiveCall && c.rank == later.rank && c.group == later.group && c.tag < later.tag
 }
 
 // blames returns the rank of the world that the call's PeerError names.

@@ -98,6 +98,9 @@ func (h *history) withinBudget(m *call, now moment) bool {
 }
 
 func (h *history) collectiveDue(c *call, now moment) string {
+	if c.kind == collectiveCall && h.some(func(earlier *call) bool { return earlier.precedes(c) && earlier.ended > now }) {
+		return "" // it waits for its turn
+	}
 	if c.others(func(rank int) bool {
 		other := h.counterpart(c, rank)
 		return other != nil && other.began < now || h.gone(c.group, rank) < now

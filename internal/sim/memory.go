@@ -112,8 +112,18 @@ type memory struct{ *process }
 
 var errNoMemory = errors.New("no memory")
 
-func (memory) Alloc(int) ([]byte, error) { return nil, errors.ErrUnsupported }
-func (memory) Free([]byte) bool          { return false }
+// Alloc serves the scratch space of collectives.
+func (m memory) Alloc(size int) ([]byte, error) {
+	if m.chance(m.refusals) {
+		return nil, errNoMemory
+	}
+	return m.lend(size, true, true).bytes, nil
+}
+
+func (m memory) Free(block []byte) bool {
+	m.find(block).reclaim()
+	return true
+}
 
 func (m memory) Stage(size int) ([]byte, error) {
 	if m.chance(m.refusals) {

@@ -261,7 +261,7 @@ func (h *history) judgeCollective(c *call) error {
 		vetoed = vetoed || !absent && !other.vote
 		switch {
 		case c.kind == collectiveCall:
-			if absent && c.name != "Bcast" {
+			if absent && !c.partial {
 				return fmt.Errorf("rank %d had not begun it", rank)
 			}
 		case h.severed:
@@ -280,9 +280,7 @@ func (h *history) judgeCollective(c *call) error {
 	if c.result == "false" && !vetoed {
 		return errors.New("it gave false, which nobody had voted")
 	}
-	if c.kind == collectiveCall && h.some(func(earlier *call) bool {
-		return earlier.kind == c.kind && earlier.rank == c.rank && earlier.group == c.group && earlier.tag < c.tag && earlier.err != nil
-	}) {
+	if c.kind == collectiveCall && h.some(func(earlier *call) bool { return earlier.precedes(c) && earlier.err != nil }) {
 		return errors.New("an earlier one had failed")
 	}
 	return nil

@@ -28,7 +28,7 @@ var plants = []plant{
 	{name: "the newest unexpected message matches", file: "match/unexpected.go",
 		right: "return q.First().Value", wrong: "return q.Last().Value"},
 	{name: "a blocking receive passes the posted ones", file: "core/expect.go",
-		right: "box.posted.Takes(key) || ", wrong: ""},
+		right: "b.posted.Takes(key) || ", wrong: ""},
 	{name: "a small send passes those that wait", file: "core/send.go",
 		right: "case p.waiting.Len() == 0 && p.canSend(o):", wrong: "case p.canSend(o):"},
 	{name: "an RTR ignores the envelopes that it crossed", file: "match/offers.go",
@@ -71,6 +71,14 @@ var plants = []plant{
 		right: "if m.state != staged {", wrong: "if true {"},
 	{name: "the background sleeps without arming", file: "core/background.go",
 		right: "if !s.Arm() {", wrong: "if s == nil {"},
+
+	// Collectives.
+	{name: "a failed step leaves its other messages waiting", file: "core/step.go",
+		right: "r.op.abort(failure)", wrong: "_ = r"},
+	{name: "collectives of two goroutines run at once", file: "core/round.go",
+		right: "if c.running {", wrong: "if false {"},
+	{name: "Reduce combines into every rank's buffer", file: "collective/reduce.go",
+		right: "if g.rank == root {", wrong: "if true {"},
 
 	// Recovery.
 	{name: "deaths are not passed on", file: "core/overlay.go",

@@ -53,7 +53,7 @@ func TestProtocolsSendWhatTheirDiagramsShow(t *testing.T) {
 				}
 			}
 			j := newJob(newScheduler(0, nil), plain(2, forced, rdma))
-			j.start(func(r *rank) { _ = r.barrier(r.world(), 0) }) // after which the ranks know each other
+			j.start(func(r *rank) { _ = r.barrier(r.world()) }) // after which the ranks know each other
 			j.finish()
 
 			var got [2][]string

@@ -1,12 +1,17 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/collective"
+)
 
 // runRecovery runs a program that outlives its ranks: it works, revokes its communicator
 // when a call fails, agrees, shrinks, and goes on with the rest.
 func (j *job) runRecovery() {
 	s := j.scheduler
-	epochs, form, size := oneOf(s, 1, 2, 2), j.random.IntN(3), oneOf(s, 40, 40, 9<<10)
+	root := j.random.IntN(j.size)
+	epochs, form, size := oneOf(s, 1, 2, 2), j.random.IntN(len(forms)), oneOf(s, 40, 40, 40, 40, 9<<10, 9<<10, collective.Long+1)
 	dissent, exits, cancels := oneOf(s, 0, 10), oneOf(s, 0, 0, 0, 4), oneOf(s, 0, 0, 10)
 	deaths, started := oneOf(s, 0, 1, 1, 2, 3, j.size/2, j.size-1), 0
 	cuts := oneOf(s, 0, 0, 0, 0, 1, 1, 2)
@@ -44,7 +49,7 @@ func (j *job) runRecovery() {
 		started++
 		g := j.world()
 		for epoch := 0; epoch < epochs && g != nil && stage(r); epoch++ {
-			if r.work(g, form+epoch, size) != nil || j.random.IntN(4*j.size) == 0 {
+			if r.work(joint{forms[(form+epoch)%len(forms)], g, g.members[root%len(g.members)], size}) != nil || j.random.IntN(4*j.size) == 0 {
 				r.revoke(g)
 			}
 			if !stage(r) {
@@ -62,19 +67,20 @@ func (j *job) runRecovery() {
 				r.close(parent, 0)
 			}
 		}
-		if g != nil && r.alive() && r.barrier(g, 0) != nil {
+		if g != nil && r.alive() && r.barrier(g) != nil {
 			r.revoke(g)
 		}
 	})
 }
 
 // work passes a message round the ring, and makes a collective call.
-func (r *rank) work(g *group, form, size int) error {
+func (r *rank) work(j joint) error {
+	g, size := j.group, j.size
 	place, n := g.seats[r.id].rank, len(g.members)
 	out := half{group: g, peer: g.members[(place+1)%n], size: size}
 	in := half{group: g, peer: g.members[(place+n-1)%n], size: size + 64}
 	if err := r.sendrecv(out, in, 0); err != nil {
 		return err
 	}
-	return r.anyCollective(g, form, g.members[0], size, 0)
+	return r.collective(j, 0)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -27,7 +28,14 @@ func (a *actor) irecv(h half) *pending { return a.request("Irecv", receive, h, (
 
 func (a *actor) request(name string, kind callKind, h half, start func(*core.Comm, int, int, core.Buffer) core.Request) *pending {
 	p := a.begin(name, kind, h)
-	p.request = start(p.comm(), p.remote(), p.tag, p.bytes())
+	switch c := p.comm(); {
+	case !c.Checks():
+		p.request = start(c, p.remote(), p.tag, p.bytes())
+	case kind == receive:
+		p.request = c.Checked(reflect.Uint8).Irecv(p.remote(), p.tag, p.bytes())
+	default:
+		p.request = c.Checked(reflect.Uint8).Isend(p.remote(), p.tag, p.bytes(), kind == syncSend)
+	}
 	a.requests = append(a.requests, p)
 	return p
 }

@@ -17,7 +17,7 @@ func plain(size int, forced wire.Protocol, kinds ...linkKind) conditions {
 // underManySchedules runs one program, and has the model judge it.
 func underManySchedules(t *testing.T, schedules uint64, c conditions, main func(*rank)) {
 	t.Helper()
-	for seed := range scaled(schedules) {
+	for seed := range max(scaled(schedules), 1) {
 		j := newJob(newScheduler(seed, nil), c)
 		j.tail = 30
 		j.start(main)
@@ -121,4 +121,20 @@ func TestAgreementOutlivesACutBetweenTheRootAndItsSuccessor(t *testing.T) {
 		}
 		r.shrink(r.world())
 	})
+}
+
+// Random jobs are too small for wide trees, for Alltoall's hops, and for more parts than a window.
+func TestCollectivesOfManyRanksEndWhenOneDies(t *testing.T) {
+	for i, f := range forms {
+		c := plain(19, wire.Auto, shm, rdma)
+		c.nodes = 1 + i%3
+		underManySchedules(t, 4, c, func(r *rank) {
+			for _, size := range []int{40, 5 << 10, 5 << 10} {
+				_ = r.collective(joint{f, r.world(), 7, size}, 0)
+				if r.id == 0 && size > 40 {
+					r.light(100, func() { oneOf(r.scheduler, r.ranks...).die(false) })
+				}
+			}
+		})
+	}
 }

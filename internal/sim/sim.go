@@ -4,9 +4,9 @@
 // A scheduler (scheduler.go) runs the goroutines of all ranks as coroutines, on processes
 // (process.go) joined by a fabric (fabric.go, link.go, move.go) that takes every liberty
 // that package transport allows. Random programs (traffic.go, recovery.go) make calls
-// (calls.go, requests.go, collectives.go), which form a history (history.go). A model that
-// shares no code with the engine judges that (model.go, liveness.go), and a ledger
-// (memory.go) watches the buffers.
+// (calls.go, requests.go, collectives.go, groups.go), which form a history (history.go).
+// A model that shares no code with the engine judges that (model.go, liveness.go), and a
+// ledger (memory.go) watches the buffers.
 //
 // It is for tryst's own tests; docs/testing.md says how to run it.
 package sim
@@ -41,11 +41,12 @@ func randomConditions(s *scheduler) conditions {
 	s.tail = oneOf(s, 0, 5, 30)
 	return conditions{
 		size:  oneOf(s, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 4, 6),
+		nodes: oneOf(s, 1, 2, 3, 9),
 		kinds: oneOf(s, []linkKind{shm}, []linkKind{tcp}, []linkKind{rdma}, []linkKind{shm, tcp, rdma}),
 
 		forced: oneOf(s, append(wire.Forceable(), wire.Auto, wire.Auto, wire.Auto)...),
 		window: oneOf(s, 0, 0, 16<<10, 64<<10), envelopes: oneOf(s, 0, 0, 0, 0, 2, 4), staging: oneOf(s, 0, 0, 30<<10),
-		contended: s.chance(25),
+		contended: s.chance(25), check: s.chance(5),
 
 		turn: oneOf[time.Duration](s, 30, 100, 400), processors: oneOf(s, 1, 4), shared: s.chance(50), crowded: s.chance(10),
 		room: oneOf(s, 1, 3, 64, 64), chunk: oneOf(s, 8<<10, 12<<10, 32<<10),

@@ -211,24 +211,19 @@ func (a *actor) cancelAfter(p *pending, patience time.Duration) {
 
 // addCollective adds to each rank's first script, at the end, which keeps them in one order.
 func (p *planner) addCollective(g *group) {
-	form, size, root, quitter := p.random.IntN(3), oneOf(p.scheduler, p.sizes...), p.pick(g), p.pick(g)
+	newJoint := func() joint { return joint{oneOf(p.scheduler, forms...), g, p.pick(g), oneOf(p.scheduler, p.sizes...)} }
+	first, second, both, quitter := newJoint(), newJoint(), p.chance(20), p.pick(g)
 	for _, id := range g.members {
 		var patience time.Duration
 		if id == quitter {
 			patience = p.patience()
 		}
-		p.scripts[id][0] = append(p.scripts[id][0], step{g, func(a *actor) { _ = a.anyCollective(g, form, root, size, patience) }})
+		run := func(a *actor) { _ = a.collective(first, patience) }
+		if both {
+			run = func(a *actor) { a.overlapping(first, second, patience) }
+		}
+		p.scripts[id][0] = append(p.scripts[id][0], step{g, run})
 	}
-}
-
-func (r *rank) anyCollective(g *group, form, root, size int, patience time.Duration) error {
-	switch form % 3 {
-	case 0:
-		return r.barrier(g, patience)
-	case 1:
-		return r.bcast(g, root, size, patience)
-	}
-	return r.allreduce(g, size, patience)
 }
 
 func (p *planner) addFault(g *group) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -27,8 +26,11 @@ const (
 	finalizeTimeout = 5 * time.Second
 )
 
-// A mapping is a list of (first host, hosts, ranks on each).
-var oneHostMapping = regexp.MustCompile(`^\(vector(,\(0,1,\d+\))+\)$`)
+// isOneHost reads a mapping, which is a list of (first host, hosts, ranks on each).
+func isOneHost(mapping string) bool {
+	blocks := strings.Count(mapping, ",(")
+	return strings.HasPrefix(mapping, "(vector,(") && strings.HasSuffix(mapping, "))") && strings.Count(mapping, ",(0,1,") == blocks
+}
 
 // A pmiJob keeps cards in the launcher's key-value store.
 type pmiJob struct {
@@ -86,7 +88,7 @@ func (j *pmiJob) start(ctx context.Context) error {
 	}
 	j.secret = []byte(secret)
 	mapping, _ := j.get(ctx, pmi.MappingKey) // a launcher need not have one
-	j.oneHost = j.size == 1 || oneHostMapping.MatchString(mapping)
+	j.oneHost = j.size == 1 || isOneHost(mapping)
 	return nil
 }
 

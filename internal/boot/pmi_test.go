@@ -102,7 +102,7 @@ func TestPMIStartsWithTheSameCommandsAtAnySize(t *testing.T) {
 func TestPMIMapping(t *testing.T) {
 	for mapping, want := range map[string]bool{
 		"(vector,(0,1,2))": true, "(vector,(0,1,1),(0,1,1))": true,
-		"(vector,(0,2,1))": false, "(vector,(0,1,1),(1,1,1))": false, "": false,
+		"(vector,(0,2,1))": false, "(vector,(0,10,1))": false, "(vector)": false, "(vector,(0,1,1),(1,1,1))": false, "": false,
 	} {
 		_, last := strictLauncher(t, mapping, func(map[string]string) {})
 		job := joinLauncher(t)

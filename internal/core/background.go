@@ -98,8 +98,10 @@ func (e *Engine) nextTimeout() time.Duration {
 	switch {
 	case e.closing || e.impatient.Len() > 0:
 		return shortestNap
-	case e.milestone.reached != nil || len(e.fencing) > 0 || len(e.suspects) > 0:
+	case len(e.fencing) > 0 || len(e.suspects) > 0:
 		return 20 * time.Millisecond
+	case e.milestone.reached != nil:
+		return dialPatience / 4 // hundreds of starting ranks may share this CPU
 	}
 	return 0
 }

@@ -68,7 +68,7 @@ func (k *keeper) startBranch(shares []share) error {
 
 	b := &branch{shares: shares, link: newLink(ours), pid: pid}
 	k.branches[b] = true
-	b.link.send(message{Kind: kindPlan, Plan: k.plan.below(shares)})
+	b.link.send(message{Kind: kindPlan, Plan: k.below(shares)})
 	k.pmi.addBranch(b.link)
 	k.output.mergeBranch(b.link)
 	go k.follow(b, ours)

@@ -58,8 +58,8 @@ func TestWhatRanksGetFromTheLauncherAndTheirHost(t *testing.T) {
 	job := onTree(t, "")
 	job.Argv = []string{"only-here", "-c", `printf '%s|' "$(pwd -P)" "$HOME" "$OWN" "$SHARED" "$TRYST_TRANSPORT" "$#" "$@"; echo`, "", "", odd}
 	job.Ranks, job.Fanout, job.Agent, job.Env = 3, 1, agent, []string{"TRYST_TRANSPORT=tcp"}
-	real, _ := filepath.EvalSymlinks(dir)
-	want := real + "|/login|own|" + odd + "|tcp|2||" + odd + "|"
+	resolved, _ := filepath.EvalSymlinks(dir)
+	want := resolved + "|/login|own|" + odd + "|tcp|2||" + odd + "|"
 	wantLines(t, job, want, want, want)
 }
 

@@ -143,10 +143,12 @@ func TestKeepGoingReportsEachFailureAsItHappens(t *testing.T) {
 	}
 	defer input.Close()
 	defer writer.Close()
-	// Rank 0 lets rank 2 fail once rank 1's end is reported, and then still uses PMI.
+	// Rank 0 lets rank 2 fail once rank 1's end is reported, and then still uses PMI,
+	// over a socket that joining has made non-blocking.
 	t.Setenv("CUE", filepath.Join(t.TempDir(), "cue"))
 	job := script(3, `case $PMI_RANK in
-		0) "$0" rank; read cue; touch "$CUE"; read cue; echo 'cmd=get key=tryst-1-0' >&3; head -n 1 <&3 | cut -d' ' -f2;;
+		0) "$0" rank; read cue; touch "$CUE"; read cue; echo 'cmd=get key=tryst-1-0' >&3
+		   until read _ code _ <&3 2>/dev/null; do sleep 0.01; done; echo $code;;
 		1) "$0" rank; kill -KILL $$;;
 		2) "$0" rank; until [ -e "$CUE" ]; do sleep 0.01; done; exit 3;;
 		esac`)

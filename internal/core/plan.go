@@ -70,6 +70,7 @@ type Channel struct {
 	slots        []slot
 	free         []*slot // at a receiver, only if it picks slots itself
 	held         int     // by the program
+	lent         *slot   // the last that it got
 	seq          uint64  // of the next message to be released, or to arrive
 	waiters      []*waiter
 	stirred      bool // woken since it began to spin
@@ -175,7 +176,7 @@ func (ch *Channel) Release(buf []byte) (err error) {
 	case ch.ended != nil:
 		err = ch.ended
 		ch.settle()
-	default:
+	case !ch.sendAtOnce(s):
 		ch.send(s)
 	}
 	ch.engine.unlock()
@@ -183,19 +184,22 @@ func (ch *Channel) Release(buf []byte) (err error) {
 }
 
 func (ch *Channel) lend(s *slot) []byte {
-	s.state = inHand
+	s.state, ch.lent = inHand, s
 	ch.held++
 	return s.bytes
 }
 
 // takeBack returns the slot that buf is, if the program has it.
 func (ch *Channel) takeBack(buf []byte) *slot {
-	offset := arena.Address(buf) - arena.Address(ch.block)
-	if len(buf) != ch.size || offset >= uintptr(len(ch.block)) || offset%uintptr(ch.stride) != 0 {
-		return nil
+	s := ch.lent
+	if s == nil || arena.Address(buf) != arena.Address(s.bytes) {
+		offset := arena.Address(buf) - arena.Address(ch.block)
+		if offset >= uintptr(len(ch.block)) || offset%uintptr(ch.stride) != 0 {
+			return nil
+		}
+		s = &ch.slots[offset/uintptr(ch.stride)]
 	}
-	s := &ch.slots[offset/uintptr(ch.stride)]
-	if s.state != inHand {
+	if s.state != inHand || len(buf) != ch.size {
 		return nil
 	}
 	s.state = vacant
@@ -232,11 +236,14 @@ func (ch *Channel) spin(rounds int) {
 	e := ch.engine
 	e.planned.spinning, ch.stirred = ch, false
 	for range otherArrivals {
-		if e.flush(); ch.stirred || !e.calm() {
+		if e.flush(); !e.calm() {
 			break
 		}
-		for rounds > 0 && e.contenders.Load() == 0 && !e.poll() {
+		for rounds > 0 && !e.poll() && e.contenders.Load() == 0 {
 			rounds--
+		}
+		if ch.stirred {
+			break
 		}
 	}
 	e.planned.spinning = nil
@@ -261,8 +268,14 @@ func (ch *Channel) wait(ctx context.Context) error {
 }
 
 func (ch *Channel) wake() {
+	if ch.stirred = true; len(ch.waiters) > 0 {
+		ch.notifyWaiters()
+	}
+}
+
+func (ch *Channel) notifyWaiters() {
 	for _, w := range ch.waiters {
 		ch.engine.notify(w)
 	}
-	ch.waiters, ch.stirred = ch.waiters[:0], true
+	ch.waiters = ch.waiters[:0]
 }

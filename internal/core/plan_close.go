@@ -146,7 +146,7 @@ func (ch *Channel) settle() {
 		if e := ch.engine; ch.block != nil {
 			e.memory.Free(ch.block)
 			e.planned.bytes -= len(ch.block)
-			ch.block, ch.slots, ch.free = nil, nil, nil
+			ch.block, ch.slots, ch.free, ch.lent = nil, nil, nil, nil
 		}
 	}
 }

@@ -121,6 +121,9 @@ func (d *planDuel) playAlong(ch *Channel, first int) {
 				record = append((&wire.Parcel{Step: wire.Freed, Channel: ch.id}).Put(new([wire.ParcelSize]byte)), byte(s.index), 0)
 			case !ch.sending && s.state == vacant:
 				head := wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: s.index, Seq: ch.seq}
+				if first >= 128 {
+					head.Step = wire.Whole
+				}
 				record = append(head.Put(new([wire.ParcelSize]byte)), make([]byte, ch.share)...)
 			}
 		}

@@ -204,9 +204,13 @@ func (l *planLink) offer(head *wire.Parcel) {
 
 // deliverPlanned is Deliver for a record of a planned channel.
 func (p *peer) deliverPlanned(record []byte) bool {
+	l := p.planned
+	if l != nil && l.recent != nil && l.recent.arriveAtOnce(record) {
+		return l.recent.wantsMore()
+	}
 	var head wire.Parcel
 	var err error
-	switch l, size := p.planned, head.Parse(record); {
+	switch size := head.Parse(record); {
 	case l == nil || size == 0:
 		err = errMalformed
 	case head.Step > wire.Part:
@@ -249,6 +253,9 @@ func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
 			l.owed = 0
 		}
 	}
+	if head.Step == wire.Whole && size == headSize {
+		head.Offset = ch.share
+	}
 	place := ch.place(head, size-headSize)
 	if place != nil && head.Offset+len(place) == ch.share {
 		l.landing = ch
@@ -258,15 +265,17 @@ func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
 
 // landed follows place, and returns the same hint as Deliver.
 func (l *planLink) landed() (more bool) {
-	e, ch := l.peer.engine, l.landing
-	if ch != nil {
-		l.landing = nil
-		if ch.filled(); e.planned.spinning == ch {
-			return false
-		}
+	ch := l.landing
+	if ch == nil {
+		return l.peer.engine.wantsMore()
 	}
-	return e.wantsMore()
+	l.landing = nil
+	ch.filled()
+	return ch.wantsMore()
 }
+
+// wantsMore is Deliver's hint once a message has come for ch.
+func (ch *Channel) wantsMore() bool { return ch.engine.planned.spinning != ch && ch.engine.wantsMore() }
 
 func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
 	switch ch := l.channels[head.Channel]; {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -130,6 +131,25 @@ func (ch *Channel) reportFreed() {
 	if ch.link.due == ch {
 		ch.link.due = nil
 	}
+}
+
+// arriveAtOnce is all that most short messages need. It reports false, having done nothing,
+// for any other record.
+func (ch *Channel) arriveAtOnce(record []byte) bool {
+	index, ok := wire.ParseWhole(record, ch.id, ch.seq)
+	if !ok || int(index) >= len(ch.slots) || ch.filling != nil || ch.share < ch.size || ch.stopped || ch.plan.DropOldest {
+		return false
+	}
+	s, body := &ch.slots[index], record[wire.WholeSize:]
+	if s.state != vacant || len(body) != ch.size && len(body) != 0 {
+		return false
+	}
+	cpu.Copy(s.bytes, body)
+	s.state, s.seq, s.released = inward, ch.seq, 0
+	ch.seq++
+	ch.ready.Push(&s.node)
+	ch.wake()
+	return true
 }
 
 // place returns where the length bytes after head belong, or nil if none are due there.

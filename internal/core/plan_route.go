@@ -34,6 +34,7 @@ type route struct {
 	direct             bool // by Move, rather than in records
 	share              int  // the sender moves the bytes before this, and the receiver the rest
 	timeAll            bool
+	plain              bool // a message is one record, and as a rule untimed
 	batch              int  // of freed slots, that the receiver reports at once
 	patient            bool // the report may wait, so the sender says when it is hungry
 
@@ -97,6 +98,7 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 		ch.share = ch.size / 2 &^ (cacheLine - 1)
 	}
 	ch.timeAll = ch.plan.Period > 0 || ch.plan.Deadline > 0 || ch.size >= timedSize
+	ch.plain = !ch.direct && !ch.timeAll && ch.size <= ch.link.peer.traits.Chunk
 
 	bytes := batchBytes
 	if maps {

@@ -70,6 +70,29 @@ func (ch *Channel) dropUnsent() {
 	ch.stats.Drops++
 }
 
+// sendAtOnce is the whole of most small messages: one record, untimed, with nothing ahead of
+// it and room in the link. It reports false, having done nothing, for any other.
+func (ch *Channel) sendAtOnce(s *slot) bool {
+	l, p := ch.link, ch.link.peer
+	if !ch.plain || ch.seq%timeEvery == 0 || l.queued > 0 || l.isMetered(ch.level) || p.state != greeted || !p.backlog.empty() {
+		return false
+	}
+	raceSync()
+	if !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), s.bytes) {
+		return false
+	}
+	// Counting comes after the record has left, where the receiver does not wait for it.
+	ch.seq++
+	ch.stats.Messages++
+	if ch.sent(s); l.due == nil {
+		p.link.Flush()
+	} else {
+		p.markDirty()
+		l.reportDue()
+	}
+	return true
+}
+
 // send starts a message that the program has released.
 func (ch *Channel) send(s *slot) {
 	e, l := ch.engine, ch.link
@@ -154,7 +177,7 @@ func (ch *Channel) emit(s *slot, piece []byte) bool {
 		Step: wire.Part, Metered: l.isMetered(ch.level), Slot: ch.target, Channel: ch.peerID,
 		Seq: s.seq, Time: s.released, Offset: ch.done,
 	}
-	if len(piece) == ch.size && s.released == 0 {
+	if (len(piece) == ch.size || ch.done == ch.size) && s.released == 0 {
 		head.Step = wire.Whole
 	}
 	encoded := head.Put(&ch.engine.planned.head)

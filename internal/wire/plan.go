@@ -15,7 +15,7 @@ type Step uint8
 const (
 	// From the sender.
 
-	Whole  Step = iota // an untimed message, all in the body: Slot, Seq
+	Whole  Step = iota // an untimed message, which is the body, or in place if there is none: Slot, Seq
 	Part               // the bytes before Offset are in place, and the body follows them: Slot, Seq, Time
 	Hungry             // it has no buffer left
 	Echo               // the answer to the Probe of Seq: Time
@@ -60,7 +60,7 @@ func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
 	if p.Metered {
 		step |= meteredBit
 	}
-	le.PutUint64(b[0:], uint64(Planned)|step<<8|uint64(p.Slot)<<16|uint64(p.Channel)<<32)
+	le.PutUint64(b[0:], firstWord(step, p.Slot, p.Channel))
 	le.PutUint64(b[8:], p.Seq)
 	if p.Step == Whole {
 		return b[:WholeSize]
@@ -68,6 +68,26 @@ func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
 	le.PutUint64(b[16:], uint64(p.Time))
 	le.PutUint64(b[24:], uint64(p.Offset))
 	return b[:]
+}
+
+// PutWhole is Put for a Whole that is not metered.
+func PutWhole(b *[ParcelSize]byte, slot uint16, channel uint32, seq uint64) []byte {
+	le.PutUint64(b[0:], firstWord(uint64(Whole), slot, channel))
+	le.PutUint64(b[8:], seq)
+	return b[:WholeSize]
+}
+
+// ParseWhole reports whether PutWhole has headed record with channel and seq, and with which slot.
+func ParseWhole(record []byte, channel uint32, seq uint64) (slot uint16, ok bool) {
+	if len(record) < WholeSize {
+		return 0, false
+	}
+	slot = le.Uint16(record[2:])
+	return slot, le.Uint64(record) == firstWord(uint64(Whole), slot, channel) && le.Uint64(record[8:]) == seq
+}
+
+func firstWord(step uint64, slot uint16, channel uint32) uint64 {
+	return uint64(Planned) | step<<8 | uint64(slot)<<16 | uint64(channel)<<32
 }
 
 // Parse decodes the head of b into p. It returns the head's size, or 0 if there is

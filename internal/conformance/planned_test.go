@@ -243,7 +243,8 @@ func plannedDeadline(t *rank, c *engine.Comm) {
 		return
 	}
 	t.hear(0)
-	time.Sleep(deadline + 2*tight.Stats().ClockError + moment())
+	clockError := tight.Stats().ClockError
+	time.Sleep(deadline + 2*clockError + moment())
 	for want := range uint64(2) {
 		buf, seq, err := tight.Acquire(t.ctx)
 		t.fails("a late message", err, engine.ErrLate)
@@ -254,7 +255,7 @@ func plannedDeadline(t *rank, c *engine.Comm) {
 	equal(t, "misses", [2]uint64{tight.Stats().Misses, loose.Stats().Misses}, [2]uint64{2, 0})
 	for _, ch := range channels {
 		s, elapsed := ch.Stats(), time.Since(start)
-		if s.MeanLatency < deadline || s.MaxLatency < s.MeanLatency || s.MaxLatency > elapsed+2*s.ClockError {
+		if s.MeanLatency < deadline || s.MaxLatency < s.MeanLatency || s.MaxLatency > elapsed+clockError+s.ClockError {
 			t.Errorf("%+v, for messages that took from %v to %v", s, deadline, elapsed)
 		}
 	}

@@ -77,6 +77,7 @@ func All() []Benchmark {
 		{"bcast", "Latency of Bcast", Bcast, false, spread, collectiveSweep, collectiveView},
 		{"alltoall", "Latency of Alltoall", Alltoall, false, spread, collectiveSweep, collectiveView},
 		{"barrier", "Latency of Barrier", Barrier, false, empty, collectiveSweep, barrierView},
+		{"planned", "Planned channels against Send and Recv, and what a priority gains", Planned, false, windowed, planned, plannedView},
 		{"channels", "Channels, memory and latency as ranks grow", AllToAll, false, everyRank, channels, channelsView},
 		{"fabric", "Test every pair of hosts, and name what is slow or broken", Tournament, false, everyHost, fabric, fabricView},
 	}
@@ -102,6 +103,8 @@ func (b Benchmark) Check(o Options, ranks int) error {
 		return fmt.Errorf("%s pairs its ranks, so it needs an even number from 2 up, not %d", b.Name, ranks)
 	case o.Sizes.Min > o.Sizes.Max:
 		return fmt.Errorf("the smallest size, %d, is above the largest, %d: give both, as -m MIN:MAX", o.Sizes.Min, o.Sizes.Max)
+	case b.Kind == Planned && o.Sizes.Min == 0:
+		return errors.New("a planned channel has no empty messages: raise the smallest size")
 	case b.Kind == AllToAll:
 		return checkChannels(o, ranks)
 	case b.Kind == Tournament && o.Sizes.Max == 0:

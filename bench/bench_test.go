@@ -61,6 +61,9 @@ func run(t *testing.T, b Benchmark, o Options, ranks int, options ...engine.Opti
 	if report.Fabric != nil {
 		results = passesFor(len(report.Fabric.Hosts))
 	}
+	if report.Planned != nil {
+		results = len(report.Planned.Contests) + 1
+	}
 	if done != results || total != results {
 		t.Errorf("progress ended at %d of %d, for %d results", done, total, results)
 	}
@@ -211,7 +214,7 @@ func TestValidationCatchesCorruption(t *testing.T) {
 
 func TestEveryBenchmarkPrintsAndPlots(t *testing.T) {
 	for _, b := range All() {
-		if b.Kind == AllToAll || b.Kind == Tournament || b.Kind.Collective() {
+		if b.Kind == AllToAll || b.Kind == Tournament || b.Kind == Planned || b.Kind.Collective() {
 			continue // they have tests of their own
 		}
 		t.Run(b.Name, func(t *testing.T) {

@@ -44,6 +44,9 @@ func (r *Report) WriteBenchstat(w io.Writer) error {
 			line("/pattern="+cell.Pattern+"/setting="+trial.Setting, cell.Size, trial.Total, "")
 		}
 	}
+	if r.Planned != nil {
+		r.Planned.eachResult(line)
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }

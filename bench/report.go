@@ -25,12 +25,13 @@ type Report struct {
 	Options   Options `json:"options"`
 	Ranks     []Rank  `json:"ranks"`
 
-	Rows        []Row        `json:"rows,omitempty"`
-	Overlaps    []Overlap    `json:"overlaps,omitempty"`
-	Cells       []Cell       `json:"cells,omitempty"`
-	Collectives []Collective `json:"collectives,omitempty"`
-	Scales      []Scale      `json:"scales,omitempty"`
-	Fabric      *Fabric      `json:"fabric,omitempty"`
+	Rows        []Row           `json:"rows,omitempty"`
+	Overlaps    []Overlap       `json:"overlaps,omitempty"`
+	Cells       []Cell          `json:"cells,omitempty"`
+	Collectives []Collective    `json:"collectives,omitempty"`
+	Scales      []Scale         `json:"scales,omitempty"`
+	Fabric      *Fabric         `json:"fabric,omitempty"`
+	Planned     *PlannedResults `json:"planned,omitempty"`
 }
 
 func newReport(benchmark string, o Options) *Report {

@@ -144,7 +144,7 @@ func TestUnreadableCountersAreNotZeros(t *testing.T) {
 }
 
 func TestHostsAreToldApart(t *testing.T) {
-	a, twin, b := place{"a", "1", "n"}, place{"a", "2", "n"}, place{"b", "3", "n"}
+	a, twin, b := place{"a", 1}, place{"a", 2}, place{"b", 3}
 	for want, places := range map[string][]place{"a b": {a, a, b, b}, "a/0 b a/2": {a, b, twin, a}, "a/0 a/1": {a, a}} {
 		var names []string
 		for _, host := range newFabric(places).Hosts {

@@ -1,8 +1,10 @@
 package light
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log"
 	"math"
 	"slices"
 	"testing"
@@ -26,7 +28,19 @@ func serial(rows, cols int) []float64 {
 	return absorbed
 }
 
+// noBuffering is a log that fails the test on a notice about sends that rely on buffering.
+type noBuffering struct{ *testing.T }
+
+func (t noBuffering) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("buffering")) {
+		t.Errorf("%s", line)
+	}
+	return len(line), nil
+}
+
 func TestStripsMatchTheSerialSky(t *testing.T) {
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(noBuffering{t})
 	const rows = 2*blockRows + 5
 	for _, test := range []struct{ ranks, cols int }{{1, 53}, {2, 53}, {7, 53}, {5, 3}} {
 		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {

@@ -171,6 +171,21 @@ func TestReceiveSlotsSurviveClosedLinks(t *testing.T) {
 	}
 }
 
+// A handshake that fails breaks its pair before it closes the link.
+func TestAPairThatBrokeBeforeStartEndsWithItsLink(t *testing.T) {
+	c := newCluster(t)
+	first, far := c.Pair()
+	hub := adapterOf(first.Node)
+	a, _ := c.Join(first.Node, far.Node)
+	must(t, linkOf(a).pair.Break())
+	c.Until("the pair to be quiet", func() bool { return linkOf(a).quiet })
+	c.Hangup(a)
+	if hub.pairs != 1 || len(hub.unstarted) > 0 {
+		t.Errorf("%d queue pairs remain for one link", hub.pairs)
+	}
+	exchange(c, first, far, 3)
+}
+
 func TestMalformedPacketIsDown(t *testing.T) {
 	c := newCluster(t)
 	a, b := c.Pair()

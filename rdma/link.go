@@ -33,6 +33,7 @@ type link struct {
 	early     [][]byte // packets that came before Start
 	overrun   bool     // more came than the peer may send
 	abandoned bool     // closed without Start
+	quiet     bool     // the broken pair takes no more receive slots
 
 	receiver    transport.Receiver
 	peerStarted bool
@@ -44,7 +45,6 @@ type link struct {
 
 	err      error     // why the queue pair was broken
 	deaf     bool      // the receiver gets no more records
-	quiet    bool      // the broken pair takes no more receive slots
 	fencedAt time.Time // of the first Fence
 }
 
@@ -160,14 +160,27 @@ func (l *link) Close() {
 	a := l.adapter
 	if l.receiver == nil {
 		// Without the core's lock the pair's completions cannot be collected, so it
-		// is destroyed when it reports that it is quiet, or with the adapter.
+		// is destroyed once it has reported that it is quiet, or with the adapter.
 		a.mu.Lock()
-		l.abandoned, l.early = true, nil
-		_ = l.pair.Break()
+		if !l.abandoned {
+			l.abandoned, l.early = true, nil
+			_ = l.pair.Break()
+			l.destroyIfUnused()
+		}
 		a.mu.Unlock()
 	}
 	if l.lifeline >= 0 {
 		_ = unix.Close(l.lifeline)
 		l.lifeline = -1
+	}
+}
+
+// destroyIfUnused ends the pair of a link that never started, once it is both closed
+// and quiet. Either may come first. The caller holds the adapter's mu.
+func (l *link) destroyIfUnused() {
+	a, number := l.adapter, l.pair.Number()
+	if l.abandoned && l.quiet && l.pair.Close() == nil {
+		delete(a.unstarted, number)
+		a.pairs--
 	}
 }

@@ -242,14 +242,14 @@ func (a *adapter) readEvents() {
 	}
 }
 
-// reap destroys a quiet queue pair if its link was closed without being started.
+// reap notes that a queue pair is quiet, if its link has not started.
 func (a *adapter) reap(pair uint32) {
 	a.harvestAll()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if l := a.unstarted[pair]; l != nil && l.abandoned && l.pair.Close() == nil {
-		delete(a.unstarted, pair)
-		a.pairs--
+	if l := a.unstarted[pair]; l != nil {
+		l.quiet = true
+		l.destroyIfUnused()
 	}
 }
 

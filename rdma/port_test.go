@@ -172,7 +172,7 @@ func TestEachRankReportsItsGIDAndTakesAnOverride(t *testing.T) {
 		otherPort := gid(2, "192.0.2.3", true)
 		otherPort.Port = 2
 		unusable := []cgo.GID{gid(0, "fe80::1", false), gid(1, "fe80::1", true), otherPort, gid(3, "::", true), gid(256, "192.0.2.4", true)}
-		return newFakeDevice(func(d *fakeDevice) { d.port.Ethernet, d.gids = true, append(unusable, gids...) })
+		return newFakeDevice(func(d *fakeDevice) { d.port.Ethernet, d.gids = true, slices.Concat(unusable, gids) })
 	}
 	fakeHost(t, map[string]*fakeDevice{
 		"both": roce(gid(4, "2001:db8::1", true), gid(6, "192.0.2.1", false), gid(7, "192.0.2.1", true)),

@@ -211,6 +211,15 @@ func TestAStartOfSeparateJobsIsRefused(t *testing.T) {
 	}
 }
 
+func TestAStartIsMeasuredOnceInTenRounds(t *testing.T) {
+	for rounds, want := range map[int]int{1: 1, 10: 1, 11: 2} {
+		o := options{rounds: rounds}
+		if got := o.roundsOf(&row{arena: o.startArena()}); got != want {
+			t.Errorf("%d rounds have %d starts, want %d", rounds, got, want)
+		}
+	}
+}
+
 func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"--rows nothing":         "shm/pingpong/8B",

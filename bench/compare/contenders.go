@@ -125,8 +125,8 @@ func build(ctx context.Context, mpicc, dir string) (library, error) {
 	return lib, nil
 }
 
-// contenders lists the library's configurations. Beyond the tuning that their
-// names state, the variables only hold a job to its arena's transport.
+// contenders lists the library's configurations. No variable tunes a library
+// beyond what the name states; most hold a job to its arena's transport.
 func (lib library) contenders(a arena) []*contender {
 	var all []*contender
 	add := func(suffix string, tuned bool, env ...string) {
@@ -152,10 +152,14 @@ func (lib library) contenders(a arena) []*contender {
 	}
 	// Without the last two, Open MPI takes UCX only for a Mellanox device.
 	ucx = append(ucx, "OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any")
-	add("-ob1", false, ob1...)
-	if !a.starts { // ob1 is Open MPI's default on one host, and has less to set up
-		add("-ucx", false, ucx...)
+	if a.starts {
+		// ob1 is Open MPI's default on one host, and has less to set up. Among so many, a rank
+		// can tire of waiting for the launcher to answer its goodbye, which would fail the job.
+		add("-ob1", false, append(ob1, "PRTE_MCA_prte_allowed_exit_without_sync=1", "OMPI_MCA_orte_allowed_exit_without_sync=1")...)
+		return all
 	}
+	add("-ob1", false, ob1...)
+	add("-ucx", false, ucx...)
 	if !a.crowded {
 		add("-ucx+rndv-inf", true, slices.Concat(ucx, []string{noRendezvous})...)
 	}

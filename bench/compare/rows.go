@@ -51,7 +51,7 @@ type row struct {
 // roundsOf is how often r is measured.
 func (o options) roundsOf(r *row) int {
 	if r.arena.starts {
-		return min(o.rounds, maxStarts)
+		return (o.rounds + roundsPerStart - 1) / roundsPerStart
 	}
 	return o.rounds
 }
@@ -92,7 +92,7 @@ func (o options) allRows() []*row {
 	}
 	collectives(shm, "", targets{tuned: 1})
 	collectives(crowd, "-of-8", targets{installed: 1})
-	for _, p := range []program{{"stencil", [2]int{2048, 40}}, {"sweep", [2]int{2048, 128}}} {
+	for _, p := range []program{{"stencil", [2]int{2048, 20}}, {"sweep", [2]int{2048, 128}}} {
 		calls, run := newRow(shm, p.Name+"/calls", targets{installed: 0.5}), newRow(shm, p.Name+"/run", targets{})
 		calls.program, calls.second, run.isSecond = &p, run, true
 	}

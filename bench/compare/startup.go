@@ -16,8 +16,8 @@ const (
 	// passed is what rank 0 then prints.
 	passed = "%d ranks passed the barrier\n"
 
-	// maxStarts bounds the rounds of such a row, which are dear.
-	maxStarts = 3
+	// roundsPerStart is how many rounds pay for one start, which can take a peer a minute.
+	roundsPerStart = 10
 	// ranksPerTimeout is how many ranks add another --timeout to a job's allowance.
 	ranksPerTimeout = 32
 )

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"net"
 	"net/netip"
 	"os"
 	"sync"
@@ -36,6 +37,7 @@ type Mesh struct {
 	config     Config
 	card       card
 	own        []netip.Addr // all of this host's, published or not
+	listeners  []net.Listener
 	closedPort *os.File
 
 	proven  sync.Map // has each netip.Addr at which a rank has answered
@@ -60,19 +62,17 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 		config.Logger = slog.Default()
 	}
 	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}, outcomes: map[int]error{}}
-	listeners, err := m.listen(ctx)
-	if err == nil {
+	var err error
+	if m.listeners, err = m.listen(ctx); err == nil {
 		err = config.Job.Exchange(ctx, m.card.encode())
 	}
 	if err != nil {
-		for _, listener := range listeners {
-			_ = listener.Close()
-		}
+		m.stopListening()
 		_ = m.closedPort.Close()
 		return nil, err
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
-	for _, listener := range listeners {
+	for _, listener := range m.listeners {
 		m.work.Go(func() { m.key(m.card).Serve(m.ctx, listener, m.answer) })
 	}
 	return m, nil
@@ -122,10 +122,17 @@ func (m *Mesh) settle(p *peer, outcome error) {
 // Close abandons the attempts under way and leaves finished links alone. It
 // waits for calls to the board, so the caller must not hold the board's lock.
 func (m *Mesh) Close() error {
+	m.stopListening() // first, so that a dialler who is cut off is refused when it asks why
 	m.mu.Lock()
 	m.stop()
 	m.mu.Unlock()
 	m.work.Wait()
 	_ = m.closedPort.Close() // there may be none
 	return nil
+}
+
+func (m *Mesh) stopListening() {
+	for _, listener := range m.listeners {
+		_ = listener.Close()
+	}
 }

@@ -151,15 +151,25 @@ func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
 	return reasons{err, again}
 }
 
+// propose dials once more if the peer hangs up without an answer. It does that as it
+// exits, which only the refusal of the next connection tells from a fault.
 func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
-	conn, err := m.reach(p.unsettled, c, t.Network())
-	if err != nil {
-		return err
+	for again := false; ; again = true {
+		conn, err := m.reach(p.unsettled, c, t.Network())
+		if err != nil {
+			return err
+		}
+		if err = m.proposeOn(conn, p, t); again || !handshake.Dropped(err) {
+			return err
+		}
 	}
+}
+
+func (m *Mesh) proposeOn(conn net.Conn, p *peer, t transport.Transport) error {
 	defer conn.Close()
 	defer handshake.CloseWith(p.unsettled, conn)()
 	silent := m.watchSilence(conn)
-	_, err = conn.Write(handshake.AppendText(handshake.AppendInt(nil, m.config.Job.Rank()), t.Name()))
+	_, err := conn.Write(handshake.AppendText(handshake.AppendInt(nil, m.config.Job.Rank()), t.Name()))
 	if err == nil {
 		err = m.pair(p, conn, t)
 	}
@@ -203,6 +213,9 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
 	objection := context.Cause(p.unsettled)
 	if objection == nil {
 		objection = p.failures[t.Name()]
+	}
+	if err := m.ctx.Err(); err != nil {
+		return err // an objection would pass for a fault: see propose
 	}
 	mine := ""
 	if objection != nil {

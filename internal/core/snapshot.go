@@ -25,6 +25,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	ops := e.pendingOps()
 	s.Requests, s.Omitted.Requests = describeRequests(ops)
 	s.Waits, s.Omitted.Waits = describeWaits(ops)
+	e.describePlanned(&s)
 	e.describeRecovery(&s)
 	s.Unexpected, s.Omitted.Unexpected = e.describeUnexpected()
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })

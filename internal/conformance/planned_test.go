@@ -117,7 +117,7 @@ func (t *rank) channelsAreFreed(c *engine.Comm) {
 
 func plannedEverySize(t *rank, c *engine.Comm) {
 	var plans []engine.Plan
-	for i, size := range append(everySize()[1:], 256, 257, 32<<10) {
+	for i, size := range append(everySize()[1:], 512, 513, 32<<10) {
 		for _, buffers := range []int{1, 2 + i%4} {
 			src := len(plans) % 3 % 2
 			plans = append(plans, engine.Plan{Src: src, Dst: 1 - src, Tag: len(plans), Len: size, Buffers: buffers})

@@ -234,19 +234,22 @@ func (ch *Channel) Stats() ChannelStats {
 func (ch *Channel) spin(rounds int) {
 	const otherArrivals = 4 // it may see so many, since each may take long
 	e := ch.engine
-	e.planned.spinning, ch.stirred = ch, false
-	for range otherArrivals {
+	ch.stirred = false
+	for i := 0; i < otherArrivals && !ch.stirred; i++ {
 		if e.flush(); !e.calm() {
-			break
+			return
 		}
+		if e.poll() {
+			continue // what has piled up is cheapest to take all at once
+		}
+		e.planned.spinning = ch
 		for rounds > 0 && !e.poll() && e.contenders.Load() == 0 {
 			rounds--
 		}
-		if ch.stirred {
-			break
+		if e.planned.spinning = nil; rounds == 0 {
+			return
 		}
 	}
-	e.planned.spinning = nil
 }
 
 // wait returns once something has happened to ch, or with ctx's error.

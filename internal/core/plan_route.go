@@ -10,7 +10,7 @@ import (
 
 const (
 	// mappedInline is the longest message that goes in its record where memory is shared.
-	mappedInline = 256
+	mappedInline = 512
 	// From sharedCopy on, each end copies half of such a message.
 	sharedCopy = 32 << 10
 	// From timedSize on, reading two clocks is nothing beside the transfer.
@@ -34,7 +34,7 @@ type route struct {
 	direct             bool // by Move, rather than in records
 	share              int  // the sender moves the bytes before this, and the receiver the rest
 	timeAll            bool
-	plain              bool // a message is one record, and as a rule untimed
+	plain              bool // a message takes one record, and as a rule is untimed
 	batch              int  // of freed slots, that the receiver reports at once
 	patient            bool // the report may wait, so the sender says when it is hungry
 
@@ -88,7 +88,8 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 	if ch.block == nil {
 		return
 	}
-	maps, whole := ch.link.peer.traits.Maps, uint64(len(ch.block))
+	traits := &ch.link.peer.traits
+	maps, whole := traits.Maps, uint64(len(ch.block))
 	source, target := peerRegion, ch.region
 	if ch.sending {
 		source, target = target, source
@@ -98,7 +99,8 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 		ch.share = ch.size / 2 &^ (cacheLine - 1)
 	}
 	ch.timeAll = ch.plan.Period > 0 || ch.plan.Deadline > 0 || ch.size >= timedSize
-	ch.plain = !ch.direct && !ch.timeAll && ch.size <= ch.link.peer.traits.Chunk
+	copied := maps && !traits.Offloaded && !ch.plan.DropOldest // at once, and to the slot of the same index
+	ch.plain = !ch.timeAll && ch.size <= traits.Chunk && ch.share == ch.size && (!ch.direct || copied)
 
 	bytes := batchBytes
 	if maps {

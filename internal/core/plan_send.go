@@ -70,15 +70,23 @@ func (ch *Channel) dropUnsent() {
 	ch.stats.Drops++
 }
 
-// sendAtOnce is the whole of most small messages: one record, untimed, with nothing ahead of
-// it and room in the link. It reports false, having done nothing, for any other.
+// sendAtOnce is the whole of most short messages: one record, untimed, with nothing ahead of
+// it and room in the link. It reports false for any other, which then starts from the beginning.
 func (ch *Channel) sendAtOnce(s *slot) bool {
 	l, p := ch.link, ch.link.peer
 	if !ch.plain || ch.seq%timeEvery == 0 || l.queued > 0 || l.isMetered(ch.level) || p.state != greeted || !p.backlog.empty() {
 		return false
 	}
+	body := s.bytes
+	if ch.direct {
+		m := &ch.move
+		m.Write, m.Local, m.Remote, m.Offset, m.Done, body = true, body, ch.peerRegion, int(s.index)*ch.stride, 0, nil
+		if p.link.Move(m) != transport.Finished {
+			return false
+		}
+	}
 	raceSync()
-	if !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), s.bytes) {
+	if !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), body) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.

@@ -118,11 +118,11 @@ func (t *turn) isRoot() bool  { return t.id == t.root }
 func (t *turn) rootRank() int { return t.group.seats[t.root].rank }
 
 // whole is a rank's buffer in a call whose buffers have one length.
-func (t *turn) whole(id int) []byte { return t.ranks[id].text(t.call.tag, t.joint.size) }
+func (t *turn) whole(id int) []byte { return t.ranks[id].text(t.call.tag, t.size) }
 
 // piece is what one rank has for another, in a call whose parts differ in length.
 func (t *turn) piece(from, to int) []byte {
-	size := min(t.joint.size, maxLength/len(t.group.members))
+	size := min(t.size, maxLength/len(t.group.members))
 	lengths := [...]int{size, size / 3, size, 0, size - size/8}
 	return t.ranks[from].text(t.call.tag+8*to, lengths[(t.call.tag+from+2*to)%len(lengths)])
 }
@@ -152,7 +152,7 @@ func (t *turn) op() collective.Op {
 }
 
 func (t *turn) combined() []byte {
-	sum := make([]byte, t.joint.size)
+	sum := make([]byte, t.size)
 	for _, id := range t.group.members {
 		xor(sum, t.whole(id))
 	}

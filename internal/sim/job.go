@@ -43,7 +43,7 @@ type blocked struct {
 func newJob(s *scheduler, c conditions) *job {
 	j := &job{fabric: newFabric(s, c)}
 	j.promised = cmp.Or(c.window/2, 64*smallLimit)
-	j.history.envelopes = cmp.Or(c.envelopes, 1_000_000)
+	j.envelopes = cmp.Or(c.envelopes, 1_000_000)
 	members := make([]int, c.size)
 	for id, p := range j.processes {
 		members[id] = id
@@ -222,11 +222,12 @@ func (r *rank) close(g *group, patience time.Duration) {
 	r.withContext(wait{}, patience, hurry, func(ctx context.Context) { err = s.comm.Close(ctx) })
 	r.note("rank %d has closed %s: %v", r.id, g.name, err)
 	_, undelivered := errors.AsType[*core.PeerError](err)
+	excused := undelivered && (r.disabled || r.fabric.severed)
 	switch dropped := errors.Is(err, core.ErrCanceled); {
 	case dropped && hurried:
 		r.dropped = true
 		r.saw(closeDropped)
-	case dropped || err != nil && r.alive() && !(undelivered && (r.disabled || r.fabric.severed)):
+	case dropped || err != nil && r.alive() && !excused:
 		r.fail("rank %d's Close failed for no reason: %v", r.id, err)
 	}
 }

@@ -77,9 +77,9 @@ func (f *fabric) light(steps int, fault func()) {
 // burn counts such a step.
 func (f *fabric) burn() {
 	f.steps++
-	for i := 0; i < len(f.fuses); i++ {
-		if f.fuses[i].at == f.steps {
-			f.fuses[i].fault()
+	for _, lit := range f.fuses {
+		if lit.at == f.steps {
+			lit.fault()
 		}
 	}
 }

@@ -66,7 +66,8 @@ func senderGivesUp(t *rank, c *engine.Comm) {
 		size = large
 	}
 	ch := t.commit(c, engine.Plan{Dst: 1, Len: size, Buffers: messages})[0]
-	if c.Rank() == 0 {
+	switch {
+	case c.Rank() == 0:
 		held := generate(messages, func(seq int) []byte { return ch.message(seq).fill(t.acquire(ch, seq)) })
 		for _, buf := range held {
 			t.ok(ch.Release(buf))
@@ -79,10 +80,10 @@ func senderGivesUp(t *rank, c *engine.Comm) {
 		} else {
 			t.tell(1, 0)
 		}
-	} else if t.hear(0) == 0 {
+	case t.hear(0) == 0:
 		t.take(ch, 0, messages)
 		t.atEnd(ch)
-	} else {
+	default:
 		t.lost("Acquire", t.drain(ch), 0, true)
 	}
 	t.channelsAreFreed(c)

@@ -23,6 +23,9 @@ const (
 	// Attend tells a rank that its parent has changed to the sender, so that it
 	// answers even if it has finished.
 	Attend Step = iota
+	// Passed tells a rank that a lower one has called its child to attend, and so takes it
+	// for gone. If it is there to hear that, it must take no further part.
+	Passed
 	Vote
 	Propose
 	Accept
@@ -63,8 +66,8 @@ type contact struct {
 	rank int
 	// What it has told us, and what we have told it.
 	heard, told struct {
-		attend, vote    bool
-		propose, accept int
+		attend, passed, vote bool
+		propose, accept      int
 	}
 }
 
@@ -86,6 +89,8 @@ func (m *Machine) Receive(from int, message Message) {
 	c := m.contact(from)
 	switch message.Step {
 	case Attend:
+		c.heard.attend = true
+	case Passed:
 	case Vote:
 		c.heard.vote = true
 		m.votes = m.votes.merge(message.Value)
@@ -129,6 +134,14 @@ func (m *Machine) negotiate() {
 		if voted = voted && c.heard.vote; !c.heard.vote && !c.told.attend && bornTo(rank) != m.rank {
 			c.told.attend = true
 			m.port.Send(rank, Message{Step: Attend})
+		}
+	}
+
+	passesParent := func(c *contact) bool { return c.heard.attend && c.rank < parent && !m.port.Gone(c.rank) }
+	if slices.ContainsFunc(m.contacts, passesParent) {
+		if c := m.contact(parent); !c.told.passed {
+			c.told.passed = true
+			m.port.Send(parent, Message{Step: Passed})
 		}
 	}
 

@@ -39,6 +39,9 @@ func (r *rank) Dead() (dead []int) {
 }
 
 func (r *rank) Send(to int, m Message) {
+	if m.Step == Passed && !r.group.ranks[to].dead {
+		panic("a living rank is told that it is taken for gone")
+	}
 	r.group.sent++
 	inbox := r.group.ranks[to].inbox
 	inbox[r.number] = append(inbox[r.number], m)

@@ -142,6 +142,9 @@ func (d *decision) advance() {
 	for _, seat := range result.Roll {
 		if seat.Word == agreement.Died {
 			c.members[seat.Rank].agreedDead = true
+			if p := c.engine.peers[c.WorldRank(int(seat.Rank))]; p != nil && p.up() && int(seat.Rank) != c.rank {
+				p.accuse(hearsay) // before it sees this rank leave, and decides alone
+			}
 		}
 	}
 	if included {
@@ -216,6 +219,8 @@ func (p *peer) onMotion(record *wire.Control) error {
 	}}
 	switch c := p.engine.comms[record.Context]; {
 	case c == nil || c.closed || p.engine.resigned: // the sender hears of that
+	case m.message.Step == agreement.Passed: // a link has ended too early for either end to report a death
+		p.engine.resign()
 	case record.Seq > c.entered:
 		// Until this rank votes, a peer can only vote or call it to attend.
 		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {

@@ -73,8 +73,8 @@ var plants = []plant{
 		right: "if !s.Arm() {", wrong: "if s == nil {"},
 
 	// Collectives.
-	{name: "a failed step leaves its other messages waiting", file: "core/step.go",
-		right: "r.op.abort(failure)", wrong: "_ = r"},
+	{name: "other ranks are not told that a collective has failed", file: "core/round.go",
+		right: "c.breakRounds(breaks, err)", wrong: "_ = breaks"},
 	{name: "collectives of two goroutines run at once", file: "core/round.go",
 		right: "if c.running {", wrong: "if false {"},
 	{name: "Reduce combines into every rank's buffer", file: "collective/reduce.go",

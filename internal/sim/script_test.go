@@ -138,3 +138,23 @@ func TestCollectivesOfManyRanksEndWhenOneDies(t *testing.T) {
 		})
 	}
 }
+
+// Rank 0 dials rank 6 in place of rank 4, which has left. If that link ends before Hello, each takes
+// the other to have left too, while rank 7 still has rank 6 for its parent.
+func TestAgreementOutlivesACutBeforeHello(t *testing.T) {
+	underManySchedules(t, 20, plain(9, wire.Auto, tcp), func(r *rank) {
+		if r.process.pause(50*time.Millisecond - r.now); r.id == 4 {
+			r.close(r.world(), 0)
+			return
+		}
+		if r.process.pause(50 * time.Millisecond); r.id == 0 {
+			r.process.spawn(0, func() {
+				for !r.process.settled[6] {
+					r.process.pause(100)
+				}
+				r.process.cut(6)
+			})
+		}
+		r.agree(r.world(), true, 0)
+	})
+}

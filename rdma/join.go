@@ -125,7 +125,7 @@ func (a *adapter) newLink() (*link, error) {
 	if err := a.prepare(); err != nil {
 		return nil, err
 	}
-	pair, err := a.queues.NewPair(a.port.number, sendDepth+1) // and the trial
+	pair, err := a.queues.NewPair(a.port.number, sendDepth)
 	if err != nil {
 		return nil, a.explain(err)
 	}

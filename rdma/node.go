@@ -146,6 +146,10 @@ func fetchTable(ctx context.Context, key handshake.Key) (*ringTable, net.Listene
 	if err := conn.SetDeadline(time.Now().Add(handshake.Patience)); err != nil {
 		return nil, nil, err
 	}
+	// Anyone can listen under this name, and a proof helps to guess a weak secret.
+	if _, err := handshake.OwnProcess(conn); err != nil {
+		return nil, nil, err
+	}
 	if err := key.Prove(conn); err != nil {
 		return nil, nil, err
 	}

@@ -94,8 +94,9 @@ func (l *link) onCredit(taken uint32) bool {
 	return true
 }
 
+// hasRoom leaves a place for the trial, which stays in the queue until a later completion.
 func (l *link) hasRoom() bool {
-	return l.heldRequests < sendDepth && l.adapter.requests.allows(l.heldRequests)
+	return l.heldRequests < sendDepth-1 && l.adapter.requests.allows(l.heldRequests)
 }
 
 // push queues a request, for which there is room.

@@ -103,7 +103,7 @@ func (l *link) tryPath(conn net.Conn, trial *slab, theirs hello, mtu int) error 
 		if waited >= patience {
 			a.unreached.Store(there, nil)
 			return fmt.Errorf("a trial packet of %d bytes from %s to %s (LID %d) got no answer in %v: check that the two ports are on one fabric, "+
-				"and its routes, MTU and partitions, or allow the tcp transport", mtu, a.port, netip.AddrFrom16(theirs.GID).Unmap(), theirs.LID, patience)
+				"and its routes, MTU and partitions, or allow the tcp transport", mtu, a.port, netip.AddrFrom16(theirs.GID).Unmap(), theirs.LID, patience.Round(time.Millisecond))
 		}
 		pause := min(20*time.Microsecond+waited/2, 20*time.Millisecond)
 		time.Sleep(pause)

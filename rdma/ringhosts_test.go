@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/transport/transporttest"
@@ -20,7 +21,7 @@ import (
 
 var (
 	ringHost = flag.Int("host", -1, "for TestRingsAcrossHosts: which host this is, 0 or 1")
-	ringRoot = flag.String("root", "", "for TestRingsAcrossHosts: host 0's `address`; 3 ports from there up must be free")
+	ringRoot = flag.String("root", "", "for TestRingsAcrossHosts: host 0's `address`; 5 ports from there up must be free on both")
 	ringRank = flag.Int("rank", -1, "set by TestRingsAcrossHosts, for a process that is one rank")
 )
 
@@ -29,6 +30,8 @@ const (
 	ranksPerHost = 3
 
 	victim, neighbour, conductor = 1, 2, 3
+	// The miser has one ring, for which a rank on each host competes.
+	farRival, miser, nearRival = 0, 4, 5
 )
 
 // TestRingsAcrossHosts runs on two hosts at once, each starting its ranks as processes.
@@ -77,31 +80,49 @@ func newRingRank(t *testing.T) *ringPlayer {
 	p := &ringPlayer{site: newSite(t), t: t, peers: map[int]*talk{}}
 	p.job = *ringRoot
 	p.node = p.rankOn("") // the hosts alone tell the nodes apart
-	root, err := net.ResolveTCPAddr("tcp", *ringRoot)
-	must(t, err)
 	if *ringRank < ranksPerHost {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: root.IP, Port: root.Port + *ringRank})
-		must(t, err)
-		defer listener.Close()
-		for range ranksPerHost {
-			conn, err := listener.Accept()
-			must(t, err)
-			var peer uint8
-			must(t, binary.Read(conn, binary.LittleEndian, &peer))
-			p.join(conn, int(peer))
-		}
+		p.accept(ranksPerHost)
 		return p
 	}
 	for peer := range ranksPerHost {
-		var conn net.Conn
-		eventually(t, "a listener", func() bool {
-			conn, err = net.DialTCP("tcp", nil, &net.TCPAddr{IP: root.IP, Port: root.Port + peer})
-			return err == nil
-		})
-		must(t, binary.Write(conn, binary.LittleEndian, uint8(*ringRank)))
-		p.join(conn, peer)
+		p.dial(peer)
 	}
 	return p
+}
+
+// addressOf gives a rank on host 1 a loopback address, since only its neighbour dials it.
+func (p *ringPlayer) addressOf(rank int) *net.TCPAddr {
+	address, err := net.ResolveTCPAddr("tcp", *ringRoot)
+	must(p.t, err)
+	if address.Port += rank; rank >= ranksPerHost {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return address
+}
+
+func (p *ringPlayer) accept(peers int) {
+	listener, err := net.ListenTCP("tcp", p.addressOf(*ringRank))
+	must(p.t, err)
+	defer listener.Close()
+	must(p.t, listener.SetDeadline(time.Now().Add(2*time.Minute)))
+	for range peers {
+		conn, err := listener.Accept()
+		must(p.t, err)
+		var peer uint8
+		must(p.t, binary.Read(conn, binary.LittleEndian, &peer))
+		p.join(conn, int(peer))
+	}
+}
+
+func (p *ringPlayer) dial(peer int) {
+	var conn net.Conn
+	eventually(p.t, "a listener", func() bool {
+		var err error
+		conn, err = net.DialTCP("tcp", nil, p.addressOf(peer))
+		return err == nil
+	})
+	must(p.t, binary.Write(conn, binary.LittleEndian, uint8(*ringRank)))
+	p.join(conn, peer)
 }
 
 func (p *ringPlayer) join(conn net.Conn, peer int) {
@@ -144,12 +165,12 @@ func (p *ringPlayer) hear(peer int) (word string) {
 	return word
 }
 
-// stream sends to the conductor until it has had enough.
-func (p *ringPlayer) stream() {
-	p.node.Task = func() bool { return p.peers[conductor].trySay("") }
-	p.hear(conductor)
+// stream sends to a peer until it has had enough.
+func (p *ringPlayer) stream(peer int) {
+	p.node.Task = func() bool { return p.peers[peer].trySay("") }
+	p.hear(peer)
 	p.node.Task = nil
-	p.say(conductor, "end")
+	p.say(peer, "end")
 }
 
 func (p *ringPlayer) endStream(peer int) {
@@ -166,6 +187,15 @@ func (p *ringPlayer) play() {
 		p.beNeighbour()
 	case conductor:
 		p.conduct()
+	case miser:
+		p.accept(1)
+		p.beMiser()
+	case nearRival:
+		p.dial(miser)
+		fallthrough
+	case farRival:
+		p.hear(miser)
+		p.stream(miser)
 	}
 	for peer := range p.peers {
 		if peer != victim {
@@ -210,7 +240,7 @@ func (p *ringPlayer) beVictim() {
 				must(p.t, raise(signal))
 			}
 		}
-		p.stream()
+		p.stream(conductor)
 	}
 }
 
@@ -225,11 +255,28 @@ func (p *ringPlayer) beNeighbour() {
 	pid, err := strconv.Atoi(p.hear(conductor))
 	must(p.t, err)
 	p.Until("the victim to stop", func() bool { return processState(pid) == 'T' })
-	p.stream()
+	p.stream(conductor)
 	p.hear(conductor)
 	must(p.t, syscall.Kill(pid, syscall.SIGCONT))
 	p.hear(conductor)
-	p.stream()
+	p.stream(conductor)
+}
+
+// beMiser has lent its ring to host 0. It goes to host 1, and comes back.
+func (p *ringPlayer) beMiser() {
+	adapterOf(p.node).lender.budget = 1
+	for i, rival := range []int{nearRival, farRival} {
+		p.say(rival, "go")
+		p.Until(fmt.Sprint("a packet in the ring from rank ", rival), func() bool {
+			if rings := p.node.Counter("rings"); rings > 1 {
+				p.t.Fatalf("%d rings are lent", rings)
+			}
+			loan := linkOf(p.peers[rival].End).lent.loan
+			return loan != nil && int(loan.number) == i+2 && loan.window.Tail() > 0
+		})
+		p.endStream(rival)
+		wantCounters(p.t, p.node, map[string]int{"rings": 1, "ring_senders": 1, "rings_reclaimed": i + 1})
+	}
 }
 
 func (p *ringPlayer) conduct() {

@@ -14,6 +14,6 @@
 //	-heavy           the heavy cases on every protocol, not only auto
 //	-seed, -rounds   vary and lengthen the randomized matching test
 //	-verbs           the rdma transport instead of shm and tcp; needs a device
-//	-verbs -short    the same in few jobs, for an emulated host
+//	-verbs -short    the same for emulated hosts: few jobs, divided between one host and two
 //	-host, -root     for TestAcrossHosts, started on two hosts at once
 package conformance

@@ -65,40 +65,44 @@ func TestAcrossHosts(t *testing.T) {
 	if !isRank() && (*hostFlag < 0 || *rootFlag == "") {
 		t.Skip("needs -host and -root, on two hosts")
 	}
+	for number, j := range jobsAcrossHosts() {
+		t.Run(j.name(), func(t *testing.T) { j.runAcrossHosts(t, number) })
+	}
+}
+
+func (tc testCase) spansHosts() bool { return !tc.is(oneHost|heavy) && tc.size() <= ranksAcross }
+
+func jobsAcrossHosts() (jobs []job) {
+	if condensed() {
+		_, jobs = condense(allCases())
+		return jobs
+	}
 	transport := "tcp"
 	if *verbs {
 		transport = "rdma"
 	}
-	var configs []config
+	shared := filter(allCases(), func(tc testCase) bool { return tc.spansHosts() && !tc.is(ownWorld) })
 	for _, protocol := range protocols {
-		configs = append(configs, config{transport, protocol})
+		cfg := config{transport, protocol}
+		jobs = append(jobs, sharedJob(cfg, applicable(cfg, shared)))
 	}
-	if *verbs {
-		configs = append(configs, config{mixed, auto})
+	if cfg := (config{mixed, auto}); *verbs {
+		jobs = append(jobs, sharedJob(cfg, applicable(cfg, shared)))
 	}
-
-	jobs := 0
-	run := func(name string, j job) {
-		jobs++
-		t.Run(j.transport+"/"+j.protocol+"/"+name, func(t *testing.T) { j.runAcrossHosts(t, jobs-1) })
-	}
-	for _, cfg := range configs {
-		cases := affordable(cfg, filter(allCases(), func(tc testCase) bool {
-			return !tc.is(oneHost|heavy) && tc.size() <= ranksAcross
-		}))
-		shared := sharedJob(cfg, filter(cases, func(tc testCase) bool { return !tc.is(ownWorld) }))
-		shared.size = ranksAcross
-		run("processes", shared)
-		if cfg.protocol == auto && cfg.transport != mixed {
-			for _, tc := range filter(cases, func(tc testCase) bool { return tc.is(ownWorld) }) {
-				run("own-processes/"+tc.name, soloJob(cfg, tc))
-			}
+	cfg := config{transport, auto}
+	for _, tc := range applicable(cfg, allCases()) {
+		if tc.spansHosts() && tc.is(ownWorld) {
+			jobs = append(jobs, soloJob(cfg, tc))
 		}
 	}
+	return jobs
 }
 
 // runAcrossHosts runs this host's half of a job. Each job has two ports of its own.
 func (j job) runAcrossHosts(t *testing.T, number int) {
+	if j.transport == mixed {
+		j.size = ranksAcross
+	}
 	if isRank() {
 		j.beRank(t)
 		return
@@ -164,6 +168,9 @@ func TestCutLinks(t *testing.T) {
 		t.Errorf("without a path for RDMA, the ranks are connected by %q", via)
 	}
 	h.expectDeath("a cut RDMA path", message, cut)
+	if err := fallback.Barrier(ctx); err != nil {
+		t.Error(err)
+	}
 	if err := fallback.Close(ctx); err != nil {
 		t.Error(err)
 	}

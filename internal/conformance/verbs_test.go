@@ -13,57 +13,108 @@ import (
 func allCases() []testCase {
 	return slices.Concat(matchingCases, sliceCases, ownershipCases, requestCases, cancelCases, truncationCases,
 		progressCases, bufferingCases, concurrencyCases, deathCases, closeCases, argumentCases, callCases,
-		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases())
+		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases(), recoveryCases)
 }
 
-// affordable chooses among cases for an emulated host. Auto gets them all. The
-// forced protocols share them out, but for those that depend most on the protocol.
-func affordable(cfg config, cases []testCase) (chosen []testCase) {
-	essential := slices.Concat(statsCases, modelCases[:1], truncationCases[:1], cancelCases[:2], ownershipCases[:1])
-	forcedProtocols := protocols[1:]
-	for i, tc := range cases {
-		isEssential := slices.ContainsFunc(essential, func(other testCase) bool { return other.name == tc.name })
-		hasTurn := forcedProtocols[i%len(forcedProtocols)] == cfg.protocol
-		if tc.appliesTo(cfg) && (!*verbs || cfg.protocol == auto || isEssential || hasTurn) {
-			chosen = append(chosen, tc)
-		}
-	}
-	return chosen
-}
-
-// condensed reports whether TestVerbsInFewJobs stands in for the other tests.
+// condensed reports whether to run the suite for emulated hosts, where starting a job
+// takes seconds. TestVerbsInFewJobs and TestAcrossHosts then divide the cases.
 func condensed() bool { return *verbs && testing.Short() }
 
-// TestVerbsInFewJobs is the suite for an emulated host, where starting a job takes
-// seconds. The cases that can share a job do, one for each protocol; each of the
-// others gets one protocol, in rotation.
+// condense gives each case that can share a job a turn under auto on one host, and
+// one under a forced protocol across two. Each of the others runs once.
+func condense(cases []testCase) (oneHostJobs, twoHostJobs []job) {
+	shares := func(tc testCase) bool { return !tc.is(ownWorld) && tc.size() <= ranksAcross }
+	shared := filter(cases, shares)
+	cfg := config{"rdma", auto}
+	oneHostJobs = append(oneHostJobs, sharedJob(cfg, applicable(cfg, shared)))
+
+	shared = filter(shared, testCase.spansHosts)
+	forcedProtocols := protocols[1:]
+	for turn, protocol := range forcedProtocols {
+		cfg := config{"rdma", protocol}
+		var chosen []testCase
+		for i, tc := range applicable(cfg, shared) {
+			if dependsMostOnProtocol(tc) || i%len(forcedProtocols) == turn {
+				chosen = append(chosen, tc)
+			}
+		}
+		twoHostJobs = append(twoHostJobs, sharedJob(cfg, chosen))
+	}
+	cfg = config{mixed, auto}
+	// A pair uses one transport, so it learns little from a mixed job.
+	several := func(tc testCase) bool { return tc.size() > 2 || dependsMostOnProtocol(tc) }
+	twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, several))))
+
+	for i, tc := range filter(cases, func(tc testCase) bool { return !shares(tc) }) {
+		cfg := config{"rdma", protocols[i%len(protocols)]}
+		if !tc.appliesTo(cfg) {
+			cfg.protocol = auto
+		}
+		switch {
+		case !tc.appliesTo(cfg):
+		case len(tc.dies) > 0 && tc.spansHosts():
+			twoHostJobs = append(twoHostJobs, soloJob(cfg, tc))
+		default:
+			oneHostJobs = append(oneHostJobs, soloJob(cfg, tc))
+		}
+	}
+	return oneHostJobs, twoHostJobs
+}
+
+func applicable(cfg config, cases []testCase) []testCase {
+	return filter(cases, func(tc testCase) bool { return tc.appliesTo(cfg) })
+}
+
+func dependsMostOnProtocol(tc testCase) bool {
+	return slices.ContainsFunc(slices.Concat(statsCases, modelCases[:1], truncationCases[:1], cancelCases[:2], ownershipCases[:1]),
+		func(other testCase) bool { return other.name == tc.name })
+}
+
+// name is that of the subtest in which the job's ranks are processes.
+func (j job) name() string {
+	if j.shared {
+		return j.transport + "/" + j.protocol + "/processes"
+	}
+	return j.transport + "/" + j.protocol + "/own-processes/" + j.cases[0].name
+}
+
 func TestVerbsInFewJobs(t *testing.T) {
 	if !condensed() {
 		t.Skip("needs -verbs and -short")
 	}
-	const mostRanks = 4
-	shares := func(tc testCase) bool { return !tc.is(ownWorld) && tc.size() <= mostRanks }
-	for _, protocol := range protocols {
-		cfg := config{"rdma", protocol}
-		j := sharedJob(cfg, affordable(cfg, filter(allCases(), shares)))
-		t.Run("rdma/"+protocol+"/processes", func(t *testing.T) {
-			if !isRank() {
+	jobs, _ := condense(allCases())
+	for _, j := range jobs {
+		if tc := j.cases[0]; !j.shared && !tc.is(ownProcess) {
+			t.Run("rdma/"+j.protocol+"/goroutines/"+tc.name, j.runAsGoroutines)
+			continue
+		}
+		t.Run(j.name(), func(t *testing.T) {
+			if j.shared && !isRank() {
 				defer checkDeviceWorks(t)()
 			}
 			j.runAsProcesses(t)
 		})
 	}
-	for i, tc := range filter(allCases(), func(tc testCase) bool { return !shares(tc) }) {
-		cfg := config{"rdma", protocols[i%len(protocols)]}
-		if !tc.appliesTo(cfg) {
-			cfg.protocol = auto
+}
+
+func TestCondensingLeavesOutNoCase(t *testing.T) {
+	cases := filter(allCases(), func(tc testCase) bool { return !tc.is(heavy) })
+	ran := map[string][]string{} // the protocols of each case
+	for _, j := range slices.Concat(condense(cases)) {
+		for _, tc := range j.cases {
+			ran[tc.name] = append(ran[tc.name], j.protocol)
 		}
-		switch j := soloJob(cfg, tc); {
-		case !tc.appliesTo(cfg):
-		case tc.is(ownProcess):
-			t.Run("rdma/"+cfg.protocol+"/own-processes/"+tc.name, j.runAsProcesses)
-		default:
-			t.Run("rdma/"+cfg.protocol+"/goroutines/"+tc.name, j.runAsGoroutines)
+	}
+	for _, tc := range cases {
+		var due []string
+		for _, protocol := range protocols {
+			if tc.appliesTo(config{"rdma", protocol}) {
+				due = append(due, protocol)
+			}
+		}
+		missed := slices.DeleteFunc(slices.Clone(due), func(protocol string) bool { return slices.Contains(ran[tc.name], protocol) })
+		if len(missed) > 0 && (len(missed) == len(due) || dependsMostOnProtocol(tc)) {
+			t.Errorf("%q never runs under %v", tc.name, missed)
 		}
 	}
 }

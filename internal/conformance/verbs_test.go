@@ -7,13 +7,50 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/tryst/tryst/engine"
 )
 
 // allCases lists the cases that apply to every transport.
 func allCases() []testCase {
 	return slices.Concat(matchingCases, sliceCases, ownershipCases, requestCases, cancelCases, truncationCases,
 		progressCases, bufferingCases, concurrencyCases, deathCases, closeCases, argumentCases, callCases,
-		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases(), recoveryCases)
+		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases(), recoveryCases, verbsCases)
+}
+
+func TestVerbs(t *testing.T) { check(t, verbsCases) }
+
+var verbsCases = []testCase{
+	{name: "a busy pair uses a ring, and one work request a message", traits: smallOnly, run: ringShowsInStats,
+		only: func(cfg config) bool { return cfg.transport == "rdma" }},
+}
+
+func ringShowsInStats(t *rank, c *engine.Comm) {
+	const rounds = 16
+	peer := 1 - c.Rank()
+	// Earning the ring, credit and late records of earlier cases may each spoil a turn.
+	for turn, exact := 0, false; !exact; turn++ {
+		before := c.Stats().Counters
+		for range rounds {
+			if c.Rank() == 0 {
+				t.send(c, peer, 0, small)
+			}
+			t.recv(c, peer, 0, small)
+			if c.Rank() == 1 {
+				t.send(c, peer, 0, small)
+			}
+		}
+		after := c.Stats().Counters
+		rise := func(name string) int { return int(after["rdma."+name] - before["rdma."+name]) }
+		off := max(rise("work_requests")-rounds, rounds-rise("work_requests"), rounds-rise("records_by_ring"))
+		t.tell(peer, off)
+		if exact = off+t.hear(peer) == 0; !exact && turn == 100 {
+			t.Fatalf("%d messages took %d work requests, and %d records went by ring", rounds, rise("work_requests"), rise("records_by_ring"))
+		}
+	}
+	if counters := c.Stats().Counters; counters["rdma.rings"] == 0 || counters["rdma.queue_pairs"] < counters["rdma.ring_senders"] {
+		t.Errorf("the counters are %v", counters)
+	}
 }
 
 // condensed reports whether to run the suite for emulated hosts, where starting a job
@@ -131,22 +168,18 @@ func checkDeviceWorks(t *testing.T) func() {
 	}
 }
 
-// deviceCounters adds up all counters, since their names depend on the driver.
+// deviceCounters adds up all counters, since their names and folders depend on the
+// driver. Some ports list counters that they cannot give.
 func deviceCounters(t *testing.T) (sum int) {
-	files, err := filepath.Glob("/sys/class/infiniband/*/ports/1/hw_counters/*")
+	files, err := filepath.Glob("/sys/class/infiniband/*/ports/*/*counters/*")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no RDMA device has counters (%v)", err)
 	}
 	for _, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
+		text, _ := os.ReadFile(file)
+		if count, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+			sum += count
 		}
-		count, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		if err != nil {
-			t.Fatal(err)
-		}
-		sum += count
 	}
 	return sum
 }

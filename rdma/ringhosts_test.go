@@ -104,7 +104,7 @@ func (p *ringPlayer) accept(peers int) {
 	listener, err := net.ListenTCP("tcp", p.addressOf(*ringRank))
 	must(p.t, err)
 	defer listener.Close()
-	must(p.t, listener.SetDeadline(time.Now().Add(2*time.Minute)))
+	must(p.t, listener.SetDeadline(time.Now().Add(3*time.Minute)))
 	for range peers {
 		conn, err := listener.Accept()
 		must(p.t, err)
@@ -266,6 +266,7 @@ func (p *ringPlayer) beNeighbour() {
 func (p *ringPlayer) beMiser() {
 	adapterOf(p.node).lender.budget = 1
 	for i, rival := range []int{nearRival, farRival} {
+		adapterOf(p.node).lender.clock += idlePackets - 2*busyPackets // TestIdleRingGoesToABusyNode waits in full
 		p.say(rival, "go")
 		p.Until(fmt.Sprint("a packet in the ring from rank ", rival), func() bool {
 			if rings := p.node.Counter("rings"); rings > 1 {

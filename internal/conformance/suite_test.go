@@ -104,6 +104,9 @@ func filter(cases []testCase, keep func(testCase) bool) []testCase {
 
 // check runs cases in every configuration and mode.
 func check(t *testing.T, cases []testCase) {
+	if !slices.ContainsFunc(allCases(), func(tc testCase) bool { return tc.name == cases[0].name }) {
+		t.Fatal("these cases are missing from allCases, so they would never run over verbs or across hosts")
+	}
 	if condensed() {
 		t.Skip("TestVerbsInFewJobs runs these cases")
 	}

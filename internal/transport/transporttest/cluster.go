@@ -17,7 +17,7 @@ import (
 )
 
 // patience is how long a test waits for what must happen, even under emulation.
-const patience = 60 * time.Second
+const patience = 3 * time.Minute
 
 // A Cluster is several instances of a transport, driven by the test's goroutine,
 // which stands for the lock of each.
@@ -178,6 +178,7 @@ func (c *Cluster) run(limit time.Duration, done func() bool) bool {
 	for _, n := range c.nodes {
 		n.asleep = false
 	}
+	idleTurns := 0
 	for deadline := time.Now().Add(limit); !done(); {
 		if time.Now().After(deadline) {
 			return false
@@ -190,9 +191,13 @@ func (c *Cluster) run(limit time.Duration, done func() bool) bool {
 				sleepers = append(sleepers, unix.PollFd{Fd: int32(n.epoll), Events: unix.POLLIN})
 			}
 		}
-		if !busy {
-			_, _ = unix.Poll(sleepers, 1) // any outcome means look again
+		if busy {
+			idleTurns = 0
+			continue
 		}
+		// A few processes that each wake every millisecond use up an emulated host.
+		idleTurns++
+		_, _ = unix.Poll(sleepers, min(idleTurns, 20)) // any outcome means look again
 	}
 	return true
 }

@@ -82,7 +82,7 @@ func recordFollowsWrite(t *testing.T, c *Cluster) {
 // untouchedAfterFence fences e, and checks that buf then stays as it is left.
 func untouchedAfterFence(t *testing.T, c *Cluster, e, peer *End, buf []byte) {
 	// Where only the peer can give up its access, the fence waits for it to leave.
-	if !c.run(patience/100, e.fence) {
+	if !c.run(patience/300, e.fence) {
 		peer.Node.Task = nil
 		c.Hangup(peer)
 		c.Until("Fence", e.fence)

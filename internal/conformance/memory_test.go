@@ -128,7 +128,7 @@ func steadyCases() (cases []testCase) {
 		name   string
 		size   int
 		traits trait
-	}{{"small", small, smallOnly}, {"large", large, 0}} {
+	}{{"small", small, smallOnly}, {"large", large, oneHost}} {
 		cases = append(cases,
 			testCase{name: kind.name + ", blocking", traits: kind.traits | unchecked, run: steadily(kind.size, blockingRound)},
 			testCase{name: kind.name + ", with requests", traits: kind.traits | unchecked, run: steadily(kind.size, requestRound)})

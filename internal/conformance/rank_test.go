@@ -82,7 +82,7 @@ func (t *rank) eventually(what string, condition func() bool) {
 		if t.ctx.Err() != nil {
 			t.Fatalf("gave up waiting until %s", what)
 		}
-		time.Sleep(100 * time.Microsecond)
+		time.Sleep(moment() / 30)
 	}
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"math"
 	"runtime"
 	"sync/atomic"
 	"syscall"
@@ -111,13 +112,29 @@ func (t *rank) cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// waitingIsCheap counts CPU time, which other work on the machine does not add to.
+// waitingIsCheap counts CPU time, which other work on the machine does not add to. In
+// an emulated host it does, so a rank's best turn counts.
 func waitingIsCheap(t *rank, c *engine.Comm) {
+	const turns = 8
 	window := 100 * moment()
 	for peer := range c.Size() {
 		t.exchange(c, peer, large)
 	}
 	runtime.GC()
+	least := time.Duration(math.MaxInt64)
+	for range turns {
+		least = min(least, t.costOfWaiting(c, window))
+		worst := []time.Duration{least}
+		if t.ok(engine.Allreduce(t.ctx, c, worst, engine.Max)); worst[0] <= window/10 {
+			return
+		}
+	}
+	if least > window/10 {
+		t.Errorf("waiting for %v took %v of CPU time", window, least)
+	}
+}
+
+func (t *rank) costOfWaiting(c *engine.Comm, window time.Duration) time.Duration {
 	t.meet()
 	start := t.cpuTime()
 	switch c.Rank() {
@@ -130,7 +147,5 @@ func waitingIsCheap(t *rank, c *engine.Comm) {
 	case 2:
 		t.ssend(c, 0, 0, small)
 	}
-	if used := t.cpuTime() - start; used > window/10 {
-		t.Errorf("waiting for %v took %v of CPU time", window, used)
-	}
+	return t.cpuTime() - start
 }

@@ -104,8 +104,11 @@ func filter(cases []testCase, keep func(testCase) bool) []testCase {
 
 // check runs cases in every configuration and mode.
 func check(t *testing.T, cases []testCase) {
-	if !slices.ContainsFunc(allCases(), func(tc testCase) bool { return tc.name == cases[0].name }) {
-		t.Fatal("these cases are missing from allCases, so they would never run over verbs or across hosts")
+	listed := allCases()
+	for _, tc := range cases {
+		if !slices.ContainsFunc(listed, func(other testCase) bool { return other.name == tc.name }) {
+			t.Fatalf("%q is missing from allCases, so it would never run over verbs or across hosts", tc.name)
+		}
 	}
 	if condensed() {
 		t.Skip("TestVerbsInFewJobs runs these cases")

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,28 +68,19 @@ func condense(cases []testCase) (oneHostJobs, twoHostJobs []job) {
 
 	shared = filter(shared, testCase.spansHosts)
 	forcedProtocols := protocols[1:]
-	for turn, protocol := range forcedProtocols {
+	for _, protocol := range forcedProtocols {
 		cfg := config{"rdma", protocol}
-		var chosen []testCase
-		for i, tc := range applicable(cfg, shared) {
-			if dependsMostOnProtocol(tc) || i%len(forcedProtocols) == turn {
-				chosen = append(chosen, tc)
-			}
-		}
-		twoHostJobs = append(twoHostJobs, sharedJob(cfg, chosen))
+		hasTurn := func(tc testCase) bool { return dependsMostOnProtocol(tc) || tc.choose(forcedProtocols) == protocol }
+		twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, hasTurn))))
 	}
 	cfg = config{mixed, auto}
 	// A pair uses one transport, so it learns little from a mixed job.
 	several := func(tc testCase) bool { return tc.size() > 2 || dependsMostOnProtocol(tc) }
 	twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, several))))
 
-	for i, tc := range filter(cases, func(tc testCase) bool { return !shares(tc) }) {
-		cfg := config{"rdma", protocols[i%len(protocols)]}
-		if !tc.appliesTo(cfg) {
-			cfg.protocol = auto
-		}
-		switch {
-		case !tc.appliesTo(cfg):
+	for _, tc := range filter(cases, func(tc testCase) bool { return !shares(tc) }) {
+		switch cfg := (config{"rdma", tc.choose(protocols)}); {
+		case cfg.protocol == "":
 		case len(tc.dies) > 0 && tc.spansHosts():
 			twoHostJobs = append(twoHostJobs, soloJob(cfg, tc))
 		default:
@@ -96,6 +88,16 @@ func condense(cases []testCase) (oneHostJobs, twoHostJobs []job) {
 		}
 	}
 	return oneHostJobs, twoHostJobs
+}
+
+// choose returns one of the protocols under which tc applies to rdma, or "". It goes by
+// the name, so that a new case does not change what the others run under.
+func (tc testCase) choose(among []string) string {
+	among = slices.DeleteFunc(slices.Clone(among), func(protocol string) bool { return !tc.appliesTo(config{"rdma", protocol}) })
+	if len(among) == 0 {
+		return ""
+	}
+	return among[crc32.ChecksumIEEE([]byte(tc.name))%uint32(len(among))]
 }
 
 func applicable(cfg config, cases []testCase) []testCase {

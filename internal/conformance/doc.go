@@ -16,4 +16,5 @@
 //	-verbs           the rdma transport instead of shm and tcp; needs a device
 //	-verbs -short    the same for emulated hosts: few jobs, divided between one host and two
 //	-host, -root     for TestAcrossHosts, started on two hosts at once
+//	-cut             with those, for TestCutLinks: the interface that it breaks
 package conformance

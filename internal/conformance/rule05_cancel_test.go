@@ -16,7 +16,7 @@ func TestRule05CancellingHasOneOutcome(t *testing.T) { check(t, cancelCases) }
 
 var cancelCases = []testCase{
 	{name: "the message stays for the next receive", run: cancelledReceiveLeavesMessage},
-	{name: "later receives move up", run: laterReceivesMoveUp},
+	{name: "later receives move up", traits: eachProtocol, run: laterReceivesMoveUp},
 	{name: "a blocking call wraps its context's error", run: blockingCallsWrapContext},
 	{name: "an unmatched send is never received", run: cancelUnmatchedSend},
 	{name: "a buffered send has already succeeded", traits: smallOnly, run: cancelBufferedSend},

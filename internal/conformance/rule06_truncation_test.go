@@ -9,7 +9,7 @@ import (
 func TestRule06TooLongAMessageIsTruncated(t *testing.T) { check(t, truncationCases) }
 
 var truncationCases = []testCase{
-	{name: "it fills the buffer, with the true status", run: truncationFills},
+	{name: "it fills the buffer, with the true status", traits: eachProtocol, run: truncationFills},
 	{name: "blocking calls agree, and the next message arrives", run: truncationWhileBlocked},
 	{name: "into Alloc memory", run: truncationIntoAlloc},
 	{name: "from oneself", ranks: 1, traits: smallOnly, run: truncationFromSelf},

@@ -17,10 +17,10 @@ func TestStatsShowWhatRan(t *testing.T) {
 
 var statsCases = []testCase{
 	{name: "up to 8 KiB is eager", run: smallIsEager},
-	{name: "the forced protocol runs", only: forced, run: forcedProtocolRuns},
+	{name: "the forced protocol runs", traits: eachProtocol, only: forced, run: forcedProtocolRuns},
 	{name: "the nearest legal protocol runs", only: forced, run: nearestProtocolRuns},
 	{name: "only successful sends count", run: onlySendsCount},
-	{name: "the transport moves the bytes", ranks: 3, run: transportMovesBytes},
+	{name: "the transport moves the bytes", ranks: 3, traits: eachProtocol, run: transportMovesBytes},
 	{name: "Alloc memory is copied directly", only: func(cfg config) bool { return cfg.transport == "shm" }, run: allocIsMapped},
 }
 

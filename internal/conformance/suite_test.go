@@ -39,12 +39,13 @@ type testCase struct {
 type trait int
 
 const (
-	ownWorld   trait = 1 << iota // closes or breaks the world, so shares no job
-	ownProcess                   // signals or measures the process of a rank
-	oneHost                      // uses another rank's process ID or loopback, or is slow and learns nothing from two hosts
-	heavy                        // takes seconds or gigabytes
-	smallOnly                    // has no large message, so brief runs try only auto
-	unchecked                    // does what TRYST_CHECK forbids or changes
+	ownWorld     trait = 1 << iota // closes or breaks the world, so shares no job
+	ownProcess                     // signals or measures the process of a rank
+	oneHost                        // uses another rank's process ID or loopback, or is slow and learns nothing from two hosts
+	heavy                          // takes seconds or gigabytes
+	smallOnly                      // has no large message, so brief runs try only auto
+	unchecked                      // does what TRYST_CHECK forbids or changes
+	eachProtocol                   // even a condensed run tries it under every protocol
 
 	kills = ownWorld | ownProcess
 	stops = ownWorld | ownProcess | oneHost

@@ -58,28 +58,30 @@ func ringShowsInStats(t *rank, c *engine.Comm) {
 // takes seconds. TestVerbsInFewJobs and TestAcrossHosts then divide the cases.
 func condensed() bool { return *verbs && testing.Short() }
 
-// condense gives each case that can share a job a turn under auto on one host, and
-// one under a forced protocol across two. Each of the others runs once.
+// condense runs most cases once: under auto on one host, or under a forced protocol across two.
 func condense(cases []testCase) (oneHostJobs, twoHostJobs []job) {
 	shares := func(tc testCase) bool { return !tc.is(ownWorld) && tc.size() <= ranksAcross }
 	shared := filter(cases, shares)
-	cfg := config{"rdma", auto}
-	oneHostJobs = append(oneHostJobs, sharedJob(cfg, applicable(cfg, shared)))
-
-	shared = filter(shared, testCase.spansHosts)
-	forcedProtocols := protocols[1:]
-	for _, protocol := range forcedProtocols {
+	for _, protocol := range protocols {
 		cfg := config{"rdma", protocol}
-		hasTurn := func(tc testCase) bool { return dependsMostOnProtocol(tc) || tc.choose(forcedProtocols) == protocol }
-		twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, hasTurn))))
+		j := sharedJob(cfg, filter(applicable(cfg, shared), func(tc testCase) bool {
+			if !tc.spansHosts() {
+				return protocol == auto
+			}
+			return tc.is(eachProtocol) || tc.choose() == protocol
+		}))
+		if protocol == auto {
+			oneHostJobs = append(oneHostJobs, j)
+		} else {
+			twoHostJobs = append(twoHostJobs, j)
+		}
 	}
-	cfg = config{mixed, auto}
-	// A pair uses one transport, so it learns little from a mixed job.
-	several := func(tc testCase) bool { return tc.size() > 2 || dependsMostOnProtocol(tc) }
-	twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, several))))
+	cfg := config{mixed, auto}
+	needsAll := func(tc testCase) bool { return tc.spansHosts() && (tc.size() == ranksAcross || tc.is(eachProtocol)) }
+	twoHostJobs = append(twoHostJobs, sharedJob(cfg, applicable(cfg, filter(shared, needsAll))))
 
 	for _, tc := range filter(cases, func(tc testCase) bool { return !shares(tc) }) {
-		switch cfg := (config{"rdma", tc.choose(protocols)}); {
+		switch cfg := (config{"rdma", tc.choose()}); {
 		case cfg.protocol == "":
 		case len(tc.dies) > 0 && tc.spansHosts():
 			twoHostJobs = append(twoHostJobs, soloJob(cfg, tc))
@@ -92,8 +94,8 @@ func condense(cases []testCase) (oneHostJobs, twoHostJobs []job) {
 
 // choose returns one of the protocols under which tc applies to rdma, or "". It goes by
 // the name, so that a new case does not change what the others run under.
-func (tc testCase) choose(among []string) string {
-	among = slices.DeleteFunc(slices.Clone(among), func(protocol string) bool { return !tc.appliesTo(config{"rdma", protocol}) })
+func (tc testCase) choose() string {
+	among := slices.DeleteFunc(slices.Clone(protocols), func(protocol string) bool { return !tc.appliesTo(config{"rdma", protocol}) })
 	if len(among) == 0 {
 		return ""
 	}
@@ -102,11 +104,6 @@ func (tc testCase) choose(among []string) string {
 
 func applicable(cfg config, cases []testCase) []testCase {
 	return filter(cases, func(tc testCase) bool { return tc.appliesTo(cfg) })
-}
-
-func dependsMostOnProtocol(tc testCase) bool {
-	return slices.ContainsFunc(slices.Concat(statsCases, modelCases[:1], truncationCases[:1], cancelCases[:2], ownershipCases[:1]),
-		func(other testCase) bool { return other.name == tc.name })
 }
 
 // name is that of the subtest in which the job's ranks are processes.
@@ -152,7 +149,7 @@ func TestCondensingLeavesOutNoCase(t *testing.T) {
 			}
 		}
 		missed := slices.DeleteFunc(slices.Clone(due), func(protocol string) bool { return slices.Contains(ran[tc.name], protocol) })
-		if len(missed) > 0 && (len(missed) == len(due) || dependsMostOnProtocol(tc)) {
+		if len(missed) > 0 && (len(missed) == len(due) || tc.is(eachProtocol)) {
 			t.Errorf("%q never runs under %v", tc.name, missed)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-var largeSize = flag.Int("ranks", max(scaled(512), 96), "the size of the large job")
+var largeSize = flag.Int("ranks", 512, "the size of the large job")
 
 // A largeJob makes its calls outside the history, which the model would take too long over.
 type largeJob struct {
@@ -77,6 +77,7 @@ func (j largeJob) anyLiving(n int) (ranks []*rank) {
 }
 
 func TestLargeJobOutlivesManyDeaths(t *testing.T) {
+	skipUnderRace(t)
 	j := largeJob{newJob(newScheduler(*first, nil), plain(*largeSize, wire.Auto, shm, tcp, rdma)), t}
 	j.tail, j.turn = 5, 400
 	j.start(func(*rank) {})

@@ -125,6 +125,7 @@ func TestAgreementOutlivesACutBetweenTheRootAndItsSuccessor(t *testing.T) {
 
 // Random jobs are too small for wide trees, for Alltoall's hops, and for more parts than a window.
 func TestCollectivesOfManyRanksEndWhenOneDies(t *testing.T) {
+	skipUnderRace(t)
 	for i, f := range forms {
 		c := plain(19, wire.Auto, shm, rdma)
 		c.nodes = 1 + i%3

@@ -12,16 +12,23 @@ import (
 var (
 	replay = flag.Int64("seed", -1, "run this seed alone, and print its transcript")
 	first  = flag.Uint64("first", 0, "the first seed")
-	seeds  = flag.Uint64("seeds", scaled[uint64](6000), "how many seeds to run")
+	seeds  = flag.Uint64("seeds", scaled(6000), "how many seeds to run")
 	soak   = flag.Duration("soak", 0, "run seeds for this long instead")
 )
 
 // scaled is less under the race detector, which has little to find where one thread runs at once.
-func scaled[N int | uint64](n N) N {
+func scaled(n uint64) uint64 {
 	if raceEnabled {
-		return n / 20
+		return n / 100
 	}
 	return n
+}
+
+func skipUnderRace(t *testing.T) {
+	t.Helper()
+	if raceEnabled {
+		t.Skip("too many ranks for the race detector")
+	}
 }
 
 func TestRandomSchedules(t *testing.T) {
@@ -52,7 +59,7 @@ func TestRandomSchedules(t *testing.T) {
 
 func TestSeedReplaysExactly(t *testing.T) {
 	var previous string
-	for seed := range scaled[uint64](300) {
+	for seed := range scaled(300) {
 		var once, again strings.Builder
 		branches, _ := Run(seed, &once) // TestRandomSchedules is the judge
 		_, _ = Run(seed, &again)

@@ -100,7 +100,8 @@ func (b *backlog) empty() bool { return len(b.bytes) == 0 }
 // reserve makes room for size more bytes from the pool, unless they are too many for that.
 func (b *backlog) reserve(size int, pool *bufferPool) {
 	if wanted := 2 * (len(b.bytes) - b.start + size); len(b.bytes)+size > cap(b.bytes) && wanted <= maxPooledBuffer {
-		grown := append(pool.get(wanted)[:0], b.bytes[b.start:]...)
+		grown := pool.get(wanted)[:0]
+		grown = append(grown, b.bytes[b.start:]...)
 		pool.put(b.bytes)
 		b.bytes, b.start = grown, 0
 	}

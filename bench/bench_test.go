@@ -71,6 +71,10 @@ func run(t *testing.T, b Benchmark, o Options, ranks int, options ...engine.Opti
 }
 
 func TestSweepsTimeTheMessagesThatTheyClaim(t *testing.T) {
+	sizes, rows := Sizes{0, 16 << 10}, 16
+	if testing.Short() {
+		sizes.Min, rows = 8<<10, 2
+	}
 	for _, test := range []struct {
 		name     string
 		ranks    int
@@ -86,8 +90,8 @@ func TestSweepsTimeTheMessagesThatTheyClaim(t *testing.T) {
 		for _, transport := range []string{"shm", "tcp"} {
 			t.Run(test.name+"/"+transport, func(t *testing.T) {
 				b := named(t, test.name)
-				r := run(t, b, tiny(b, Sizes{0, 16 << 10}), test.ranks, engine.WithTransport(transport))
-				if len(r.Rows) != 16 || len(r.Ranks) != test.ranks || r.Ranks[0].Transport != transport || r.Ranks[0].Device == "" {
+				r := run(t, b, tiny(b, sizes), test.ranks, engine.WithTransport(transport))
+				if len(r.Rows) != rows || len(r.Ranks) != test.ranks || r.Ranks[0].Transport != transport || r.Ranks[0].Device == "" {
 					t.Fatalf("%d rows, from ranks %+v", len(r.Rows), r.Ranks)
 				}
 				for _, row := range r.Rows {
@@ -149,6 +153,9 @@ func TestOverlapMeasuresBothSides(t *testing.T) {
 }
 
 func TestScenariosForceEachProtocol(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes and checks hundreds of large messages")
+	}
 	b := named(t, "scenarios")
 	o := tiny(b, Sizes{256 << 10, 256 << 10})
 	o.Iterations = messagesPerTurn + 1
@@ -213,6 +220,9 @@ func TestValidationCatchesCorruption(t *testing.T) {
 }
 
 func TestEveryBenchmarkPrintsAndPlots(t *testing.T) {
+	if testing.Short() {
+		t.Skip("drawing is slow, and runs in one goroutine")
+	}
 	for _, b := range All() {
 		if b.Kind == AllToAll || b.Kind == Tournament || b.Kind == Planned || b.Kind.Collective() {
 			continue // they have tests of their own

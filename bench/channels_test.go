@@ -31,6 +31,9 @@ func TestChannelsComparesJobsOfGrowingSize(t *testing.T) {
 // The bounds for 128 ranks, from the slope between two smaller jobs. Both are past the
 // point at which every rank has lent all its lanes.
 func TestChannelMemoryStaysWithinItsBounds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts dozens of processes")
+	}
 	const few, many = 9, 25
 	t.Setenv("TRYST_TRANSPORT", "shm")
 	o := Options{Sizes: Sizes{4 << 10, 8 << 10}, Method: Method{Iterations: 10}}

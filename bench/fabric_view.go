@@ -141,13 +141,13 @@ func fabricPlot(r *Report) (figure, error) {
 	if err != nil {
 		return figure{}, err
 	}
-	ground.Color, ground.LineStyle.Width = shades[0].color, 0
+	ground.Color, ground.Width = shades[0].color, 0
 	p.Add(ground)
 	paint := func(from, to int, fill color.Color) error {
 		tile, err := newTile(float64(to), -float64(from)-0.5, -float64(from)+0.5, fill)
 		if err == nil {
 			if hosts > maxNamedHosts {
-				tile.LineStyle.Width = 0
+				tile.Width = 0
 			}
 			p.Add(tile)
 		}

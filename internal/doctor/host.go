@@ -93,4 +93,6 @@ func field(status, name string) string {
 	return strings.TrimSpace(value)
 }
 
-func (h *host) allows(transport string) bool { return slices.Contains(h.settings.Transports, transport) }
+func (h *host) allows(transport string) bool {
+	return slices.Contains(h.settings.Transports, transport)
+}

@@ -141,12 +141,16 @@ func TestSendersOfANodeShareOneRing(t *testing.T) {
 
 	// The rings wrap and overflow, so each sender switches to and from SEND.
 	var records [][][]byte
+	bySend := map[route]int{}
 	for i, r := range routes {
+		bySend[r] = r.from.Node.Counter("records_by_send")
 		records = append(records, transporttest.Records(i, 160, 1, 60, 61, 3000, transport.MinRecord))
 		r.from.Node.Task = trickle(r.from, records[i])
 	}
 	receiver.Stopped = true
-	s.Until("a full ring", func() bool { return linkOf(routes[0].from).sentPackets-linkOf(routes[0].from).credited == packetWindow })
+	for _, r := range routes {
+		s.Until("a sender to find the ring full", func() bool { return r.from.Node.Counter("records_by_send") > bySend[r] })
+	}
 	receiver.Stopped = false
 	for i, r := range routes {
 		s.Expect(r.to, records[i])
@@ -155,8 +159,8 @@ func TestSendersOfANodeShareOneRing(t *testing.T) {
 		start := linkOf(r.to).lent.window.Tail()
 		byRing := r.from.Node.Counter("records_by_ring")
 		sendUntil(s.Cluster, r, transport.MinRecord, "two laps", func() bool { return linkOf(r.to).lent.window.Tail() > start+2*eager.RingLines })
-		if r.from.Node.Counter("records_by_ring") == byRing || r.from.Node.Counter("records_by_send") < 100 {
-			t.Error("a sender did not use both the ring and SEND")
+		if r.from.Node.Counter("records_by_ring") == byRing {
+			t.Error("a sender did not go back to the ring")
 		}
 	}
 

@@ -46,12 +46,13 @@ func (r *testRank) Step(sends, recvs []Part) error {
 	r.steps++
 	var busy sync.WaitGroup
 	failures := make([]error, len(r.ranks))
+	posted := slices.Clone(recvs) // the receivers write to recvs
 	for peer := range r.ranks {
 		involves := func(p Part) bool { return p.Rank == peer }
 		if slices.ContainsFunc(sends, involves) {
 			busy.Go(func() { r.sendTo(peer, sends) })
 		}
-		if slices.ContainsFunc(recvs, involves) {
+		if slices.ContainsFunc(posted, involves) {
 			busy.Go(func() { failures[peer] = r.recvFrom(peer, recvs) })
 		}
 	}

@@ -24,7 +24,7 @@ func Gather[T Element](ctx context.Context, c *Comm, root int, out, in []T, coun
 	}
 	return j.result(c.core().Collective(ctx, invalid,
 		func() collective.Signature { return signature[T]("Gather", anyCount, root) },
-		func(g collective.Group) error { return collective.Gather(g, root, bytesOf(out), j) }))
+		func(g collective.Group) error { return collective.Gather(g, root, bytesOf(out), j.join) }))
 }
 
 // Allgather is like [Gather], but every rank gets the result.
@@ -35,7 +35,7 @@ func Allgather[T Element](ctx context.Context, c *Comm, out, in []T, counts []in
 	j := &joined[T]{in[:0], counts}
 	return j.result(c.core().Collective(ctx, c.checkCounts(counts),
 		func() collective.Signature { return signature[T]("Allgather", anyCount, NoRank) },
-		func(g collective.Group) error { return collective.Allgather(g, bytesOf(j.apart(out)), j) }))
+		func(g collective.Group) error { return collective.Allgather(g, bytesOf(j.apart(out)), j.join) }))
 }
 
 // Scatter returns, on each rank r, root's out[r], in in if that has the capacity. The parts
@@ -51,7 +51,7 @@ func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []
 	return j.result(c.core().Collective(ctx, invalid,
 		func() collective.Signature { return signature[T]("Scatter", anyCount, root) },
 		func(g collective.Group) error {
-			return collective.Scatter(g, root, func(rank int) []byte { return bytesOf(out[rank]) }, j)
+			return collective.Scatter(g, root, func(rank int) []byte { return bytesOf(out[rank]) }, j.join)
 		}))
 }
 
@@ -70,7 +70,7 @@ func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts
 	return j.result(c.core().Collective(ctx, cmp.Or(c.checkParts(len(out)), c.checkCounts(counts)),
 		func() collective.Signature { return signature[T]("Alltoall", anyCount, NoRank) },
 		func(g collective.Group) error {
-			return collective.Alltoall(g, func(rank int) []byte { return bytesOf(out[rank]) }, j)
+			return collective.Alltoall(g, func(rank int) []byte { return bytesOf(out[rank]) }, j.join)
 		}))
 }
 
@@ -88,23 +88,22 @@ func (c *Comm) checkCounts(counts []int) error {
 	return nil
 }
 
-// joined is the collective.Result of a call.
+// joined is the result of a call.
 type joined[T Element] struct {
 	in     []T
 	counts []int
 }
 
-func (j *joined[T]) Count(rank, size int) error {
-	if size%sizeOf[T]() != 0 {
-		return fmt.Errorf("%w: a part of %d bytes is no multiple of the element size, %d", ErrMismatch, size, sizeOf[T]())
+// join is a collective.Result.
+func (j *joined[T]) join(lengths []int, size int) ([]byte, error) {
+	for rank, length := range lengths {
+		if length%sizeOf[T]() != 0 {
+			return nil, fmt.Errorf("%w: a part of %d bytes is no multiple of the element size, %d", ErrMismatch, length, sizeOf[T]())
+		}
+		if j.counts != nil {
+			j.counts[rank] = length / sizeOf[T]()
+		}
 	}
-	if j.counts != nil {
-		j.counts[rank] = size / sizeOf[T]()
-	}
-	return nil
-}
-
-func (j *joined[T]) Make(size int) ([]byte, error) {
 	switch n := size / sizeOf[T](); {
 	case n <= cap(j.in):
 		j.in = j.in[:n]

@@ -7,13 +7,15 @@ import (
 
 	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/cpu"
 )
 
 // Sum adds in to acc, element by element.
 func Sum[T Number](acc, in []T) {
-	for len(in) >= 4 && len(acc) >= 4 {
-		acc[0], acc[1], acc[2], acc[3] = acc[0]+in[0], acc[1]+in[1], acc[2]+in[2], acc[3]+in[3]
-		acc, in = acc[4:], in[4:]
+	const worthVectors = 32
+	if len(in) >= worthVectors && len(acc) >= len(in) && !overlap(acc, in) {
+		done := cpu.Add(kindOf[T](), bytesOf(acc), bytesOf(in)) / sizeOf[T]()
+		acc, in = acc[done:], in[done:]
 	}
 	for i, x := range in {
 		acc[i] += x

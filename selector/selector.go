@@ -32,6 +32,9 @@ type Message struct {
 	Sender, Receiver Party
 	// Sync says that the send must not end before it is matched.
 	Sync bool
+	// Busy says that the sender waits, but has other messages to move meanwhile. With no
+	// idle time to spend, the way that takes the least work is best.
+	Busy bool
 	// Forced is the protocol setting.
 	Forced wire.Protocol
 }
@@ -55,7 +58,7 @@ func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit &
 // Offered says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
 	return m.Forced == wire.Auto && !m.Sync &&
-		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || !c.bothWait(m)))
+		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || m.Busy || !c.bothWait(m)))
 }
 
 // bothWait reports whether neither side is away for as long as a copy takes.
@@ -113,6 +116,8 @@ func (c *Costs) Announce(m *Message) wire.Protocol {
 	}
 	read, alone := c.alone(m.Size, m.Sender.Shared)
 	switch {
+	case m.Busy && alone:
+		return wire.SenderGet
 	case m.Sender.Away < read/2:
 		return wire.SenderPut // back before the receiver could be half done
 	case c.stagingBeatsWaiting(m):
@@ -150,6 +155,9 @@ func (c *Costs) Pull(m *Message) bool {
 		return true
 	}
 	read, _ := c.alone(m.Size, m.Sender.Shared)
+	if write, _ := c.alone(m.Size, m.Receiver.Shared); m.Sender.Away+c.Handshake()+write < read {
+		return false
+	}
 	return m.Receiver.Away <= m.Sender.Away+read
 }
 
@@ -168,6 +176,12 @@ func (c *Costs) Deliver(m *Message, from wire.Kind) wire.Protocol {
 	}
 	write, writesAlone := c.alone(m.Size, m.Receiver.Shared)
 	read, readsAlone := c.alone(m.Size, m.Sender.Shared)
+	if m.Busy && (writesAlone || readsAlone) {
+		if from == wire.RTR && readsAlone && (read <= write || !writesAlone) {
+			return wire.SenderGet
+		}
+		return wire.ReceiverPut
+	}
 	sender, receiver := m.Sender.Away, m.Receiver.Away
 	both := max(sender, receiver)
 

@@ -6,16 +6,16 @@ const directRanks = 16
 
 // Alltoall joins, in each rank's result, the parts that all ranks have for it.
 func Alltoall(g Group, part func(rank int) []byte, result Result) error {
-	limit, route := inlineLimit, Group.sendDirectly
+	c, own := g.call, part(g.rank)
+	c.entries = append(c.entries, entry{g.rank, g.rank, len(own), own})
+	limit := inlineLimit
+	var err error
 	if g.size > directRanks {
-		limit, route = forwardedLimit, Group.sendByHops
+		limit, err = forwardedLimit, g.sendByHops(part)
+	} else {
+		err = g.sendDirectly(part)
 	}
-	c := g.call
-	for rank := range g.size {
-		c.entries = append(c.entries, newEntry(g.rank, rank, part(rank), limit))
-	}
-	c.entries[g.rank].data = part(g.rank)
-	if err := route(g); err != nil {
+	if err != nil {
 		return err
 	}
 	joined, err := g.place(result)
@@ -49,21 +49,21 @@ func Alltoall(g Group, part func(rank int) []byte, result Result) error {
 	return g.step()
 }
 
-func (g Group) sendDirectly() error {
-	c := g.call
+func (g Group) sendDirectly(part func(rank int) []byte) error {
 	for distance := 1; distance < g.size; distance++ {
 		dst := g.outer(g.rank + distance)
-		g.send(dst, c.bundle(c.entries[dst:dst+1]))
+		g.send(dst, g.call.bundle([]entry{newEntry(g.rank, dst, part(dst), inlineLimit)}))
 		g.recvAny(g.rank + g.size - distance)
 	}
-	c.entries[0] = c.entries[g.rank]
-	clear(c.entries[1:])
-	c.entries = c.entries[:1]
 	return g.step()
 }
 
 // sendByHops is Bruck's algorithm: an entry takes one hop for each bit of its distance.
-func (g Group) sendByHops() error {
+func (g Group) sendByHops(part func(rank int) []byte) error {
+	for distance := 1; distance < g.size; distance++ {
+		dst := g.outer(g.rank + distance)
+		g.call.entries = append(g.call.entries, newEntry(g.rank, dst, part(dst), forwardedLimit))
+	}
 	for hop := 1; hop < g.size; hop *= 2 {
 		g.passOn(g.rank+hop, func(e *entry) bool { return g.placeOf(e.dst, g.rank)&hop != 0 })
 		g.recvAny(g.rank + g.size - hop)

@@ -51,8 +51,6 @@ func (g Group) reduceBlocks(b blocks, scratch []byte, op *Op) error {
 	return nil
 }
 
-const nobody = -1
-
 // shareBlocks gives every rank the block of every other. One rank may have them all
 // already, and its buffer is then left alone.
 func (g Group) shareBlocks(b blocks, complete int) error {

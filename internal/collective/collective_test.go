@@ -42,6 +42,12 @@ func newFabric(nodeOf []uint64) *fabric {
 
 func (r *testRank) Scratch(size int) []byte { return bytes.Repeat([]byte{0xee}, size) }
 
+func (r *testRank) Mappable([]byte) bool { return r.rank%2 == 1 }
+
+func (r *testRank) Swap(dst int, out []byte, src int, in []byte) error {
+	return r.Step([]Part{{Rank: dst, Bytes: out}}[:min(dst+1, 1)], []Part{{Rank: src, Bytes: in}}[:min(src+1, 1)])
+}
+
 func (r *testRank) Step(sends, recvs []Part) error {
 	r.steps++
 	var busy sync.WaitGroup
@@ -188,23 +194,23 @@ func TestUnequalLengthsOnAnyRanksAndNodes(t *testing.T) {
 		f := newFabric(someNodes(size, random))
 		f.run(t, func(g Group) error {
 			var result Parts
-			if err := Gather(g, root, parts[g.rank][root], &result); g.rank != root || err != nil {
+			if err := Gather(g, root, parts[g.rank][root], result.Make); g.rank != root || err != nil {
 				return err
 			}
 			return isColumn(&result, root, nil)
 		})
 		f.run(t, func(g Group) error {
 			var result Parts
-			err := Scatter(g, root, func(rank int) []byte { return parts[g.rank][rank] }, &result)
+			err := Scatter(g, root, func(rank int) []byte { return parts[g.rank][rank] }, result.Make)
 			return holds("Scatter", result.joined, parts[root][g.rank], err)
 		})
 		f.run(t, func(g Group) error {
 			var result Parts
-			return isColumn(&result, 0, Allgather(g, parts[g.rank][0], &result))
+			return isColumn(&result, 0, Allgather(g, parts[g.rank][0], result.Make))
 		})
 		f.run(t, func(g Group) error {
 			var result Parts
-			return isColumn(&result, g.rank, Alltoall(g, func(rank int) []byte { return parts[g.rank][rank] }, &result))
+			return isColumn(&result, g.rank, Alltoall(g, func(rank int) []byte { return parts[g.rank][rank] }, result.Make))
 		})
 	}
 }
@@ -220,13 +226,13 @@ func TestStepsAndBytesStayWithinTheirBounds(t *testing.T) {
 		"Bcast":     func(g Group, n int) error { return Bcast(g, 7, make([]byte, n)) },
 		"Reduce":    func(g Group, n int) error { return Reduce(g, 7, make([]byte, n), Op{add, 1}) },
 		"Allreduce": func(g Group, n int) error { return Allreduce(g, make([]byte, n), Op{add, 1}) },
-		"Gather":    func(g Group, n int) error { return Gather(g, 7, make([]byte, n/size+1), new(Parts)) },
-		"Allgather": func(g Group, n int) error { return Allgather(g, make([]byte, n/size+1), new(Parts)) },
+		"Gather":    func(g Group, n int) error { return Gather(g, 7, make([]byte, n/size+1), new(Parts).Make) },
+		"Allgather": func(g Group, n int) error { return Allgather(g, make([]byte, n/size+1), new(Parts).Make) },
 		"Scatter": func(g Group, n int) error {
-			return Scatter(g, 7, func(int) []byte { return make([]byte, n/size+1) }, new(Parts))
+			return Scatter(g, 7, func(int) []byte { return make([]byte, n/size+1) }, new(Parts).Make)
 		},
 		"Alltoall": func(g Group, n int) error {
-			return Alltoall(g, func(int) []byte { return make([]byte, n/size+1) }, new(Parts))
+			return Alltoall(g, func(int) []byte { return make([]byte, n/size+1) }, new(Parts).Make)
 		},
 	}
 	f.run(t, Group.learnNodes)
@@ -295,6 +301,10 @@ type garbler []byte
 
 func (garbler) Scratch(size int) []byte { return make([]byte, size) }
 
+func (garbler) Mappable([]byte) bool { return false }
+
+func (garbler) Swap(int, []byte, int, []byte) error { return nil }
+
 func (g garbler) Step(_, recvs []Part) error {
 	for i := range recvs {
 		if recvs[i].AnyLength {
@@ -313,10 +323,10 @@ func FuzzBundles(f *testing.F) {
 		}
 		part := func(int) []byte { return []byte{1} }
 		for _, call := range []func(Group) error{
-			func(g Group) error { return Gather(g, 0, nil, new(Parts)) },
-			func(g Group) error { return Scatter(g, 0, part, new(Parts)) },
-			func(g Group) error { return Allgather(g, nil, new(Parts)) },
-			func(g Group) error { return Alltoall(g, part, new(Parts)) },
+			func(g Group) error { return Gather(g, 0, nil, new(Parts).Make) },
+			func(g Group) error { return Scatter(g, 0, part, new(Parts).Make) },
+			func(g Group) error { return Allgather(g, nil, new(Parts).Make) },
+			func(g Group) error { return Alltoall(g, part, new(Parts).Make) },
 		} {
 			if err := call(new(Call).Begin(garbler(bundle), int(rank), int(size), new(Nodes))); err != nil && !errors.Is(err, ErrMismatch) {
 				t.Error(err)

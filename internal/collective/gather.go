@@ -6,29 +6,36 @@ import (
 	"slices"
 )
 
-// A Result is where a call puts parts that may differ in length.
-type Result interface {
-	// Make returns room for all the parts, joined in order of rank.
-	Make(size int) ([]byte, error)
-	// Count is told the length of each rank's part.
-	Count(rank, size int) error
-}
+// A Result is told the lengths of a call's parts, in order of rank, and their sum. It
+// returns room for them all, joined.
+type Result func(lengths []int, total int) ([]byte, error)
+
+var errOtherParts = fmt.Errorf("%w: the ranks are in different collectives, or have different roots", ErrMismatch)
 
 // place puts the call's entries, one from each rank, in order, and copies the short parts
 // to their places. The caller has the long ones.
 func (g Group) place(result Result) ([]byte, error) {
-	entries, total := g.call.entries, 0
-	slices.SortFunc(entries, func(a, b entry) int { return a.src - b.src })
-	for rank := range max(g.size, len(entries)) {
-		if len(entries) != g.size || entries[rank].src != rank || entries[rank].length > math.MaxInt-total {
-			return nil, fmt.Errorf("%w: the ranks are in different collectives, or have different roots", ErrMismatch)
-		}
-		if err := result.Count(rank, entries[rank].length); err != nil {
-			return nil, err
-		}
-		total += entries[rank].length
+	c, total := g.call, 0
+	entries := c.entries
+	if len(entries) != g.size {
+		return nil, errOtherParts
 	}
-	joined, err := result.Make(total)
+	c.lengths = c.lengths[:0]
+	for rank := range entries {
+		e := &entries[rank]
+		for e.src != rank {
+			if e.src >= g.size || entries[e.src].src == e.src {
+				return nil, errOtherParts
+			}
+			other := &entries[e.src]
+			*e, *other = *other, *e
+		}
+		if e.length > math.MaxInt-total {
+			return nil, errOtherParts
+		}
+		c.lengths, total = append(c.lengths, e.length), total+e.length
+	}
+	joined, err := result(c.lengths, total)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +122,8 @@ func Scatter(g Group, root int, part func(rank int) []byte, result Result) error
 		return otherCall(t.outer(t.parent()))
 	}
 	own := c.entries[0]
-	in, err := g.makeOne(result, own.length)
+	c.lengths = append(c.lengths[:0], own.length)
+	in, err := result(c.lengths, own.length)
 	switch {
 	case err != nil:
 		return err
@@ -127,13 +135,6 @@ func Scatter(g Group, root int, part func(rank int) []byte, result Result) error
 		g.recv(root, in)
 	}
 	return g.step()
-}
-
-func (g Group) makeOne(result Result, size int) ([]byte, error) {
-	if err := result.Count(g.rank, size); err != nil {
-		return nil, err
-	}
-	return result.Make(size)
 }
 
 // scatterLong is the root's last step. Its own part comes last, as in may overlap another.
@@ -179,5 +180,5 @@ func Allgather(g Group, out []byte, result Result) error {
 		starts[rank+1] = starts[rank] + c.entries[rank].length
 	}
 	copy(joined[starts[g.rank]:], out)
-	return g.shareBlocks(blocks{joined, func(block int) int { return starts[block] }}, nobody)
+	return g.shareBlocks(blocks{joined, func(block int) int { return starts[block] }}, Nobody)
 }

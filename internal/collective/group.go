@@ -24,10 +24,18 @@ type Part struct {
 type Link interface {
 	// Step starts all of the messages, and waits for them.
 	Step(sends, recvs []Part) error
+	// Swap is a Step with one message each way, or none where the rank is Nobody. Most
+	// steps of short calls are such, and listing their parts would take as long as sending them.
+	Swap(dst int, out []byte, src int, in []byte) error
 	// Scratch returns memory of any content, aligned for every element, until the call
-	// ends. A call asks once at most.
+	// ends. A call asks once at most. Ranks on this node can map it, if it is over Long.
 	Scratch(size int) []byte
+	// Mappable reports whether they can map b.
+	Mappable(b []byte) bool
 }
+
+// Nobody is no rank.
+const Nobody = -1
 
 // A Call is one rank's part in one collective call. It may be used again, which spares
 // short calls from allocating.
@@ -36,6 +44,7 @@ type Call struct {
 	nodes        *Nodes
 	sends, recvs []Part
 	entries      []entry
+	lengths      []int  // for a Result
 	room         []byte // for bundles; see take
 	roomUsed     int
 }
@@ -48,18 +57,23 @@ func (c *Call) Begin(link Link, rank, size int, nodes *Nodes) Group {
 
 // End lets go of the program's buffers.
 func (c *Call) End() {
-	c.sends, c.recvs, c.entries = emptied(c.sends), emptied(c.recvs), emptied(c.entries)
+	empty(&c.sends)
+	empty(&c.recvs)
+	empty(&c.entries)
 }
 
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
+func empty[T any](s *[]T) {
+	if len(*s) > 0 {
+		clear(*s)
+		*s = (*s)[:0]
+	}
 }
 
-// A Group is some or all of the ranks of a call, numbered from 0.
+// A Group is some or all of the ranks of a call, numbered from 0. It has four words,
+// the most that Go keeps in registers.
 type Group struct {
 	call       *Call
-	ranks      []int // in the communicator; nil if they are the same
+	ranks      *[]int // in the communicator; nil if they are the same
 	rank, size int
 }
 
@@ -74,21 +88,29 @@ func (g Group) outer(rank int) int {
 	if g.ranks == nil {
 		return rank
 	}
-	return g.ranks[rank]
+	return (*g.ranks)[rank]
 }
 
 // send, recv and recvAny add a message to the next step.
 func (g Group) send(dst int, out []byte) {
-	g.call.sends = append(g.call.sends, Part{Rank: g.outer(dst), Bytes: out})
+	addPart(&g.call.sends, g.outer(dst), out)
 }
 
 func (g Group) recv(src int, in []byte) {
-	g.call.recvs = append(g.call.recvs, Part{Rank: g.outer(src), Bytes: in})
+	addPart(&g.call.recvs, g.outer(src), in)
 }
 
 func (g Group) recvAny(src int) {
 	const usualBundle = 2 * inlineLimit
-	g.call.recvs = append(g.call.recvs, Part{Rank: g.outer(src), Bytes: g.call.take(usualBundle), AnyLength: true})
+	addPart(&g.call.recvs, g.outer(src), g.call.take(usualBundle)).AnyLength = true
+}
+
+// addPart fills the part in place: copying one that has just been written stalls the processor.
+func addPart(parts *[]Part, rank int, bytes []byte) *Part {
+	*parts = append(*parts, Part{})
+	part := &(*parts)[len(*parts)-1]
+	part.Rank, part.Bytes = rank, bytes
+	return part
 }
 
 // step carries out the messages that have been added.
@@ -103,13 +125,22 @@ func (g Group) step() error {
 			c.entries, err = appendEntries(c.entries, part.Bytes, part.Rank)
 		}
 	}
-	c.sends, c.recvs = emptied(c.sends), emptied(c.recvs)
+	empty(&c.sends)
+	empty(&c.recvs)
 	return err
 }
 
 // Exchange is a step that swaps messages with one rank.
 func (g Group) Exchange(partner int, out, in []byte) error {
-	g.send(partner, out)
-	g.recv(partner, in)
-	return g.step()
+	partner = g.outer(partner)
+	return g.call.link.Swap(partner, out, partner, in)
+}
+
+// sendTo and recvFrom are steps of one message.
+func (g Group) sendTo(dst int, out []byte) error {
+	return g.call.link.Swap(g.outer(dst), out, Nobody, nil)
+}
+
+func (g Group) recvFrom(src int, in []byte) error {
+	return g.call.link.Swap(Nobody, nil, g.outer(src), in)
 }

@@ -15,21 +15,26 @@ type Nodes struct {
 	barriers int
 	nodeOf   []int   // by rank
 	members  [][]int // by node
-	leaders  []int   // the first member of each node
+	leaders  []int   // the first member of each node, but the latest root for its own,
+	rootNode int     // which is this one
 	order    []int   // all ranks, node by node
 	position []int   // of each rank in order
 }
 
 // learnNodes is called on the group of all ranks.
 func (g Group) learnNodes() error {
-	n := g.call.nodes
-	if n.known || g.size <= 2 {
+	if g.size <= 2 || g.call.nodes.known {
 		return nil // two ranks exchange directly, wherever they are
 	}
+	return g.shareNodes()
+}
+
+func (g Group) shareNodes() error {
+	n := g.call.nodes
 	const idSize = 8
 	ids := make([]byte, idSize*g.size)
 	binary.LittleEndian.PutUint64(ids[idSize*g.rank:], n.Own)
-	if err := g.shareBlocks(evenBlocks(ids, g.size, idSize), nobody); err != nil {
+	if err := g.shareBlocks(evenBlocks(ids, g.size, idSize), Nobody); err != nil {
 		return err
 	}
 	numbers := map[uint64]int{}
@@ -67,22 +72,19 @@ func (g Group) levels(root int) (node, leaders level) {
 		return level{}, level{g, root, false}
 	}
 	own, rootNode := n.nodeOf[g.rank], n.nodeOf[root]
-	ranks := n.leaders
-	if ranks[rootNode] != root {
-		ranks = slices.Clone(ranks)
-		ranks[rootNode] = root
-	}
-	if ranks[own] == g.rank {
-		leaders = level{Group{g.call, ranks, own, len(ranks)}, rootNode, false}
+	n.leaders[n.rootNode] = n.members[n.rootNode][0]
+	n.leaders[rootNode], n.rootNode = root, rootNode
+	if n.leaders[own] == g.rank {
+		leaders = level{Group{g.call, &n.leaders, own, len(n.leaders)}, rootNode, false}
 	}
 	members := n.members[own]
-	return level{Group{g.call, members, slices.Index(members, g.rank), len(members)}, slices.Index(members, ranks[own]), true}, leaders
+	return level{Group{g.call, &n.members[own], slices.Index(members, g.rank), len(members)}, slices.Index(members, n.leaders[own]), true}, leaders
 }
 
 // byNode renumbers the group of all ranks, and root, so that the lower branches of a tree stay within nodes.
 func (g Group) byNode(root int) (Group, int) {
 	if n := g.call.nodes; n.known {
-		return Group{g.call, n.order, n.position[g.rank], g.size}, n.position[root]
+		return Group{g.call, &n.order, n.position[g.rank], g.size}, n.position[root]
 	}
 	return g, root
 }

@@ -2,7 +2,7 @@ package collective
 
 import "fmt"
 
-// Parts is a Result for the engine's own calls, whose parts are short.
+// Parts holds the result of one of the engine's own calls, whose parts are short.
 type Parts struct {
 	joined []byte
 	ends   []int
@@ -11,21 +11,17 @@ type Parts struct {
 // maxParts bounds the bytes that ranks can make a Parts hold.
 const maxParts = 256 << 20
 
-// Count implements Result.
-func (p *Parts) Count(_, size int) error {
-	if len(p.ends) > 0 {
-		size += p.ends[len(p.ends)-1]
-	}
-	p.ends = append(p.ends, size)
-	return nil
-}
-
-// Make implements Result.
-func (p *Parts) Make(size int) ([]byte, error) {
-	if size > maxParts {
+// Make is a Result.
+func (p *Parts) Make(lengths []int, total int) ([]byte, error) {
+	if total > maxParts {
 		return nil, fmt.Errorf("%w: some rank is in another collective", ErrMismatch)
 	}
-	p.joined = make([]byte, size)
+	end := 0
+	for _, length := range lengths {
+		end += length
+		p.ends = append(p.ends, end)
+	}
+	p.joined = make([]byte, total)
 	return p.joined, nil
 }
 

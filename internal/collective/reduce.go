@@ -20,16 +20,22 @@ func (op *Op) apply(acc, in []byte) {
 
 // Barrier returns once every rank has called it.
 func Barrier(g Group) error {
-	// Many jobs make just one, and learning the nodes would double its cost.
-	if n := g.call.nodes; n.known || n.barriers > 0 {
+	switch n := g.call.nodes; {
+	case g.size == 2:
+		return g.Exchange(1-g.rank, nil, nil)
+	case n.known || n.barriers > 0:
 		return Allreduce(g, nil, Op{})
+	default: // many jobs make just one, and learning the nodes would double its cost
+		n.barriers++
+		return g.double(nil, nil, &Op{})
 	}
-	g.call.nodes.barriers++
-	return g.double(nil, nil, &Op{})
 }
 
 // Bcast copies root's buf to every rank's.
 func Bcast(g Group, root int, buf []byte) error {
+	if g.size == 2 {
+		return g.pass(root, buf)
+	}
 	if err := g.learnNodes(); err != nil {
 		return err
 	}
@@ -37,7 +43,27 @@ func Bcast(g Group, root int, buf []byte) error {
 	if err := leaders.bcast(buf); err != nil {
 		return err
 	}
-	return node.bcast(buf)
+	return node.bcast(node.post(buf))
+}
+
+// post returns buf or, on a root that several ranks are about to read it from, a copy that
+// they can map. They reach the program's own memory only through the kernel, which is slower.
+func (l *level) post(buf []byte) []byte {
+	const longest = 16 << 20
+	if len(buf) <= Long || len(buf) > longest || l.size <= 2 || l.size > wide || l.rank != l.root || l.call.link.Mappable(buf) {
+		return buf
+	}
+	posted := l.call.link.Scratch(len(buf))
+	copy(posted, buf)
+	return posted
+}
+
+// pass is Bcast between two ranks.
+func (g Group) pass(root int, buf []byte) error {
+	if g.rank == root {
+		return g.sendTo(1-root, buf)
+	}
+	return g.recvFrom(root, buf)
 }
 
 func (l *level) treeFor(buf []byte) tree {
@@ -51,7 +77,11 @@ func (l *level) bcast(buf []byte) error {
 	switch {
 	case l.size < 2:
 		return nil
-	case len(buf) < Long || l.size == 2 || l.local && l.size <= wide:
+	case l.size == 2:
+		return l.pass(l.root, buf)
+	case l.local && l.size <= wide:
+		return l.tree(l.root, wide).spread(buf)
+	case len(buf) < Long:
 		return l.treeFor(buf).spread(buf)
 	}
 	b := evenBlocks(buf, l.size, 1)
@@ -116,6 +146,9 @@ func (l *level) reduce(acc, in []byte, op *Op) error {
 
 // Allreduce combines every rank's buf into each, with the same bits in all.
 func Allreduce(g Group, buf []byte, op Op) error {
+	if g.size == 2 && len(buf) < Long {
+		return g.double(buf, g.call.link.Scratch(len(buf)), &op)
+	}
 	if err := g.prepare(buf, &op); err != nil {
 		return err
 	}
@@ -148,5 +181,5 @@ func (g Group) combineAll(buf, scratch []byte, op *Op) error {
 	if err := g.reduceBlocks(b, scratch, op); err != nil {
 		return err
 	}
-	return g.shareBlocks(b, nobody)
+	return g.shareBlocks(b, Nobody)
 }

@@ -51,8 +51,7 @@ func (t *tree) children(yield func(place, span int) bool) {
 // spread passes the root's buf down.
 func (t tree) spread(buf []byte) error {
 	if t.place > 0 {
-		t.recv(t.parent(), buf)
-		if err := t.step(); err != nil {
+		if err := t.recvFrom(t.parent(), buf); err != nil {
 			return err
 		}
 	}
@@ -71,16 +70,15 @@ func (t *tree) stepFarthestFirst() error {
 // fold leaves the combination of every rank's acc in the root's.
 func (t tree) fold(acc, in []byte, op *Op) error {
 	for place := range t.children {
-		t.recv(t.root+place, in)
-		if err := t.step(); err != nil {
+		if err := t.recvFrom(t.root+place, in); err != nil {
 			return err
 		}
 		op.apply(acc, in)
 	}
-	if t.place > 0 {
-		t.send(t.parent(), acc)
+	if t.place == 0 {
+		return nil
 	}
-	return t.step()
+	return t.sendTo(t.parent(), acc)
 }
 
 // double leaves the combination of every rank's buf in each, by recursive doubling. Both
@@ -89,17 +87,14 @@ func (g Group) double(buf, scratch []byte, op *Op) error {
 	core := 1 << (bits.Len(uint(g.size)) - 1)
 	// Ranks past the largest power of two take part through a stand-in.
 	if g.rank >= core {
-		g.send(g.rank-core, buf)
-		if err := g.step(); err != nil {
+		if err := g.sendTo(g.rank-core, buf); err != nil {
 			return err
 		}
-		g.recv(g.rank-core, buf)
-		return g.step()
+		return g.recvFrom(g.rank-core, buf)
 	}
 	extra := g.rank + core
 	if extra < g.size {
-		g.recv(extra, scratch)
-		if err := g.step(); err != nil {
+		if err := g.recvFrom(extra, scratch); err != nil {
 			return err
 		}
 		op.apply(buf, scratch)
@@ -118,8 +113,8 @@ func (g Group) double(buf, scratch []byte, op *Op) error {
 	if swapped {
 		copy(buf, acc)
 	}
-	if extra < g.size {
-		g.send(extra, buf)
+	if extra >= g.size {
+		return nil
 	}
-	return g.step()
+	return g.sendTo(extra, buf)
 }

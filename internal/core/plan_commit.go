@@ -184,7 +184,7 @@ func swap[T any](t *commit, about func(*Channel) T) (told [][]T, err error) {
 		}
 	})
 	var parts collective.Parts
-	if err := collective.Alltoall(t.group(), func(rank int) []byte { return out[rank] }, &parts); err != nil {
+	if err := collective.Alltoall(t.group(), func(rank int) []byte { return out[rank] }, parts.Make); err != nil {
 		return nil, err
 	}
 	told, size := make([][]T, len(t.members)), binary.Size(*new(T))
@@ -250,7 +250,7 @@ func (t *commit) weigh() error {
 	le := binary.LittleEndian
 	own := le.AppendUint64(le.AppendUint64(nil, t.nodes.Own), uint64(total))
 	var parts collective.Parts
-	if err := collective.Allgather(t.group(), own, &parts); err != nil {
+	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
 		return err
 	}
 	total = 0
@@ -334,7 +334,7 @@ func (t *commit) vote() error {
 		own = append([]byte{byte(kind)}, strings.TrimPrefix(t.objection.Error(), refusals[kind].Error())...)
 	}
 	var parts collective.Parts
-	if err := collective.Allgather(t.group(), own, &parts); err != nil {
+	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
 		return err
 	}
 	gravest := len(refusals)

@@ -101,7 +101,7 @@ func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].conte
 // asSender describes a long send to the selector.
 func (o *op) asSender() selector.Message {
 	return selector.Message{
-		Size: len(o.buf), Sync: o.kind == syncSendOp, Forced: o.engine.forced,
+		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy, Forced: o.engine.forced,
 		Sender: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
 	}
 }

@@ -61,7 +61,7 @@ func gatherBallots(g collective.Group, mine ballot) ([]ballot, error) {
 		return nil, err
 	}
 	var parts collective.Parts
-	if err := collective.Allgather(g, part, &parts); err != nil {
+	if err := collective.Allgather(g, part, parts.Make); err != nil {
 		return nil, err
 	}
 	ballots := make([]ballot, g.Size())

@@ -42,7 +42,7 @@ func (s *stepper) Step(sends, recvs []collective.Part) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	tag := int(box.comm.round & math.MaxInt32)
+	tag := s.tag()
 	for len(sends) > 0 && box.sendAtOnce(sends[0].Rank, tag, sends[0].Bytes) {
 		sends = sends[1:]
 	}
@@ -58,26 +58,55 @@ func (s *stepper) Step(sends, recvs []collective.Part) error {
 	if len(sends) == 0 && len(recvs) == 0 {
 		return nil
 	}
-	return s.transfer(tag, sends, recvs)
+	return s.transfer(sends, recvs)
 }
+
+// Swap implements collective.Link.
+func (s *stepper) Swap(dst int, out []byte, src int, in []byte) error {
+	box, e := s.box, s.box.comm.engine
+	e.lock()
+	defer e.unlock()
+	if err := s.check(); err != nil {
+		return err
+	}
+	var sends, recvs []collective.Part
+	if dst != collective.Nobody && !box.sendAtOnce(dst, s.tag(), out) {
+		sends = []collective.Part{{Rank: dst, Bytes: out}}
+	} else if src == collective.Nobody {
+		return nil
+	} else if length, ok := box.recvAtOnce(src, s.tag(), Buffer{Bytes: in}); ok {
+		return expectLength(src, length, len(in))
+	}
+	if src != collective.Nobody {
+		recvs = []collective.Part{{Rank: src, Bytes: in}}
+	}
+	return s.transfer(sends, recvs)
+}
+
+func (s *stepper) tag() int { return int(s.box.comm.round & math.MaxInt32) }
 
 // settle takes the message of a part, which is in buf as far as it fits.
 func settle(part *collective.Part, buf []byte, length int) error {
 	if part.AnyLength && length <= len(buf) {
 		part.Bytes = buf[:length]
-	} else if length != len(part.Bytes) {
-		return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d",
-			ErrMismatch, part.Rank, length, len(part.Bytes))
+		return nil
 	}
-	return nil
+	return expectLength(part.Rank, length, len(part.Bytes))
 }
 
-func (s *stepper) transfer(tag int, sends, recvs []collective.Part) error {
+func expectLength(rank, length, want int) error {
+	if length == want {
+		return nil
+	}
+	return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d", ErrMismatch, rank, length, want)
+}
+
+func (s *stepper) transfer(sends, recvs []collective.Part) error {
 	for _, part := range recvs {
-		s.start(recvOp, tag, part)
+		s.start(recvOp, part, false)
 	}
 	for _, part := range sends {
-		s.start(sendOp, tag, part)
+		s.start(sendOp, part, len(sends)+len(recvs) > 1)
 	}
 	// Once one fails, the others must not wait for a rank that waits for this one.
 	e := s.box.comm.engine
@@ -97,16 +126,16 @@ func (s *stepper) transfer(tag int, sends, recvs []collective.Part) error {
 		}
 	}
 	for _, r := range s.requests {
-		r.op.limit = 0
+		r.op.limit, r.op.busy = 0, false
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]
 	return failure
 }
 
-func (s *stepper) start(kind opKind, tag int, part collective.Part) {
-	o := s.box.comm.engine.newOp(kind, s.box, part.Rank, tag, Buffer{Bytes: part.Bytes})
-	if o.blocking = true; part.AnyLength {
+func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
+	o := s.box.comm.engine.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
+	if o.blocking, o.busy = true, busy; part.AnyLength {
 		o.limit = collective.MaxBundle
 	}
 	s.requests = append(s.requests, Request{o, o.generation})
@@ -154,6 +183,14 @@ func (s *stepper) Scratch(size int) []byte {
 		return alignedBytes(size)
 	}
 	return s.shared[:size:size]
+}
+
+// Mappable implements collective.Link.
+func (s *stepper) Mappable(b []byte) bool {
+	e := s.box.comm.engine
+	e.lock()
+	defer e.unlock()
+	return e.shared(b)
 }
 
 // end lets go of what the call held.

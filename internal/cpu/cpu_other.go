@@ -3,6 +3,7 @@
 package cpu
 
 import (
+	"reflect"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,9 @@ func Copy(dst, src []byte) int { return copy(dst, src) }
 
 // Stream is copy.
 func Stream(dst, src []byte) { copy(dst, src) }
+
+// Add would add the start of in to acc, and return how many bytes that was.
+func Add(reflect.Kind, []byte, []byte) int { return 0 }
 
 // Yield is sched_yield.
 func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -33,7 +33,7 @@ var (
 	}
 )
 
-// A turn is one rank's part in a collective. It is the call's collective.Result.
+// A turn is one rank's part in a collective.
 type turn struct {
 	*rank
 	joint
@@ -103,15 +103,10 @@ func (t *turn) lendCopy(text []byte, writable bool) []byte {
 	return b
 }
 
-// Make implements collective.Result, as does Count.
-func (t *turn) Make(size int) ([]byte, error) {
-	t.result = t.lend(size, true)
+// join is the call's collective.Result.
+func (t *turn) join(lengths []int, total int) ([]byte, error) {
+	t.result, t.counts = t.lend(total, true), slices.Clone(lengths)
 	return t.result, nil
-}
-
-func (t *turn) Count(_, size int) error {
-	t.counts = append(t.counts, size)
-	return nil
 }
 
 func (t *turn) isRoot() bool  { return t.id == t.root }
@@ -184,12 +179,12 @@ func (t *turn) gather() (algorithm func(collective.Group) error, want []byte) {
 		want = t.piecesFor(t.root, t.group.members...)
 	}
 	out := t.lendCopy(t.piece(t.id, t.root), false)
-	return func(g collective.Group) error { return collective.Gather(g, t.rootRank(), out, t) }, want
+	return func(g collective.Group) error { return collective.Gather(g, t.rootRank(), out, t.join) }, want
 }
 
 func (t *turn) allgather() (func(collective.Group) error, []byte) {
 	out := t.lendCopy(t.piece(t.id, 0), false)
-	return func(g collective.Group) error { return collective.Allgather(g, out, t) }, t.piecesFor(0, t.group.members...)
+	return func(g collective.Group) error { return collective.Allgather(g, out, t.join) }, t.piecesFor(0, t.group.members...)
 }
 
 func (t *turn) scatter() (func(collective.Group) error, []byte) {
@@ -197,10 +192,10 @@ func (t *turn) scatter() (func(collective.Group) error, []byte) {
 	if t.call.partial = true; t.isRoot() {
 		out = t.ownPieces()
 	}
-	return func(g collective.Group) error { return collective.Scatter(g, t.rootRank(), out, t) }, t.piecesFor(t.id, t.root)
+	return func(g collective.Group) error { return collective.Scatter(g, t.rootRank(), out, t.join) }, t.piecesFor(t.id, t.root)
 }
 
 func (t *turn) alltoall() (func(collective.Group) error, []byte) {
 	out := t.ownPieces()
-	return func(g collective.Group) error { return collective.Alltoall(g, out, t) }, t.piecesFor(t.id, t.group.members...)
+	return func(g collective.Group) error { return collective.Alltoall(g, out, t.join) }, t.piecesFor(t.id, t.group.members...)
 }

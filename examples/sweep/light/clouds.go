@@ -17,6 +17,10 @@ func thickness(row, col int) int {
 
 // cross replaces the light that enters a cell with what leaves it, and returns what is
 // absorbed. Absorption saturates, so a thick cell has to be crossed in several steps.
+//
+// Inlined into Sweep, its loops would run out of registers.
+//
+//go:noinline
 func cross(steps int, above, beside []float64) (absorbed float64) {
 	above, beside = above[:bands], beside[:bands]
 	for band := range bands {

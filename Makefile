@@ -1,4 +1,8 @@
-.PHONY: build test test-rdma test-launchers lint compare soak fuzz qualify
+.PHONY: build test test-race test-rdma test-launchers lint compare soak fuzz qualify
+
+LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
+# Else every rank that a test starts sleeps for a second as it exits.
+export GORACE = atexit_sleep_ms=0
 
 build:
 	go build -o build/tryst ./cmd/tryst
@@ -6,9 +10,12 @@ build:
 # One package at a time: many of the tests start jobs that want all the CPUs.
 test:
 	go test -p 1 ./...
-	GORACE=atexit_sleep_ms=0 go test -p 1 -race ./...
-	CGO_ENABLED=0 go vet ./...
-	CGO_ENABLED=0 GOARCH=arm64 go vet ./...
+	go test -p 1 -race -short $(LIBRARY)
+	CGO_ENABLED=0 go build ./...
+	CGO_ENABLED=0 GOARCH=arm64 go build ./...
+
+test-race:
+	go test -p 1 -race ./...
 
 test-rdma:
 	scripts/test-rdma

@@ -39,6 +39,25 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 	}
 }
 
+func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
+	costs, mapped := NewCosts(memory), Party{Shared: true}
+	for _, test := range []struct {
+		sender, receiver Party
+		offered          wire.Protocol
+		pulled           bool // without an RTR
+	}{
+		{waits, waits, wire.SenderGet, true},
+		{mapped, waits, wire.SenderGet, true},
+		{waits, mapped, wire.ReceiverPut, false},
+	} {
+		m := Message{Size: 1 << 20, Busy: true, Sender: test.sender, Receiver: test.receiver}
+		offered, first, pulled := costs.Deliver(&m, wire.RTR), costs.Announce(&m), costs.Pull(&m)
+		if offered != test.offered || first != wire.SenderGet || pulled != test.pulled {
+			t.Errorf("%+v: got %v with an RTR, and %v without, pulled: %v", m, offered, first, pulled)
+		}
+	}
+}
+
 func TestObservedCostsChangeTheChoice(t *testing.T) {
 	costs, m := NewCosts(memory), Message{Size: 1 << 20, Sender: Party{Away: 200 * time.Microsecond}}
 	before := costs.Announce(&m)

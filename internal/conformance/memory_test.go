@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math"
 	"runtime"
@@ -133,7 +134,7 @@ func steadyCases() (cases []testCase) {
 			testCase{name: kind.name + ", blocking", traits: kind.traits | unchecked, run: steadily(kind.size, blockingRound)},
 			testCase{name: kind.name + ", with requests", traits: kind.traits | unchecked, run: steadily(kind.size, requestRound)})
 	}
-	return cases
+	return append(cases, testCase{name: "short collectives", traits: smallOnly | unchecked, run: steadily(small, collectiveRound)})
 }
 
 type roundFunc func(ctx context.Context, c *engine.Comm, out, in []byte) error
@@ -154,6 +155,11 @@ func blockingRound(ctx context.Context, c *engine.Comm, out, in []byte) error {
 func requestRound(ctx context.Context, c *engine.Comm, out, in []byte) error {
 	peer := 1 - c.Rank()
 	return engine.WaitAll(ctx, engine.Irecv(c, peer, 0, in), engine.Isend(c, peer, 0, out))
+}
+
+func collectiveRound(ctx context.Context, c *engine.Comm, out, in []byte) error {
+	_, err := engine.Alltoall(ctx, c, [][]byte{out[:1], out[:2]}, in, nil)
+	return cmp.Or(err, c.Barrier(ctx), engine.Bcast(ctx, c, 0, out), engine.Allreduce(ctx, c, out, engine.Sum))
 }
 
 // steadily counts the process's allocations over batches of rounds. The first

@@ -78,7 +78,7 @@ var plants = []plant{
 	{name: "collectives of two goroutines run at once", file: "core/round.go",
 		right: "if c.running {", wrong: "if false {"},
 	{name: "Reduce combines into every rank's buffer", file: "collective/reduce.go",
-		right: "if g.rank == root {", wrong: "if true {"},
+		right: "if g.rank == root {\n\t\tin =", wrong: "if true {\n\t\tin ="},
 
 	// Recovery.
 	{name: "deaths are not passed on", file: "core/overlay.go",

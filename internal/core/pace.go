@@ -53,9 +53,9 @@ func (p *pace) due() bool {
 }
 
 // woken learns from a sleep.
-func (p *pace) woken(now time.Duration) {
-	if p.since != 0 {
-		p.patient = now-p.since < longSpin
+func (e *Engine) woken() {
+	if p := &e.pace; p.since != 0 {
+		p.patient = e.now()-p.since < longSpin
 	}
 }
 

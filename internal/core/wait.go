@@ -211,7 +211,7 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 		return
 	}
 	e.waking--
-	e.pace.woken(e.now())
+	e.woken()
 	if !woken {
 		<-w.wake
 	}

@@ -14,7 +14,7 @@ import (
 
 func main() {
 	root := newRootCommand()
-	root.SetArgs(acceptNP(os.Args[1:]))
+	root.SetArgs(acceptMpirunFlags(os.Args[1:]))
 	if err := root.ExecuteContext(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "tryst:", err)
 		os.Exit(exitStatus(err))

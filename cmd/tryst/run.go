@@ -84,16 +84,27 @@ func readHostfile(path string) ([]launch.Host, error) {
 	return launch.ReadHosts(file)
 }
 
-// acceptNP turns mpirun's -np, which would parse as "-n p", into -n. One that comes
-// after the program is the program's.
-func acceptNP(args []string) []string {
-	i := slices.Index(args, "-np")
-	if i < 1 || args[0] != "run" {
+// mpirunFlags are mpirun's names for flags that run has too. With one dash they
+// would parse as letters, -np as "-n p".
+var mpirunFlags = map[string]string{
+	"np": "ranks", "host": "hosts", "hosts": "hosts", "hostfile": "hostfile", "machinefile": "hostfile",
+}
+
+// acceptMpirunFlags respells those that come before the program. Later ones are the program's.
+func acceptMpirunFlags(args []string) []string {
+	if len(args) == 0 || args[0] != "run" {
 		return args
 	}
-	before := newRunCommand().Flags()
-	if before.Parse(args[1:i]) != nil || before.NArg() > 0 {
-		return args
+	args = slices.Clone(args)
+	for i, arg := range args {
+		flag, _, _ := strings.Cut(arg, "=")
+		ours, known := mpirunFlags[strings.TrimLeft(flag, "-")]
+		if !known || flag[0] != '-' {
+			continue
+		}
+		if before := newRunCommand().Flags(); before.Parse(args[1:i]) == nil && before.NArg() == 0 && before.ArgsLenAtDash() < 0 {
+			args[i] = "--" + ours + arg[len(flag):]
+		}
 	}
-	return slices.Concat(args[:i], []string{"-n"}, args[i+1:])
+	return args
 }

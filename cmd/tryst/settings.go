@@ -18,9 +18,10 @@ const maxSecret = 4096
 // the flags that were given, and returns them as NAME=value.
 func settingFlags(cmd *cobra.Command) func() ([]string, error) {
 	for _, s := range settings.Table {
-		cmd.Flags().String(s.Flag, s.Default, s.Help+" ($"+s.Name+")")
-		if s.Switch {
-			cmd.Flags().Lookup(s.Flag).NoOptDefVal = "1"
+		if help := s.Help + " ($" + s.Name + ")"; s.Switch {
+			cmd.Flags().Bool(s.Flag, false, help)
+		} else {
+			cmd.Flags().String(s.Flag, s.Default, help)
 		}
 	}
 	return func() ([]string, error) {

@@ -328,7 +328,14 @@ func (k *keeper) sweep() {
 func (k *keeper) drain() {
 	k.end(unix.SIGTERM) // from here on, a failure adds nothing to the output
 	done := make(chan error, 1)
-	go func() { done <- k.output.wait() }()
+	failed := k.verdict.First != nil
+	go func() {
+		err := k.output.wait()
+		if failed { // the caller of Run is about to say why
+			k.output.endLine()
+		}
+		done <- err
+	}()
 	var giveUp <-chan time.Time
 	for {
 		if k.interrupted && giveUp == nil {

@@ -90,6 +90,9 @@ func (o *output) say(text string) {
 	o.write(piece{noRank, standardError, []byte("tryst: " + text + "\n")})
 }
 
+// endLine ends a line that a rank has left unfinished on standard error's file.
+func (o *output) endLine() { o.write(piece{Rank: noRank, Stream: standardError}) }
+
 // wait returns when all streams have ended. A reader that left early is no error.
 func (o *output) wait() error {
 	o.copiers.Wait()

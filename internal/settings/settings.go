@@ -67,7 +67,7 @@ type Setting struct {
 	Help string
 	// Private values are never printed, and the flag names a file that holds one.
 	Private bool
-	// A Switch is 1 or 0, and its flag needs no argument.
+	// A Switch is off by default, and its flag needs no argument.
 	Switch bool
 
 	parse func(s *Settings, value string) error

@@ -155,7 +155,11 @@ func (b Benchmark) Run(ctx context.Context, c *engine.Comm, o Options, progress 
 	if progress == nil || c.Rank() != 0 {
 		progress = func(int, int) {}
 	}
-	j := &job{c, b.Kind, o, progress, newReport(b.Name, o)}
+	report, err := newReport(b.Name, o)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{c, b.Kind, o, progress, report}
 	if err := b.run(ctx, j); err != nil {
 		return nil, err
 	}

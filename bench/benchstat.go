@@ -14,6 +14,9 @@ func (r *Report) WriteBenchstat(w io.Writer) error {
 	o := r.Options
 	fmt.Fprintf(&text, "goos: linux\ngoarch: %s\npkg: tryst\ntransport: %s\nprotocol: %s\nbuffers: %s\ndata: %s\n",
 		r.Arch, r.Ranks[0].Transport, r.Protocol, o.buffers(), o.data())
+	if r.Check {
+		text.WriteString("check: on\n")
+	}
 
 	name := "Benchmark" + strings.ToUpper(r.Benchmark[:1]) + strings.ReplaceAll(r.Benchmark[1:], "-", "_")
 	if len(r.Ranks) > 2 {

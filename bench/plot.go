@@ -1,14 +1,17 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"image/color"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
@@ -31,7 +34,13 @@ func CheckPlotFile(path string) error {
 	if ext := strings.ToLower(filepath.Ext(path)); ext != ".svg" && ext != ".png" {
 		return fmt.Errorf("cannot plot to %q: the name must end in .svg or .png", path)
 	}
-	if _, err := os.Stat(filepath.Dir(path) + "/."); err != nil {
+	err := unix.Access(path, unix.W_OK)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
+	} else if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+		err = unix.EISDIR
+	}
+	if err != nil {
 		return fmt.Errorf("cannot plot to %q: %w", path, err)
 	}
 	return nil

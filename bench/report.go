@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +8,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/internal/settings"
 )
 
 // formatVersion rises when a field of Report changes its meaning or goes away.
@@ -21,7 +20,8 @@ type Report struct {
 	Benchmark string  `json:"benchmark"`
 	Go        string  `json:"go"`
 	Arch      string  `json:"arch"`
-	Protocol  string  `json:"protocol"` // the setting; each result says what ran
+	Protocol  string  `json:"protocol"`        // the setting; each result says what ran
+	Check     bool    `json:"check,omitempty"` // the setting, which slows every call
 	Options   Options `json:"options"`
 	Ranks     []Rank  `json:"ranks"`
 
@@ -34,11 +34,15 @@ type Report struct {
 	Planned     *PlannedResults `json:"planned,omitempty"`
 }
 
-func newReport(benchmark string, o Options) *Report {
+func newReport(benchmark string, o Options) (*Report, error) {
+	s, err := settings.Load(os.Environ())
+	if err != nil {
+		return nil, err
+	}
 	return &Report{
 		Format: formatVersion, Benchmark: benchmark, Go: runtime.Version(), Arch: runtime.GOARCH,
-		Protocol: cmp.Or(os.Getenv("TRYST_PROTOCOL"), wire.Auto.String()), Options: o,
-	}
+		Protocol: s.Protocol.String(), Check: s.Check, Options: o,
+	}, nil
 }
 
 // WriteJSON writes the report as one JSON object.

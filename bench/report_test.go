@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
 	"os"
 	"reflect"
@@ -52,6 +53,23 @@ func TestJSONMatchesItsSample(t *testing.T) {
 	}
 }
 
+func TestHeadersSayWhatApplies(t *testing.T) {
+	for name, checked := range map[string]bool{"bcast": true, "barrier": false} {
+		b := named(t, name)
+		r := sampleReport(b)
+		r.Check = checked
+		var text strings.Builder
+		if err := errors.Join(b.WriteText(&text, r), r.WriteBenchstat(&text)); err != nil {
+			t.Fatal(err)
+		}
+		for part, want := range map[string]bool{"# TRYST_CHECK is on": checked, "\ncheck: on\n": checked, "; data: cached": name != "barrier"} {
+			if strings.Contains(text.String(), part) != want {
+				t.Errorf("%s: want %q to show: %v, in\n%s", name, part, want, &text)
+			}
+		}
+	}
+}
+
 func TestFollow(t *testing.T) {
 	want := sampleReport(named(t, "latency"))
 	var events bytes.Buffer
@@ -87,7 +105,7 @@ func TestSummarize(t *testing.T) {
 func TestSizes(t *testing.T) {
 	for text, want := range map[string][]int{
 		"2:8": {2, 4, 8}, "0:2": {0, 1, 2}, "8": {4, 8}, ":8": {4, 8}, "16:": {16, 32}, "3:13": {3, 6, 12},
-		"1k:2K": {1024, 2048}, "1G:1024M": {1 << 30},
+		"1k:2K": {1024, 2048}, "1G:1024M": {1 << 30}, "512B:1KiB": {512, 1024}, "1MB": nil, "K": nil,
 		"": nil, ":": nil, "x": nil, "-1:4": nil, "1:2:3": nil, "2G": nil, "1.5K": nil,
 	} {
 		sizes := Sizes{4, 32}

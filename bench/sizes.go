@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const maxSize = 1 << 30
@@ -37,15 +38,14 @@ func (s *Sizes) String() string { return fmt.Sprintf("%d:%d", s.Min, s.Max) }
 // Type names the value in a command's help.
 func (s *Sizes) Type() string { return "[MIN:]MAX" }
 
+// unitShifts has the units that FormatSize writes, and their initials. It has no MB, which here is 10⁶ bytes.
+var unitShifts = map[string]int{"": 0, "B": 0, "K": 10, "KIB": 10, "M": 20, "MIB": 20, "G": 30, "GIB": 30}
+
 func parseSize(text string) (int, error) {
-	digits, shift := text, 0
-	for i, suffix := range []string{"K", "M", "G"} {
-		if rest, ok := strings.CutSuffix(strings.ToUpper(text), suffix); ok {
-			digits, shift = rest, 10*(i+1)
-		}
-	}
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	shift, known := unitShifts[strings.ToUpper(text[len(digits):])]
 	n, err := strconv.Atoi(digits)
-	if err != nil || n < 0 || n > maxSize>>shift {
+	if err != nil || !known || n < 0 || n > maxSize>>shift {
 		return 0, fmt.Errorf("%q is not a size from 0 to 1G, such as 512, 64K or 4M", text)
 	}
 	return n << shift, nil

@@ -30,6 +30,9 @@ var (
 func (b Benchmark) WriteText(w io.Writer, r *Report) error {
 	notes, rows := b.view.table(r)
 	header, _ := b.view.header(r)
+	if r.Check {
+		header = append(header, "TRYST_CHECK is on, which slows every call. Turn it off to measure speed.")
+	}
 	var text strings.Builder
 	for _, line := range slices.Concat([]string{"tryst bench " + b.Name + ": " + b.Short}, header, notes) {
 		text.WriteString("# " + line + "\n")
@@ -49,15 +52,18 @@ func pairsHeader(r *Report) (lines []string, short string) {
 			i, rank.Host, rank.CPUs, rank.GOMAXPROCS, rank.Partner, rank.Transport, rank.Device))
 	}
 	o := r.Options
-	line := fmt.Sprintf("Protocol: %s; buffers: %s; data: %s", r.Protocol, o.buffers(), o.data())
+	line, short := "Protocol: "+r.Protocol, r.Ranks[0].Transport+"; protocol: "+r.Protocol
+	if o.Sizes.Max > 0 {
+		line += "; buffers: " + o.buffers() + "; data: " + o.data()
+		short += "; " + o.buffers() + "; " + o.data()
+	}
 	if o.Window > 0 {
 		line += fmt.Sprintf("; window: %d", o.Window)
 	}
 	if o.Goroutines > 0 {
 		line += fmt.Sprintf("; goroutines: %d", o.Goroutines)
 	}
-	return append(lines, line+"; "+r.Go+" "+r.Arch),
-		fmt.Sprintf("%s; protocol: %s; %s; %s", r.Ranks[0].Transport, r.Protocol, o.buffers(), o.data())
+	return append(lines, line+"; "+r.Go+" "+r.Arch), short
 }
 
 func (m Method) buffers() string {

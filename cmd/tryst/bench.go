@@ -17,6 +17,7 @@ import (
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/settings"
 )
 
 // errUnsound ends a check that ran, and found something wrong.
@@ -84,11 +85,13 @@ func (r *benchRun) sweepFlags(cmd *cobra.Command) {
 	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
 	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
 	r.methodFlags(cmd, "message sizes in bytes; K, M and G are powers of 1024")
+	ranksHelp := "ranks to start"
 	if r.ManyPairs {
-		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start, an even number")
-	} else if r.Kind.Collective() {
-		flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, "ranks to start")
+		ranksHelp += ", an even number"
+	} else if !r.Kind.Collective() {
+		ranksHelp += ", which must be 2"
 	}
+	flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, ranksHelp)
 	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
 	if r.Kind == bench.Barrier {
 		return // it has no data
@@ -143,6 +146,9 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 		if env, err = r.settings(); err != nil {
 			return err
 		}
+	}
+	if flags := cmd.Flags(); flags.Changed("size") && !flags.Changed("root") && os.Getenv(settings.Root) == "" {
+		return errors.New("--size is the number of ranks in a job that meets at a --root; for the size of messages, give -m MIN:MAX")
 	}
 	if err := r.Check(r.options, r.ranks); err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -24,6 +25,10 @@ func init() {
 }
 
 func TestBenchRefusesBadFlags(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := errors.Join(os.Mkdir("folder.svg", 0o700), os.WriteFile("file", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	for args, want := range map[string]string{
 		"latncy -m 8":                    "there are latency, bw",
 		"latency extra":                  "extra",
@@ -36,6 +41,10 @@ func TestBenchRefusesBadFlags(t *testing.T) {
 		"latency --json --benchstat":     "none of the others",
 		"latency --plot out.gif":         ".svg or .png",
 		"latency --plot /no/dir/out.svg": "no such file",
+		"latency --plot folder.svg":      `cannot plot to "folder.svg": is a directory`,
+		"latency --plot file/out.svg":    `cannot plot to "file/out.svg": not a directory`,
+		"latency --size 8":               "give -m",
+		"latency -n 4":                   "exactly 2 ranks",
 		"latency --transport pigeon":     "shm",
 		"bw -W 0":                        "--window-size must be",
 		"bw -c -m 1G":                    "over the limit of 4GiB",
@@ -78,7 +87,7 @@ func TestBenchRunsByItselfAndUnderALauncher(t *testing.T) {
 			defer cancel()
 			plot := filepath.Join(t.TempDir(), "plot.svg")
 			cmd := exec.CommandContext(ctx, self, append(launcher, "bench", "bw", "-c", "-m", "16K:32K", "-i", "2", "-x", "1", "-W", "3",
-				"--transport", "tcp", "--protocol", "sender-put", "--json", "--plot", plot)...)
+				"--transport", "tcp", "--protocol", "Sender-Put", "--check", "--json", "--plot", plot)...)
 			if launcher != nil {
 				cmd.Args[0] = commandName
 			}
@@ -92,7 +101,7 @@ func TestBenchRunsByItselfAndUnderALauncher(t *testing.T) {
 			if err := json.Unmarshal(stdout, &r); err != nil || len(r.Rows) != 2 || len(r.Ranks) != 2 {
 				t.Fatalf("%v\n%s", err, stdout)
 			}
-			if r.Format != 1 || r.Protocol != "sender-put" || r.Ranks[1].Transport != "tcp" || r.Rows[1].Protocols["sender-put"] != 2*3 {
+			if r.Format != 1 || r.Protocol != "sender-put" || !r.Check || r.Ranks[1].Transport != "tcp" || r.Rows[1].Protocols["sender-put"] != 2*3 {
 				t.Errorf("got\n%s", stdout)
 			}
 			if _, err := os.Stat(plot); err != nil {

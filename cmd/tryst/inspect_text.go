@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/internal/inspect"
 )
 
@@ -188,20 +189,7 @@ func printCounters(w io.Writer, title string, counters map[inspect.Text]uint64) 
 	}
 }
 
-// runs spells a set of numbers as in "0-3,7".
+// runs spells a set of numbers like one of CPUs, as in "0-3,7".
 func runs(numbers []int) string {
-	numbers = slices.Compact(slices.Sorted(slices.Values(numbers)))
-	var parts []string
-	for len(numbers) > 0 {
-		n := 1
-		for n < len(numbers) && numbers[n] == numbers[0]+n {
-			n++
-		}
-		part := strconv.Itoa(numbers[0])
-		if n > 1 {
-			part += "-" + strconv.Itoa(numbers[n-1])
-		}
-		parts, numbers = append(parts, part), numbers[n:]
-	}
-	return strings.Join(parts, ",")
+	return bench.FormatCPUs(slices.Compact(slices.Sorted(slices.Values(numbers))))
 }

@@ -36,8 +36,8 @@ var (
 
 func main() {
 	flag.Parse()
-	if *period <= 0 {
-		log.Fatal("-period must be above zero")
+	if *frames <= 0 || *period <= 0 {
+		log.Fatal("-frames and -period must be above zero")
 	}
 	if err := run(context.Background()); err != nil {
 		log.Fatal(err)

@@ -93,6 +93,9 @@ func openPort(ports []listing, wish PortName, config Config) (cgo.Device, port, 
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", l.name(), err))
 	}
+	if len(ports) == 0 {
+		return nil, port{}, fmt.Errorf("%s names %q, and this host has no RDMA port to spare", settings.RDMADevices, wish)
+	}
 	if len(reasons) == 0 {
 		return nil, port{}, fmt.Errorf("%s names %q, and the ports left to choose from are %v", settings.RDMADevices, wish, others)
 	}

@@ -24,6 +24,7 @@ var argumentCases = []testCase{
 	{name: "a nil Comm", ranks: 1, traits: smallOnly, run: nilComm},
 	{name: "a wrong root or a nil op", traits: smallOnly, run: wrongCollective},
 	{name: "a bad or second Free", ranks: 1, traits: smallOnly, run: wrongFree},
+	{name: "Free of the engine's own memory", traits: smallOnly, only: underAuto, run: freeOfEngineMemory},
 	{name: "stray bytes at a rank's sockets", traits: ownWorld | ownProcess | oneHost, only: underAuto, run: strayBytes},
 }
 
@@ -158,6 +159,19 @@ func wrongFree(t *rank, c *engine.Comm) {
 	t.fails("a second Free", engine.Free(c, buf), engine.ErrInvalid)
 	t.ok(m.begins(neighbour))
 	t.ok(engine.Free(c, neighbour))
+}
+
+func freeOfEngineMemory(t *rank, c *engine.Comm) {
+	buf := t.alloc(c, large)
+	t.ok(engine.Free(c, buf))
+	t.ok(engine.Allreduce(t.ctx, c, make([]byte, large), engine.Sum)) // whose scratch space takes the place of buf
+	t.fails("a second Free", engine.Free(c, buf), engine.ErrInvalid)
+
+	ch := t.commit(c, engine.Plan{Dst: 1, Len: 4096, Buffers: 1})[0]
+	held := t.acquire(ch, 0)
+	t.fails("Free of a channel's buffer", engine.Free(c, held), engine.ErrInvalid)
+	t.ok(ch.Release(held))
+	t.meet()
 }
 
 // ownListeners returns the network and address of each socket on which this process listens.

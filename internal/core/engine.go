@@ -89,8 +89,9 @@ type Engine struct {
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
 
-	planned planState
-	history selector.Table // last, as its size would part the fields above
+	planned   planState
+	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
+	history   selector.Table // last, as its size would part the fields above
 }
 
 // New returns an engine that does nothing until Start. Links may be handed to it
@@ -100,7 +101,7 @@ func New(config Config) *Engine {
 		rank: config.Rank, size: config.Size, node: config.Node, limits: newLimits(config), forced: config.Forced,
 		machine: config.Machine, memory: config.Memory, log: config.Logger,
 		closed: make(chan struct{}), backgroundDone: make(chan struct{}),
-		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{},
+		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{}, allocated: map[uintptr]bool{},
 	}
 	if config.Contended {
 		e.contenders.Add(1)

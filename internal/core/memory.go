@@ -1,6 +1,10 @@
 package core
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/tryst/tryst/internal/arena"
+)
 
 // Alloc is engine.Alloc, in bytes.
 func (c *Comm) Alloc(size int) ([]byte, error) {
@@ -17,6 +21,7 @@ func (c *Comm) Alloc(size int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: allocate %d bytes: %w", ErrLimit, size, err)
 	}
+	e.allocated[arena.Address(block)] = true
 	return block, nil
 }
 
@@ -28,7 +33,11 @@ func (c *Comm) Free(block []byte) error {
 	if c.closed {
 		return ErrClosed
 	}
-	if block != nil && cap(block) == 0 || e.memory.Free(block) {
+	if block != nil && cap(block) == 0 {
+		return nil
+	}
+	if address := arena.Address(block); e.allocated[address] && e.memory.Free(block) {
+		delete(e.allocated, address)
 		return nil
 	}
 	return fmt.Errorf("%w: Free takes a slice exactly as Alloc gave it, once", ErrInvalid)

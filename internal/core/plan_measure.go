@@ -77,7 +77,7 @@ func (t *commit) measureRate(rank int, l *planLink) error {
 	memory := make([]byte, 2*rateBytes)
 	if block, err := t.Alloc(len(memory)); err == nil {
 		memory = block
-		defer func() { t.locked(func() { t.engine.memory.Free(block) }) }()
+		defer func() { _ = t.engine.world.Free(block) }() // which fails only once all memory has gone
 	}
 	best, previous := time.Duration(math.MaxInt64), time.Duration(0)
 	for range rateRounds {

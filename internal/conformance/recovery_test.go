@@ -233,6 +233,32 @@ func TestKillAtAnyMoment(t *testing.T) {
 	}
 }
 
+// Of 8 ranks, some have no link to the one that dies, and send to it before they know.
+func TestCloseSucceedsAfterRecovery(t *testing.T) {
+	const ranks, victim = 8, 2
+	for _, transport := range transports() {
+		for range scaled(5) {
+			enginetest.Run(t, ranks, func(t *testing.T, world *engine.Comm) {
+				if world.Rank() == victim {
+					enginetest.Kill(world)
+					return
+				}
+				ctx, stop := watch(t, t.Context(), patience())
+				defer stop()
+				r := &rank{T: t, ctx: ctx}
+				if err := engine.Send(ctx, world, victim, 0, []byte{1}); !isDeath(err) {
+					r.ok(err)
+				}
+				r.ok(r.shrink(world).Barrier(ctx))
+				r.ok(world.Close(ctx))
+				if failed := world.Failed(); !slices.Equal(failed, []int{victim}) {
+					t.Errorf("after Close, Failed gives %v", failed)
+				}
+			}, engine.WithTransport(transport))
+		}
+	}
+}
+
 // sumUntilOnly returns once a group of that size has summed, or this rank is killed.
 func (t *rank) sumUntilOnly(group *engine.Comm, size int) {
 	for {

@@ -253,7 +253,7 @@ func (c *Comm) failed() (ranks []int) {
 		if m.peer != nil {
 			how = m.peer.departure
 		}
-		if m.agreedDead || how != nil && !how.exited {
+		if m.agreedDead || how != nil && !how.exited && !how.dropped {
 			ranks = append(ranks, rank)
 		}
 	}

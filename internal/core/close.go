@@ -89,7 +89,8 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		// A peer that is copying into our memory must finish first, or be resumed to.
 		_ = e.awaitMilestone(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
-	for _, rank := range e.ranksWhere(func(p *peer) bool { return p.undelivered && !p.departure.exited }) {
+	// A death is no failure of Close, or no program could recover from one.
+	for _, rank := range e.ranksWhere(func(p *peer) bool { return p.undelivered && e.dead[p.rank] == nil }) {
 		err = errors.Join(err, fmt.Errorf("messages were never delivered: %w", e.peers[rank].departure.of(rank)))
 	}
 	e.interrupt()

@@ -51,6 +51,7 @@ func (e *PeerError) Unwrap() error { return e.Err }
 type departure struct {
 	witnessed bool // by this rank, and not reported to it
 	exited    bool
+	dropped   bool // by this rank's own Close, which says nothing of the peer
 	cause     error
 }
 

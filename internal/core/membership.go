@@ -134,7 +134,7 @@ func (e *Engine) Unreachable(rank int, err error) {
 		e.sawDie(rank, err) // those that would have seen it may have died with it
 	default:
 		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
-		e.cutOff = append(e.cutOff, rank)
+		e.cutOff, p.undelivered = append(e.cutOff, rank), p.offers.Sent() > 0
 		p.depart(&departure{cause: err, witnessed: true})
 	}
 	e.interrupt()
@@ -203,7 +203,6 @@ func (e *Engine) judgeSuspects() {
 func (p *peer) depart(how *departure) {
 	e := p.engine
 	p.state, p.departure = gone, how
-	p.undelivered = p.offers.Sent() > 0 && !p.met
 	p.backlog = backlog{}
 	p.setStalled(false)
 	p.planned.depart(how)

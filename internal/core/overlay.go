@@ -126,7 +126,7 @@ func (e *Engine) sawDie(rank int, cause error) {
 	if !e.closing {
 		e.log.Warn("a rank has died", "peer", rank, "cause", cause)
 	}
-	e.died(rank, &departure{cause: cause, witnessed: true})
+	e.died(rank, &departure{cause: cause, witnessed: true, dropped: e.closing})
 }
 
 func (e *Engine) announceDeath(rank int, how *departure) {

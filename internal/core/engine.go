@@ -91,7 +91,7 @@ type Engine struct {
 
 	planned   planState
 	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
-	history   selector.Table // last, as its size would part the fields above
+	history   selector.Table   // last, as its size would part the fields above
 }
 
 // New returns an engine that does nothing until Start. Links may be handed to it

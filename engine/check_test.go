@@ -177,6 +177,19 @@ func TestCheckReportsSendsThatRelyOnBuffering(t *testing.T) {
 	}
 }
 
+func TestCheckReportsAPairThatClosesAtOnce(t *testing.T) {
+	for range 60 {
+		reported := watchNotices(t)
+		enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {
+			other := 1 - c.Rank()
+			must(t, engine.Send(t.Context(), c, other, 0, []int{1}), errOf(engine.Recv(t.Context(), c, other, 0, []int{0})))
+		}, engine.WithTransport("shm"))
+		if reported.Err() == nil {
+			t.Fatal("there was no notice")
+		}
+	}
+}
+
 func TestCheckSaysNothingOfSafeExchanges(t *testing.T) {
 	reported := watchNotices(t)
 	enginetest.Run(t, 4, func(t *testing.T, c *engine.Comm) {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	eagerChases  = 16 // of one line's receives all start chases, and later ever fewer
 	maxReports   = 256
 	stuckTimeout = time.Second
+	// chaseTime is how long after its last chase a closing rank stays for those of others.
+	chaseTime = 10 * time.Millisecond
 )
 
 // A checker is a rank's recent past.
@@ -28,6 +31,7 @@ type checker struct {
 	notes    []*note     // likewise
 	receives map[string]uint64
 	reported map[[2]string]bool
+	chased   time.Duration // when it last sent a chase; 0 if never
 }
 
 func newChecker() *checker {
@@ -103,7 +107,7 @@ func (e *Engine) follow(c chase, n *note, branches int) {
 
 func (e *Engine) pursue(c chase, s *pastSend) {
 	p := e.peers[s.dst]
-	if p == nil || p.departure != nil || c.hops == 0 || e.closing {
+	if p == nil || p.departure != nil || c.hops == 0 || p.farewell {
 		return
 	}
 	record := wire.Control{Kind: wire.Chase, Seq: s.sent, Offset: c.rank, Length: int(c.send), Tag: uint32(c.hops - 1)}
@@ -111,6 +115,18 @@ func (e *Engine) pursue(c chase, s *pastSend) {
 		record.Flags = wire.Sync
 	}
 	p.post(&record)
+	e.checker.chased = e.now()
+}
+
+// awaitChases comes before Close ends the links, as a cycle may be the last thing that a
+// program does. A rank that is part of one has sent a chase.
+func (e *Engine) awaitChases(ctx context.Context) {
+	if e.checker == nil || e.checker.chased == 0 || e.crashed {
+		return
+	}
+	until := e.checker.chased + chaseTime
+	_ = e.awaitMilestone(ctx, func() bool { return e.now() >= until }) // Close reports what an ended ctx costs
+	e.progress()
 }
 
 func (p *peer) onChase(record *wire.Control) error {

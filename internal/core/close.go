@@ -81,6 +81,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 	for _, c := range inOrder(e.comms) {
 		c.shut()
 	}
+	e.awaitChases(ctx)
 	var err error
 	if ended := e.awaitMilestone(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
 		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {

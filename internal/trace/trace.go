@@ -1,0 +1,93 @@
+// Package trace is what a rank records of its messages, and the files that hold it.
+//
+// Totals are exact, and folded by stream and phase. Single messages are sampled, by a rule
+// that keeps the same ones at both ends, so that a send can be paired with its receive.
+//
+// It is a part of the engine; programs import package engine instead.
+package trace
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// A Rank is one rank's trace. Its times are on the job's clock, which is rank 0's
+// CLOCK_MONOTONIC, and its peers are ranks of the world.
+type Rank struct {
+	Job        string // the same on the ranks of one run
+	Rank, Size int
+	Host       string
+	PID        int
+	// Build tells executables apart, and Machine kinds of host.
+	Build, Machine string
+	// Offset is the job's clock less this host's CLOCK_MONOTONIC, give or take ClockError.
+	Offset, ClockError time.Duration
+	Start, End         time.Duration
+	// Closed is false if the rank was killed, or still runs.
+	Closed bool
+
+	Sites    []Site
+	Links    []Link
+	Streams  []Stream
+	Messages []Message
+}
+
+// A Site is a call in the program's source.
+type Site struct {
+	Call     string // such as Isend
+	Function string // that makes it
+	File     string // its last folder and name
+	Line     int
+}
+
+// A Link is what the selector had learned of the way to a peer. Rates are in bytes per
+// nanosecond; MoveRate is 0 where one side cannot move a message alone.
+type Link struct {
+	Peer                          int
+	Transport                     string
+	Latency, Setup                time.Duration
+	MoveRate, CopyRate, RelayRate float64
+	EagerLimit                    int
+	Maps, Offloaded, Pipelined    bool
+}
+
+// A Stream is the totals of the sends, or the receives, of one site, peer and size class.
+type Stream struct {
+	Site   int // an index of Sites
+	Sends  bool
+	Peer   int
+	Class  int // see profile.Class
+	Phases []Phase
+}
+
+// A Phase is a run of a stream's messages that went alike.
+type Phase struct {
+	// First is the Index of its first message.
+	First, Count int
+	Start, End   time.Duration
+	Bytes        int
+	// Away is the time between starting and waiting, and InCalls that inside calls, summed.
+	Away, InCalls time.Duration
+	Protocols     [wire.NumProtocols]int
+}
+
+// A Message is one end of a message.
+type Message struct {
+	Site  int
+	Sends bool
+	Peer  int
+	// Number is its place among all messages from its sender to its receiver. Both ends have the same.
+	Number uint64
+	// Index counts, from 0, this rank's earlier calls of the same site, direction and size class.
+	Index    int
+	Size     int
+	Protocol wire.Protocol
+	// Shared says that the buffer is from Alloc.
+	Shared bool
+	// The call that starts it runs from Start to Posted, and the one that waits for it from Wait to
+	// End. In a blocking call Posted and Wait equal Start.
+	Start, Posted, Wait, End time.Duration
+	// Waited is its share of the time from Wait to End, which several requests may have in common.
+	Waited time.Duration
+}

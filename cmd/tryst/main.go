@@ -31,7 +31,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand())
+	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand(), newTuneCommand())
 	return root
 }
 

@@ -1,0 +1,143 @@
+// Package tune finds, from the traces of a job, where it waited and why, what other
+// protocols would have made of that, and the profile that follows.
+//
+// It is a part of the tryst command.
+package tune
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// An Analysis is what the traces of one job show. Its texts have no control characters,
+// and its times are on the job's clock.
+type Analysis struct {
+	Size       int
+	Start, End time.Duration
+	// ClockError is the most by which a rank's clock may differ from the job's.
+	ClockError time.Duration
+	// Kernel says that there is a kernel view.
+	Kernel bool
+	// Fabric is the one that predictions are for, or nil if they are for the links of the run.
+	Fabric *Fabric
+	// Notes are sentences on what the traces lack.
+	Notes []string
+
+	Waiting Waiting
+	// Forced is the waiting predicted of the job under each of Alternatives.
+	Forced [wire.NumProtocols]time.Duration
+
+	Ranks    []Rank    // those with a trace, in order
+	Sites    []Site    // the longest waiting first
+	Traffic  []Traffic // in order of From and To
+	Messages []Message // the sample, in order of the send's start
+
+	profile profile.Profile
+}
+
+// Alternatives are the protocols that a profile or a setting can ask for.
+var Alternatives = wire.Forceable()[1:]
+
+// Waiting is time spent inside calls.
+type Waiting struct {
+	// Measured is exact, and the sum of the next four, which are scaled up from the sample.
+	Measured time.Duration
+	// LateSender and LateReceiver passed before the other side had started its call, and
+	// Protocol after. Unexplained is that of sites with no message that was sampled at both ends.
+	LateSender, LateReceiver, Protocol, Unexplained time.Duration
+	// Descheduled is the part of LateSender and LateReceiver in which the late rank waited for a CPU.
+	Descheduled time.Duration
+	// Predicted is the model's figure for Measured less Unexplained, with the protocols that ran.
+	Predicted time.Duration
+}
+
+// A Rank is the totals of one rank.
+type Rank struct {
+	Rank       int
+	Host       string
+	Start, End time.Duration
+	Closed     bool
+	InCalls    time.Duration
+	// Stalled is how long it was runnable but not running. That and Retransmissions need a kernel view.
+	Stalled         time.Duration
+	Retransmissions int
+}
+
+// A Site is the sends, or the receives, of one call and size class, on all ranks.
+type Site struct {
+	trace.Site
+	Sends bool
+	Class int // see profile.Class
+	// Count, Bytes and Protocols are exact.
+	Count, Bytes int
+	Protocols    [wire.NumProtocols]int
+	// Sampled of them were seen at both ends, and Disturbed of those met with descheduling.
+	Sampled, Disturbed int
+	// Orders is the fraction of messages that came in each order.
+	Orders  [NumOrders]float64
+	Waiting Waiting
+	// Choice says that the sizes allow other protocols. Gains is then the waiting that each of
+	// Alternatives is predicted to save, at both ends together; a loss is negative.
+	Choice bool
+	Gains  [wire.NumProtocols]time.Duration
+}
+
+// An Order says which side of a message started first.
+type Order uint8
+
+// The orders. Together means within a round trip and the clocks' error.
+const (
+	SenderFirst Order = iota
+	Together
+	ReceiverFirst
+	NumOrders
+)
+
+func (o Order) String() string {
+	return [...]string{"sender first", "together", "receiver first"}[o]
+}
+
+// Traffic is the exact totals of the messages from one rank to another.
+type Traffic struct {
+	From, To     int
+	Count, Bytes int
+	// The time that From spent in its sends, and To in its receives.
+	SenderWaited, ReceiverWaited time.Duration
+}
+
+// A Message is one that was sampled at both ends.
+type Message struct {
+	Send, Receive End
+	Size          int
+	Protocol      wire.Protocol
+	Order         Order
+	// Disturbed says that descheduling changed its times too much to learn from them.
+	Disturbed bool
+}
+
+// An End is one side of a Message. Its times are as in trace.Message.
+type End struct {
+	Rank                     int
+	Site                     int // an index of Analysis.Sites
+	Start, Posted, Wait, End time.Duration
+	// Waiting is its own, and not scaled.
+	Waiting Waiting
+}
+
+// A Fabric is a network whose devices move the bytes.
+type Fabric struct {
+	Latency time.Duration
+	Rate    float64 // bytes per nanosecond
+}
+
+// Options adjust Analyze.
+type Options struct {
+	// Fabric, if not nil, takes the place of every link in the predictions.
+	Fabric *Fabric
+}
+
+// Profile returns the choices that the traces support. They are for the links of the run, whatever Fabric is.
+func (a *Analysis) Profile() *profile.Profile { return &a.profile }

@@ -14,9 +14,6 @@ import (
 )
 
 func newRunCommand() *cobra.Command {
-	var job launch.Job
-	var hosts []string
-	var hostfile string
 	cmd := &cobra.Command{
 		Use:   "run [-n N] [flags] PROGRAM [ARGS...]",
 		Short: "Run the ranks of a program, on this host or over ssh",
@@ -31,6 +28,23 @@ directory at the same paths as here, and their ranks get this environment.`,
 		Example: `  tryst run -n 4 ./program --its-own-flag
   tryst run --hosts node0:4,node1:4 ./program`,
 	}
+	newJob := jobFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		job, err := newJob(args)
+		if err != nil {
+			return err
+		}
+		return launch.Run(cmd.Context(), job)
+	}
+	return cmd
+}
+
+// jobFlags gives cmd the flags that describe a job. The function returned checks them, and
+// returns the job that runs a program with its arguments.
+func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
+	var job launch.Job
+	var hosts []string
+	var hostfile string
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np); with hosts, the default is one for each slot")
@@ -46,33 +60,32 @@ directory at the same paths as here, and their ranks get this environment.`,
 	flags.IntVar(&job.Fanout, "fanout", launch.DefaultFanout, "log in to `N` hosts at most, and let those log in to the rest")
 	environment := settingFlags(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return func(argv []string) (_ launch.Job, err error) {
 		switch listed, filed := flags.Changed("hosts"), flags.Changed("hostfile"); {
 		case listed && filed:
-			return errors.New("give --hosts or --hostfile, not both")
+			return job, errors.New("give --hosts or --hostfile, not both")
 		case flags.Changed("ranks") && job.Ranks < 1:
-			return fmt.Errorf("-n must be 1 or more, not %d", job.Ranks)
+			return job, fmt.Errorf("-n must be 1 or more, not %d", job.Ranks)
 		case job.Fanout < 1:
-			return fmt.Errorf("--fanout must be 1 or more, not %d", job.Fanout)
+			return job, fmt.Errorf("--fanout must be 1 or more, not %d", job.Fanout)
 		case listed:
 			if job.Hosts, err = launch.ReadHosts(strings.NewReader(strings.Join(hosts, ","))); err != nil {
-				return fmt.Errorf("--hosts: %w", err)
+				return job, fmt.Errorf("--hosts: %w", err)
 			}
 		case filed:
 			if job.Hosts, err = readHostfile(hostfile); err != nil {
-				return fmt.Errorf("--hostfile: %w", err)
+				return job, fmt.Errorf("--hostfile: %w", err)
 			}
 		case !flags.Changed("ranks"):
-			return errors.New("give the number of ranks before the program, as in: tryst run -n 4 ./program")
+			return job, fmt.Errorf("give the number of ranks before the program, as in: %s -n 4 ./program", cmd.CommandPath())
 		}
 		if job.Env, err = environment(); err != nil {
-			return err
+			return job, err
 		}
-		job.Argv = args
+		job.Argv = argv
 		job.Stdin, job.Stdout, job.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-		return launch.Run(cmd.Context(), job)
+		return job, nil
 	}
-	return cmd
 }
 
 func readHostfile(path string) ([]launch.Host, error) {
@@ -92,17 +105,19 @@ var mpirunFlags = map[string]string{
 
 // acceptMpirunFlags respells those that come before the program. Later ones are the program's.
 func acceptMpirunFlags(args []string) []string {
-	if len(args) == 0 || args[0] != "run" {
+	cmd, _, err := newRootCommand().Find(args)
+	if err != nil || cmd.Flags().Lookup("hostfile") == nil {
 		return args
 	}
+	first := strings.Count(cmd.CommandPath(), " ")
 	args = slices.Clone(args)
 	for i, arg := range args {
 		flag, _, _ := strings.Cut(arg, "=")
 		ours, known := mpirunFlags[strings.TrimLeft(flag, "-")]
-		if !known || flag[0] != '-' {
+		if !known || flag[0] != '-' || i < first {
 			continue
 		}
-		if before := newRunCommand().Flags(); before.Parse(args[1:i]) == nil && before.NArg() == 0 && before.ArgsLenAtDash() < 0 {
+		if before := cmd.Flags(); before.Parse(args[first:i]) == nil && before.NArg() == 0 && before.ArgsLenAtDash() < 0 {
 			args[i] = "--" + ours + arg[len(flag):]
 		}
 	}

@@ -7,5 +7,6 @@ func newTuneCommand() *cobra.Command {
 		Use:   "tune",
 		Short: "Find the best protocol for each call site of a program",
 	}
+	cmd.AddCommand(tuneRecordCommand())
 	return cmd
 }

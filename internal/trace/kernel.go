@@ -1,6 +1,28 @@
 package trace
 
-import "time"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+const (
+	// MaxStalls is the most intervals that a Kernel has, and MaxKernels the most ranks in a view.
+	MaxStalls, MaxKernels = 512, 4096
+
+	kernelVersion = 1
+	maxKernelFile = 64 << 20
+	// maxUptime keeps sums of times far from overflowing.
+	maxUptime = 50 * 365 * 24 * time.Hour
+)
+
+var kernelName = regexp.MustCompile(`^kernel-.*-\d+\.json$`)
 
 // Kernel is what the scheduler and TCP did to one rank.
 type Kernel struct {
@@ -11,4 +33,91 @@ type Kernel struct {
 	Start, Interval time.Duration
 	Stalls          []time.Duration
 	Retransmissions int
+}
+
+type kernelView struct {
+	Version int
+	Ranks   []Kernel
+}
+
+// WriteKernel puts in dir what this process has seen of ranks, as kernel-HOST-PID.json, since the
+// commands of one job may share the folder. A reader finds either the old file or the new.
+func WriteKernel(dir, host string, ranks []Kernel) error {
+	text, err := json.Marshal(kernelView{kernelVersion, ranks})
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, fmt.Sprintf("kernel-%s-%d.json", url.PathEscape(host), os.Getpid()))
+	if err := os.WriteFile(path+".new", text, 0o666); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// ReadKernel returns the kernel views in dir, or nothing if there is none.
+func ReadKernel(dir string) (all []Kernel, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if kernelName.MatchString(entry.Name()) {
+			ranks, err := readKernelFile(filepath.Join(dir, entry.Name()))
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, ranks...)
+		}
+	}
+	return all, nil
+}
+
+func readKernelFile(path string) ([]Kernel, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxKernelFile+1))
+	if err != nil {
+		return nil, err
+	}
+	ranks, err := decodeKernel(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return ranks, nil
+}
+
+func decodeKernel(text []byte) ([]Kernel, error) {
+	if len(text) > maxKernelFile {
+		return nil, fmt.Errorf("a kernel view has %d MiB at most", maxKernelFile>>20)
+	}
+	var view kernelView
+	switch err := json.Unmarshal(text, &view); {
+	case view.Version > kernelVersion: // first, as its fields may have other types
+		return nil, fmt.Errorf("its format is version %d, and this tryst reads up to %d; use a newer one", view.Version, kernelVersion)
+	case err != nil:
+		return nil, fmt.Errorf("damaged: %w", err)
+	case view.Version < 1:
+		return nil, errors.New("not a kernel view: it names no version")
+	case len(view.Ranks) > MaxKernels:
+		return nil, fmt.Errorf("damaged: it has over %d ranks", MaxKernels)
+	}
+	for _, k := range view.Ranks {
+		if !k.valid() {
+			return nil, fmt.Errorf("damaged: the numbers of process %d are out of range", k.PID)
+		}
+	}
+	return view.Ranks, nil
+}
+
+func (k *Kernel) valid() bool {
+	for _, stall := range k.Stalls {
+		if stall < 0 || stall > k.Interval {
+			return false
+		}
+	}
+	return k.PID > 0 && k.Retransmissions >= 0 && len(k.Stalls) <= MaxStalls &&
+		k.Start >= 0 && k.Start <= maxUptime && k.Interval > 0 && k.Interval <= maxUptime/MaxStalls
 }

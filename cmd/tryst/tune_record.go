@@ -1,0 +1,100 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tryst/tryst/internal/launch"
+)
+
+const defaultTraceDir = "tryst-trace"
+
+func tuneRecordCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "record [-o DIR] [-n N] [flags] PROGRAM [ARGS...]",
+		Short: "Run a program as tryst run does, and record its messages",
+		Long: `Run a program as tryst run does, and record its messages in a folder. The trace
+replaces an earlier one there. The exit status is the job's.`,
+		Example: "  tryst tune record -n 4 -- ./program --its-own-flag",
+	}
+	dir := cmd.Flags().StringP("output", "o", defaultTraceDir, "the `folder` for the trace")
+	newJob := jobFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		job, err := newJob(args)
+		if err != nil {
+			return err
+		}
+		return recordJob(cmd.Context(), job, *dir)
+	}
+	return cmd
+}
+
+// recordJob runs job, and leaves its trace in dir in place of an earlier one.
+func recordJob(ctx context.Context, job launch.Job, dir string) error {
+	if len(job.Argv) == 0 {
+		return launch.Run(ctx, job) // which says what is wrong, while the earlier trace stays
+	}
+	if _, err := exec.LookPath(job.Argv[0]); err != nil && len(job.Hosts) == 0 {
+		return launch.Run(ctx, job) // likewise
+	}
+	dir, err := filepath.Abs(dir) // a rank may change its folder
+	if err == nil {
+		err = clearTrace(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("preparing the trace's folder: %w", err)
+	}
+	job.Env = append(slices.Clip(job.Env), "TRYST_TRACE="+dir)
+	return launch.Run(ctx, job)
+}
+
+var traceFileName = regexp.MustCompile(`^(rank|kernel-.*)-\d+\.json(\.new)?$`)
+
+// clearTrace makes dir, or removes the trace in it. It removes nothing if some other file has a trace's name.
+func clearTrace(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	var old []string
+	for _, entry := range entries {
+		if !traceFileName.MatchString(entry.Name()) {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if !entry.Type().IsRegular() || !startsAsTrace(path) {
+			return fmt.Errorf("%s is no trace, and is in the way of one; move it, or record elsewhere", path)
+		}
+		old = append(old, path)
+	}
+	for _, path := range old {
+		if err := os.Remove(path); err != nil && !os.IsNotExist(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// startsAsTrace accepts a file that a kill has cut short, or that another host's command has just removed.
+func startsAsTrace(path string) bool {
+	const start = `{"Version":`
+	file, err := os.Open(path)
+	if err != nil {
+		return os.IsNotExist(err)
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, int64(len(start))))
+	return err == nil && bytes.HasPrefix([]byte(start), head)
+}

@@ -13,6 +13,7 @@ import (
 )
 
 func main() {
+	serveGoVet(os.Args[1:])
 	root := newRootCommand()
 	root.SetArgs(acceptMpirunFlags(os.Args[1:]))
 	if err := root.ExecuteContext(context.Background()); err != nil {
@@ -31,7 +32,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand())
+	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand(), newVetCommand())
 	return root
 }
 

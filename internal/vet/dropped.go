@@ -1,0 +1,105 @@
+package vet
+
+import (
+	"fmt"
+	"go/ast"
+	"go/types"
+	"slices"
+)
+
+// checkDropped reports a request that nothing ends.
+func (u *unit) checkDropped(start call) {
+	if how := u.dropped(start); how != "" {
+		u.ReportRangef(start, "the request of %s on %s %s; end it with Wait or WaitAll, or its error is lost and the buffer stays the engine's",
+			start.name, types.ExprString(start.buffer()), how)
+	}
+}
+
+func (u *unit) dropped(start call) string {
+	parent := u.parent[start.CallExpr]
+	target, statement := u.destination(start)
+	if is[*ast.ExprStmt](parent) || is[*ast.GoStmt](parent) || is[*ast.DeferStmt](parent) || target != nil && isBlank(target) {
+		return "is dropped"
+	}
+	if target == nil {
+		return ""
+	}
+	holder := u.holder(target)
+	if holder == nil {
+		return ""
+	}
+	if !u.usedAfter(statement, holder) {
+		return fmt.Sprintf("is dropped: nothing waits for %s", holder.Name())
+	}
+
+	var how string
+	walk{
+		unit: u,
+		// Giving up on a failure is no mistake: Close ends what is pending.
+		unsure: func(condition ast.Node) bool { return u.aboutFailure(condition) || u.aboutPeer(condition, start) },
+		visit: func(n ast.Node, doubtful bool) bool {
+			switch {
+			case how != "" || u.mayEnd(n, holder):
+				return true
+			case isRequest(holder.Type()) && u.assigns(n, holder):
+				if !doubtful {
+					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), holder.Name())
+				}
+				return true
+			case !doubtful && u.succeeds(n):
+				how = fmt.Sprintf("is dropped: line %d returns before its Wait", u.line(n.Pos()))
+			}
+			return false
+		},
+	}.after(statement)
+	return how
+}
+
+// usedAfter reports whether holder is used below statement, or in a loop around it.
+func (u *unit) usedAfter(statement ast.Node, holder *types.Var) bool {
+	from := statement
+	for loop := u.enclosing(from, isLoop); loop != nil; loop = u.enclosing(loop, isLoop) {
+		from = loop
+	}
+	return slices.ContainsFunc(u.mentions[holder], func(id *ast.Ident) bool { return id.Pos() >= from.Pos() && u.role(id) == uses })
+}
+
+func (u *unit) assigns(n ast.Node, v *types.Var) bool {
+	return slices.ContainsFunc(u.mentions[v], func(id *ast.Ident) bool { return within(id, n) && u.isTarget(id) })
+}
+
+// succeeds reports whether n returns a nil error.
+func (u *unit) succeeds(n ast.Node) bool {
+	ret, ok := n.(*ast.ReturnStmt)
+	if !ok || len(ret.Results) == 0 || !u.TypesInfo.Types[ret.Results[len(ret.Results)-1]].IsNil() {
+		return false
+	}
+	var results *ast.FieldList
+	switch f := u.function(n).(type) {
+	case *ast.FuncDecl:
+		results = f.Type.Results
+	case *ast.FuncLit:
+		results = f.Type.Results
+	}
+	return isError(u.TypesInfo.TypeOf(results.List[len(results.List)-1].Type))
+}
+
+// aboutFailure reports whether a condition looks at an error, or at a channel such as a context's.
+func (u *unit) aboutFailure(condition ast.Node) bool {
+	return contains(condition, func(n ast.Node) bool {
+		e, ok := n.(ast.Expr)
+		return ok && (isError(u.TypesInfo.TypeOf(e)) || underlying[*types.Chan](u.TypesInfo.TypeOf(e)))
+	})
+}
+
+// aboutPeer reports whether a condition could tell that start names NoRank, and so does nothing.
+func (u *unit) aboutPeer(condition ast.Node, start call) bool {
+	if peer := u.TypesInfo.Types[start.peer()]; peer.Value != nil {
+		return false
+	}
+	return u.mentionsAny(condition, u.variables(start.peer())) || contains(condition, func(n ast.Node) bool {
+		id, ok := n.(*ast.Ident)
+		c, _ := u.engineCall(u.constantValue(u.variable(n)))
+		return c.name == "Rank" || ok && (id.Name == "NoRank" || id.Name == "Rank") && inEngine(u.TypesInfo.Uses[id])
+	})
+}

@@ -1,0 +1,166 @@
+// Package vet holds the analyzers of tryst vet. They look at one function at a time, and
+// where the source leaves doubt they say nothing.
+package vet
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/analysis"
+)
+
+// Requests finds mistakes in the use of Isend, Issend and Irecv.
+var Requests = &analysis.Analyzer{
+	Name: "requests",
+	Doc:  "report requests that are dropped, and buffers that are used before their Wait",
+	Run: eachCall(func(u *unit, c call) {
+		if c.starts() {
+			u.checkDropped(c)
+			u.checkBuffer(c)
+		}
+	}),
+}
+
+// Overlap finds computation that could run during a transfer.
+var Overlap = &analysis.Analyzer{
+	Name: "overlap",
+	Doc:  "report blocking calls and Waits that keep independent work from overlapping a transfer",
+	Run: eachCall(func(u *unit, c call) {
+		switch c.name {
+		case "Send", "Ssend", "Recv", "Sendrecv":
+			u.adviseBlocking(c)
+		case "Wait", "WaitAll":
+			u.adviseWait(c)
+		}
+	}),
+}
+
+// A unit is a package under analysis, indexed.
+type unit struct {
+	*analysis.Pass
+	parent   map[ast.Node]ast.Node
+	mentions map[*types.Var][]*ast.Ident // in source order, the declaration included
+	bodies   map[*types.Func]*ast.FuncDecl
+
+	effectsOf map[*types.Func]effects
+	following map[*types.Var]bool // parameters being followed, to end recursion
+	fixes     map[ast.Node]int    // requests that fixes have named, by function
+}
+
+// eachCall runs check on the calls of package engine.
+func eachCall(check func(*unit, call)) func(*analysis.Pass) (any, error) {
+	return func(pass *analysis.Pass) (any, error) {
+		if !importsEngine(pass.Pkg) {
+			return nil, nil
+		}
+		u := newUnit(pass)
+		for _, file := range pass.Files {
+			for _, c := range u.engineCalls(file) {
+				// The checks take statements to run in the order written.
+				if f := u.function(c.CallExpr); f != nil && !contains(f, isGoto) {
+					check(u, c)
+				}
+			}
+		}
+		return nil, nil
+	}
+}
+
+func newUnit(pass *analysis.Pass) *unit {
+	u := &unit{
+		Pass:      pass,
+		parent:    map[ast.Node]ast.Node{},
+		mentions:  map[*types.Var][]*ast.Ident{},
+		bodies:    map[*types.Func]*ast.FuncDecl{},
+		effectsOf: map[*types.Func]effects{},
+		following: map[*types.Var]bool{},
+		fixes:     map[ast.Node]int{},
+	}
+	for _, file := range pass.Files {
+		ast.PreorderStack(file, nil, func(n ast.Node, stack []ast.Node) bool {
+			if len(stack) > 0 {
+				u.parent[n] = stack[len(stack)-1]
+			}
+			switch n := n.(type) {
+			case *ast.Ident:
+				if v := u.variable(n); v != nil {
+					u.mentions[v] = append(u.mentions[v], n)
+				}
+			case *ast.FuncDecl:
+				if f, ok := u.TypesInfo.Defs[n.Name].(*types.Func); ok && n.Body != nil {
+					u.bodies[f] = n
+				}
+			}
+			return true
+		})
+	}
+	return u
+}
+
+// function returns the innermost function or function literal around n, if any.
+func (u *unit) function(n ast.Node) ast.Node {
+	return u.enclosing(n, func(n ast.Node) bool { return is[*ast.FuncDecl](n) || is[*ast.FuncLit](n) })
+}
+
+func (u *unit) enclosing(n ast.Node, match func(ast.Node) bool) ast.Node {
+	for n = u.parent[n]; n != nil && !match(n); {
+		n = u.parent[n]
+	}
+	return n
+}
+
+// neighbours returns the statements before and after n in its block or clause, and
+// whether n is directly in one.
+func (u *unit) neighbours(n ast.Node) (before, after []ast.Stmt, ok bool) {
+	list := statements(u.parent[n])
+	i := slices.IndexFunc(list, func(s ast.Stmt) bool { return s == n })
+	if i < 0 {
+		return nil, nil, false
+	}
+	return list[:i], list[i+1:], true
+}
+
+func (u *unit) line(pos token.Pos) int { return u.Fset.Position(pos).Line }
+
+func statements(n ast.Node) []ast.Stmt {
+	switch n := n.(type) {
+	case *ast.BlockStmt:
+		return n.List
+	case *ast.CaseClause:
+		return n.Body
+	case *ast.CommClause:
+		return n.Body
+	}
+	return nil
+}
+
+func contains(n ast.Node, match func(ast.Node) bool) bool {
+	for n := range ast.Preorder(n) {
+		if match(n) {
+			return true
+		}
+	}
+	return false
+}
+
+func within(n, outer ast.Node) bool { return outer.Pos() <= n.Pos() && n.End() <= outer.End() }
+
+func is[T ast.Node](n ast.Node) bool {
+	_, ok := n.(T)
+	return ok
+}
+
+func isLoop(n ast.Node) bool { return is[*ast.ForStmt](n) || is[*ast.RangeStmt](n) }
+
+func isGoto(n ast.Node) bool {
+	branch, ok := n.(*ast.BranchStmt)
+	return ok && branch.Tok == token.GOTO
+}
+
+// isBlank reports whether e is absent or _.
+func isBlank(e ast.Expr) bool {
+	id, ok := e.(*ast.Ident)
+	return e == nil || ok && id.Name == "_"
+}

@@ -46,12 +46,12 @@ func BenchmarkSendRecv(b *testing.B) {
 
 func BenchmarkWindowOf64(b *testing.B) {
 	sender, receiver := pair(b)
-	ctx, buf := context.Background(), make([]byte, 8)
+	ctx, out, in := context.Background(), make([]byte, 8), make([][8]byte, 64)
 	sends, recvs := make([]engine.Request, 64), make([]engine.Request, 64)
 	for b.Loop() {
 		for i := range sends {
-			recvs[i] = engine.Irecv(receiver, 0, 0, buf)
-			sends[i] = engine.Isend(sender, 1, 0, buf)
+			recvs[i] = engine.Irecv(receiver, 0, 0, in[i][:])
+			sends[i] = engine.Isend(sender, 1, 0, out)
 		}
 		if err := engine.WaitAll(ctx, sends...); err != nil {
 			b.Fatal(err)

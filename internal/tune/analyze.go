@@ -1,0 +1,146 @@
+package tune
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// Analyze takes traces as trace.ReadDir returns them, and the kernel view if there is one.
+func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Analysis, error) {
+	if len(traces) == 0 {
+		return nil, errors.New("there is no trace to analyze")
+	}
+	a := &Analysis{Size: traces[0].Size, Start: traces[0].Start, End: traces[0].End, Fabric: options.Fabric}
+	var ranks []*rank
+	for i := range traces {
+		ranks = append(ranks, a.addRank(&traces[i], kernel))
+	}
+	s := newSample(ranks)
+	for _, c := range s.calls {
+		c.explain()
+	}
+	// The profile's predictions keep every lead, so that it takes none from a sender.
+	s.predict(scenario{})
+	a.profile = newProfile(ranks, s)
+	s.predict(scenario{fabric: options.Fabric, leads: s.leads()})
+
+	a.addSites(ranks, s)
+	a.addTraffic(ranks)
+	for _, p := range s.pairs {
+		a.Messages = append(a.Messages, Message{
+			Send: p.send.export(), Receive: p.receive.export(),
+			Size: p.send.Size, Protocol: p.send.Protocol, Order: p.order, Disturbed: p.disturbed,
+		})
+	}
+	a.addNotes(ranks)
+	return a, nil
+}
+
+func (a *Analysis) addRank(t *trace.Rank, kernel []trace.Kernel) *rank {
+	r := &rank{Rank: t, links: map[int]trace.Link{}}
+	for _, l := range t.Links {
+		r.links[l.Peer] = l
+	}
+	totals := Rank{Rank: t.Rank, Host: clean(t.Host), Start: t.Start, End: t.End, Closed: t.Closed}
+	for _, s := range t.Streams {
+		for _, phase := range s.Phases {
+			totals.InCalls += phase.InCalls
+		}
+	}
+	if i := slices.IndexFunc(kernel, func(k trace.Kernel) bool { return k.Host == t.Host && k.PID == t.PID }); i >= 0 {
+		a.Kernel, r.stalls = true, newStalls(&kernel[i], t.Offset)
+		totals.Stalled, totals.Retransmissions = r.stalls.between(t.Start, t.End), kernel[i].Retransmissions
+	}
+	a.Start, a.End, a.ClockError = min(a.Start, t.Start), max(a.End, t.End), max(a.ClockError, t.ClockError)
+	a.Ranks = append(a.Ranks, totals)
+	return r
+}
+
+func (a *Analysis) addTraffic(ranks []*rank) {
+	// Either side's trace may be missing or cut short, so each counts for itself.
+	type route struct{ from, to int }
+	sent, received := map[route]Traffic{}, map[route]Traffic{}
+	for _, r := range ranks {
+		for _, s := range r.Streams {
+			side, key := received, route{s.Peer, r.Rank.Rank}
+			if s.Sends {
+				side, key = sent, route{r.Rank.Rank, s.Peer}
+			}
+			t := side[key]
+			for _, phase := range s.Phases {
+				t.Count, t.Bytes, t.SenderWaited = t.Count+phase.Count, t.Bytes+phase.Bytes, t.SenderWaited+phase.InCalls
+			}
+			side[key] = t
+		}
+	}
+	routes := maps.Clone(sent)
+	maps.Copy(routes, received)
+	for key := range routes {
+		s, r := sent[key], received[key]
+		a.Traffic = append(a.Traffic, Traffic{
+			From: key.from, To: key.to, Count: max(s.Count, r.Count), Bytes: max(s.Bytes, r.Bytes),
+			SenderWaited: s.SenderWaited, ReceiverWaited: r.SenderWaited,
+		})
+	}
+	slices.SortFunc(a.Traffic, func(a, b Traffic) int { return cmp.Or(a.From-b.From, a.To-b.To) })
+}
+
+func (a *Analysis) addNotes(ranks []*rank) {
+	note := func(applies bool, format string, count int) {
+		if applies {
+			a.Notes = append(a.Notes, fmt.Sprintf(format, count, a.Size))
+		}
+	}
+	var open, unseen int
+	for _, r := range ranks {
+		if !r.Closed {
+			open++
+		}
+		if r.stalls.sums == nil {
+			unseen++
+		}
+	}
+	note(len(ranks) < a.Size, "No trace from %d of %d ranks: waiting on them is unexplained.", a.Size-len(ranks))
+	note(open > 0, "No Close on %d of %d ranks, which were killed or still run: their last messages are missing.", open)
+	note(a.Kernel && unseen > 0, "No kernel view of %d of %d ranks: their descheduling counts as computing.", unseen)
+	if !a.Kernel {
+		a.Notes = append(a.Notes, "No kernel view: a rank that was descheduled looks as if it computed.")
+	}
+	switch {
+	case len(a.Sites) == 0:
+		a.Notes = append(a.Notes, "No message was recorded.")
+	case !a.hasChoice():
+		a.Notes = append(a.Notes, fmt.Sprintf("No message is over %s, so all are %s and there is no protocol to choose.",
+			profile.ClassName(profile.Class(selector.SmallLimit)), wire.Eager))
+	}
+}
+
+func (a *Analysis) hasChoice() bool {
+	return slices.ContainsFunc(a.Sites, func(s Site) bool { return s.Choice })
+}
+
+func (e *end) export() End {
+	waiting := e.waiting
+	waiting.Predicted = e.predicted[wire.Auto]
+	return End{Rank: e.rank.Rank.Rank, Site: e.site, Start: e.Start, Posted: e.Posted, Wait: e.Wait, End: e.End, Waiting: waiting}
+}
+
+// clean makes a trace's text fit to be shown.
+func clean(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,241 @@
+package tune
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// A wrong entry costs more than a right one gains over the selector, so each rule here leans
+// towards making none.
+const (
+	// clearGain is the part of a message's waiting that another protocol must save to get its vote.
+	clearGain = 0.2
+	// An entry needs leastVotes messages, of which the part majority vote for it.
+	leastVotes = 10
+	majority   = 0.8
+	// tolerance is the part by which two predictions may differ and still be a tie.
+	tolerance = 0.05
+)
+
+// A run is successive sampled ends of one place and rank, and the protocol for them.
+type run struct {
+	ends     []*end
+	protocol wire.Protocol
+}
+
+func newProfile(ranks []*rank, s sample) profile.Profile {
+	// A place is an entry with only its File, Line, Sends and Class.
+	place := func(s stream) profile.Entry {
+		site := s.rank.Sites[s.site]
+		return profile.Entry{File: site.File, Line: site.Line, Sends: s.sends, Class: s.class}
+	}
+	voters := map[profile.Entry]map[int][]*end{}
+	enlist := func(s stream, ends ...*end) {
+		if voters[place(s)] == nil {
+			voters[place(s)] = map[int][]*end{}
+		}
+		byRank := voters[place(s)]
+		byRank[s.rank.Rank.Rank] = append(byRank[s.rank.Rank.Rank], ends...)
+	}
+	for _, r := range ranks {
+		for _, s := range r.Streams {
+			enlist(stream{r, s.Site, s.Peer, s.Class, s.Sends})
+		}
+	}
+	for _, p := range s.pairs {
+		if !p.disturbed {
+			enlist(p.send.stream(), &p.send)
+			enlist(p.receive.stream(), &p.receive)
+		}
+	}
+
+	var all []run
+	for _, byRank := range voters {
+		for _, ends := range byRank {
+			slices.SortStableFunc(ends, func(a, b *end) int { return cmp.Compare(a.Index, b.Index) })
+			all = append(all, findRuns(ends)...)
+		}
+	}
+	chosen := agree(all)
+
+	p := profile.Profile{Build: ranks[0].Build, Machine: ranks[0].Machine, Ranks: ranks[0].Size}
+	for place, byRank := range voters {
+		plans := map[int][]profile.Entry{}
+		for rank, ends := range byRank {
+			plans[rank] = plan(place, ends, chosen)
+		}
+		p.Entries = append(p.Entries, merge(place, plans, len(ranks) == p.Ranks)...)
+	}
+	slices.SortFunc(p.Entries, func(a, b profile.Entry) int {
+		if a.File == b.File && a.Line == b.Line && a.Sends != b.Sends {
+			if a.Sends {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Class-b.Class, a.Rank-b.Rank, a.From-b.From)
+	})
+	return p
+}
+
+// vote returns the protocol that ran unless another is clearly better, and wire.Auto for a size
+// that the selector may send eagerly, which no entry can ask for.
+func (p *pair) vote() wire.Protocol {
+	if p.send.Size <= p.send.link().EagerLimit || p.send.Protocol <= wire.Eager {
+		return wire.Auto
+	}
+	least := p.predicted(wire.Auto)
+	for _, protocol := range Alternatives {
+		least = min(least, p.predicted(protocol))
+	}
+	if least < times(p.predicted(wire.Auto), 1-clearGain) {
+		for _, protocol := range Alternatives {
+			if p.predicted(protocol) <= times(least, 1+tolerance) {
+				return protocol
+			}
+		}
+	}
+	return p.send.Protocol
+}
+
+// holds reports whether enough vote for the run's protocol, and the others lose no more than they gain.
+func (r run) holds() bool {
+	var votes int
+	var with, without time.Duration
+	for _, e := range r.ends {
+		if e.pair.vote() == r.protocol {
+			votes++
+		}
+		with, without = with+e.pair.predicted(r.protocol), without+e.pair.predicted(wire.Auto)
+	}
+	return votes >= leastVotes && float64(votes) >= majority*float64(len(r.ends)) && with <= times(without, 1+tolerance)
+}
+
+// findRuns returns the runs that hold. One ends where two messages in a row vote otherwise, but
+// takes in a few that do if it then reaches a like run, or the first or last message.
+func findRuns(ends []*end) (runs []run) {
+	lastFrom, lastTo := 0, 0
+	for from, to := 0, 0; from < len(ends); from = to {
+		protocol := ends[from].pair.vote()
+		to = from + 1
+		for i := to; i < min(to+2, len(ends)); i++ {
+			if ends[i].pair.vote() == protocol {
+				to = i + 1
+			}
+		}
+		if protocol == wire.Auto || !(run{ends[from:to], protocol}).holds() {
+			continue
+		}
+		if len(ends)-to < leastVotes && (run{ends[from:], protocol}).holds() {
+			to = len(ends)
+		}
+		last := len(runs) - 1
+		if from-lastTo < leastVotes && (last < 0 || runs[last].protocol == protocol) && (run{ends[lastFrom:to], protocol}).holds() {
+			from, runs = lastFrom, runs[:max(last, 0)]
+		}
+		runs, lastFrom, lastTo = append(runs, run{ends[from:to], protocol}), from, to
+	}
+	return runs
+}
+
+// agree drops runs until the other ends of each have the same protocol, and returns that of every end.
+func agree(runs []run) map[*end]wire.Protocol {
+	for {
+		chosen := map[*end]wire.Protocol{}
+		for _, r := range runs {
+			for _, e := range r.ends {
+				chosen[e] = r.protocol
+			}
+		}
+		before := len(runs)
+		runs = slices.DeleteFunc(runs, func(r run) bool {
+			agreed := 0
+			for _, e := range r.ends {
+				if chosen[e.other] == r.protocol {
+					agreed++
+				}
+			}
+			return float64(agreed) < majority*float64(len(r.ends))
+		})
+		if len(runs) == before {
+			return chosen
+		}
+	}
+}
+
+// plan returns one rank's entries for a place. The calls between two runs are left to the selector.
+func plan(place profile.Entry, ends []*end, chosen map[*end]wire.Protocol) (entries []profile.Entry) {
+	add := func(e profile.Entry) {
+		if last := len(entries) - 1; last >= 0 && entries[last].From >= e.From {
+			e.From, entries = entries[last].From, entries[:last]
+		}
+		entries = append(entries, e)
+	}
+	for from, to := 0, 0; from < len(ends); from = to {
+		e := place
+		e.Protocol = chosen[ends[from]]
+		for to < len(ends) && chosen[ends[to]] == e.Protocol {
+			to++
+		}
+		if e.Protocol == wire.Auto {
+			continue
+		}
+		if from > 0 {
+			e.From = ends[from].Index
+		}
+		e.SenderAway = median(ends[from:to], func(p *pair) time.Duration { return max(p.send.Wait-p.send.Posted, 0) })
+		e.ReceiverAway = median(ends[from:to], func(p *pair) time.Duration { return max(p.receive.Wait-p.receive.Posted, 0) })
+		e.ReceiverLate = median(ends[from:to], func(p *pair) time.Duration { return p.receive.Start - p.send.Start })
+		if add(e); to < len(ends) {
+			rest := place
+			rest.From = ends[to-1].Index + 1
+			add(rest)
+		}
+	}
+	return entries
+}
+
+func median(ends []*end, of func(*pair) time.Duration) time.Duration {
+	values := make([]time.Duration, len(ends))
+	for i, e := range ends {
+		values[i] = of(e.pair)
+	}
+	slices.Sort(values)
+	return values[len(values)/2].Round(time.Microsecond)
+}
+
+// merge writes a plan once if most ranks that use the place have it. That would also
+// reach ranks of which nothing is known, so it takes the traces of all.
+func merge(place profile.Entry, plans map[int][]profile.Entry, complete bool) (entries []profile.Entry) {
+	alike := func(a, b []profile.Entry) bool {
+		return slices.EqualFunc(a, b, func(a, b profile.Entry) bool { return a.From == b.From && a.Protocol == b.Protocol })
+	}
+	add := func(rank int, plan []profile.Entry) {
+		for _, e := range plan {
+			e.Rank = rank
+			entries = append(entries, e)
+		}
+	}
+	ranks := slices.Sorted(maps.Keys(plans))
+	var common []profile.Entry
+	for _, rank := range ranks {
+		others := slices.DeleteFunc(slices.Clone(ranks), func(other int) bool { return alike(plans[rank], plans[other]) })
+		if complete && 2*len(others) < len(ranks) {
+			common, ranks = plans[rank], others
+			break
+		}
+	}
+	add(profile.EveryRank, common)
+	for _, rank := range ranks {
+		if own := plans[rank]; len(common) > 0 && (len(own) == 0 || own[0].From > 0) {
+			add(rank, []profile.Entry{place})
+		}
+		add(rank, plans[rank])
+	}
+	return entries
+}

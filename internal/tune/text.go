@@ -1,0 +1,156 @@
+package tune
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// mostRows bounds the tables of sites and of ranks.
+const mostRows = 16
+
+// WriteText writes the report for a terminal.
+func (a *Analysis) WriteText(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var life time.Duration
+	for _, r := range a.Ranks {
+		life += r.End - r.Start
+	}
+	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks waited for %s in all, %s of their time.\n",
+		a.Size, brief(a.End-a.Start), brief(a.Waiting.Measured), percent(a.Waiting.Measured, life))
+	if a.ClockError > 0 {
+		fmt.Fprintf(w, "Clocks agree to within %s.\n", brief(a.ClockError))
+	}
+	for _, note := range a.Notes {
+		fmt.Fprintln(w, note)
+	}
+	if len(a.Sites) > 0 {
+		a.writeCauses(w)
+		a.writeSites(w)
+		a.writePredictions(w)
+		a.writeRanks(w)
+	}
+	return w.Flush()
+}
+
+func (a *Analysis) writeCauses(w io.Writer) {
+	all := a.Waiting
+	row := func(cause string, d time.Duration) {
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", cause, brief(d), percent(d, all.Measured))
+	}
+	fmt.Fprintln(w, "\nWhy they waited")
+	row("late senders", all.LateSender)
+	row("late receivers", all.LateReceiver)
+	if a.Kernel {
+		row("  either, as it computed or waited for others", max(all.LateSender+all.LateReceiver-all.Descheduled, 0))
+		row("  either, as it was descheduled", all.Descheduled)
+	}
+	row("the protocol", all.Protocol)
+	if all.Unexplained > 0 {
+		row("unexplained", all.Unexplained)
+	}
+}
+
+func (a *Analysis) writeSites(w io.Writer) {
+	fmt.Fprintln(w, "\nWhere they waited")
+	for _, s := range a.Sites[:min(len(a.Sites), mostRows)] {
+		kind := "receives"
+		if s.Sends {
+			kind = "sends"
+		}
+		fmt.Fprintf(w, "  %s:%d, %s in %s: %s\n", s.File, s.Line, s.Call, s.Function, brief(s.Waiting.Measured))
+		var ran, orders, gains []string
+		for protocol, n := range s.Protocols {
+			if n > 0 && wire.Protocol(protocol) != wire.Auto {
+				ran = append(ran, fmt.Sprintf("%s %d", wire.Protocol(protocol), n))
+			}
+		}
+		fmt.Fprintf(w, "    %s\t%d of up to %s: %s\n", kind, s.Count, profile.ClassName(s.Class), strings.Join(ran, ", "))
+		if s.Sampled == 0 {
+			fmt.Fprintln(w, "    order\tunknown, as none was sampled at both ends")
+			continue
+		}
+		for order, part := range s.Orders {
+			orders = append(orders, fmt.Sprintf("%s %.0f%%", Order(order), 100*part))
+		}
+		var disturbed, descheduled string
+		if s.Disturbed > 0 {
+			disturbed = fmt.Sprintf(", %d disturbed", s.Disturbed)
+		}
+		if s.Waiting.Descheduled > 0 {
+			descheduled = fmt.Sprintf(" (descheduled %s)", brief(s.Waiting.Descheduled))
+		}
+		fmt.Fprintf(w, "    order\t%s (%d sampled%s)\n", strings.Join(orders, ", "), s.Sampled, disturbed)
+		fmt.Fprintf(w, "    lost to\tlate senders %s, late receivers %s%s, the protocol %s\n",
+			brief(s.Waiting.LateSender), brief(s.Waiting.LateReceiver), descheduled, brief(s.Waiting.Protocol))
+		if s.Choice {
+			for _, protocol := range Alternatives {
+				gains = append(gains, fmt.Sprintf("%s %s", protocol, signed(s.Gains[protocol])))
+			}
+			fmt.Fprintf(w, "    model's gain\t%s\n", strings.Join(gains, ", "))
+		}
+	}
+	if more := len(a.Sites) - mostRows; more > 0 {
+		fmt.Fprintf(w, "  and %d more, with at most %s each\n", more, brief(a.Sites[mostRows].Waiting.Measured))
+	}
+}
+
+func (a *Analysis) writePredictions(w io.Writer) {
+	explained := a.Waiting.Measured - a.Waiting.Unexplained
+	if explained <= 0 {
+		return
+	}
+	fmt.Fprint(w, "\nWaiting as a model predicts it")
+	if a.Fabric != nil {
+		fmt.Fprintf(w, " for an offloading fabric of %s, which was not measured", a.Fabric)
+	}
+	fmt.Fprintf(w, "\n  with the protocols that ran\t%s\t%s of the %s measured\n",
+		brief(a.Waiting.Predicted), percent(a.Waiting.Predicted, explained), brief(explained))
+	for _, protocol := range Alternatives {
+		if a.hasChoice() {
+			fmt.Fprintf(w, "  with TRYST_PROTOCOL=%s\t%s\t%s\n", protocol, brief(a.Forced[protocol]), percent(a.Forced[protocol], explained))
+		}
+	}
+}
+
+func (a *Analysis) writeRanks(w io.Writer) {
+	fmt.Fprint(w, "\nWho waited\n  RANK\tHOST\tRAN\tWAITED")
+	if a.Kernel {
+		fmt.Fprint(w, "\tDESCHEDULED\tTCP RETRANSMISSIONS")
+	}
+	for _, r := range a.Ranks[:min(len(a.Ranks), mostRows)] {
+		fmt.Fprintf(w, "\n  %d\t%s\t%s\t%s", r.Rank, r.Host, brief(r.End-r.Start), brief(r.InCalls))
+		if a.Kernel {
+			fmt.Fprintf(w, "\t%s\t%d", brief(r.Stalled), r.Retransmissions)
+		}
+	}
+	if fmt.Fprintln(w); len(a.Ranks) > mostRows {
+		fmt.Fprintf(w, "  and %d more\n", len(a.Ranks)-mostRows)
+	}
+}
+
+// brief rounds to three digits.
+func brief(d time.Duration) string {
+	unit := time.Duration(1)
+	for d.Abs()/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+func signed(d time.Duration) string {
+	if d > 0 {
+		return "+" + brief(d)
+	}
+	return brief(d)
+}
+
+func percent(part, whole time.Duration) string {
+	return strconv.FormatFloat(100*float64(part)/float64(max(whole, 1)), 'f', 0, 64) + "%"
+}

@@ -33,6 +33,10 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	tuned, err := prepareTuning(s)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
 	if os.Getenv("PMI_FD") != "" {
 		shm.AllowLauncher()
 	}
@@ -51,7 +55,11 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	e := core.New(core.Config{
 		Rank: job.Rank(), Size: job.Size(), Node: machine.Node(), Forced: s.Protocol, Check: s.Check,
 		Logger: slog.With("library", "tryst", "rank", job.Rank()), Machine: m, Memory: memory,
+		Record: s.Trace != "", Profile: tuned.Entries, Epoch: m.Epoch(), OneHost: job.OneHost(),
 	})
+	if job.Rank() == 0 {
+		noticeForeign(e.Host().Logger(), tuned, job.Size())
+	}
 	n := &network{job: job, memory: memory}
 	if err := n.open(ctx, e, s); err != nil {
 		return nil, errors.Join(err, e.Abandon(n))
@@ -59,6 +67,11 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	world, err := e.Start(ctx, n)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to the other ranks: %w", err), e.Abandon(n))
+	}
+	if s.Trace != "" {
+		if n.stopTrace, err = record(ctx, e, job, s.Trace); err != nil {
+			return nil, errors.Join(err, e.Abandon(n))
+		}
 	}
 	return (*Comm)(world), nil
 }
@@ -70,6 +83,7 @@ type network struct {
 	transports []transport.Transport
 	mesh       *mesh.Mesh
 	inspector  *inspect.Server
+	stopTrace  func()
 }
 
 // open opens the allowed transports that work here, of which one is enough.
@@ -120,6 +134,9 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 func (n *network) Connect(rank int) { n.mesh.Connect(rank) }
 
 func (n *network) Close() (err error) {
+	if n.stopTrace != nil {
+		n.stopTrace()
+	}
 	n.inspector.Close()
 	if n.mesh != nil {
 		err = n.mesh.Close()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"runtime"
 
 	"github.com/tryst/tryst/internal/core"
 )
@@ -16,8 +17,8 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 	if c == nil {
 		return core.ErrNilComm
 	}
-	if c.core().Checks() {
-		return checked[T](c).Send(ctx, dst, tag, buffer(buf), false)
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		return watched[T](c, "Send").Send(ctx, dst, tag, buffer(buf), false)
 	}
 	return c.core().Send(ctx, dst, tag, buffer(buf))
 }
@@ -27,8 +28,8 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 	if c == nil {
 		return core.ErrNilComm
 	}
-	if c.core().Checks() {
-		return checked[T](c).Send(ctx, dst, tag, buffer(buf), true)
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		return watched[T](c, "Ssend").Send(ctx, dst, tag, buffer(buf), true)
 	}
 	return c.core().Ssend(ctx, dst, tag, buffer(buf))
 }
@@ -39,8 +40,8 @@ func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Statu
 	if c == nil {
 		return Status{}, core.ErrNilComm
 	}
-	if c.core().Checks() {
-		_, status, err := checked[T](c).RecvGrow(ctx, src, tag, buffer(buf), 0)
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		_, status, err := watched[T](c, "Recv").RecvGrow(ctx, src, tag, buffer(buf), 0)
 		return Status(status), err
 	}
 	status, err := c.core().Recv(ctx, src, tag, buffer(buf))
@@ -59,8 +60,8 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 	}
 	room := buffer(buf[:min(cap(buf), limit)])
 	receive := c.core().RecvGrow
-	if c.core().Checks() {
-		receive = checked[T](c).RecvGrow
+	if c.core().Watches(len(room.Bytes)) {
+		receive = watched[T](c, "RecvGrow").RecvGrow
 	}
 	used, status, err := receive(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
 	if len(used) > len(room.Bytes) {
@@ -75,8 +76,8 @@ func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T
 	if c == nil {
 		return Status{}, core.ErrNilComm
 	}
-	if c.core().Checks() {
-		status, err := checked[T](c).Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
+	if c.core().Watches(max(len(out), len(in)) * sizeOf[T]()) {
+		status, err := watched[T](c, "Sendrecv").Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
 		return Status(status), err
 	}
 	status, err := c.core().Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
@@ -103,28 +104,33 @@ func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 
 // Isend starts a [Send]. Its errors come from the request.
 func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.core().Checks() {
-		return Request(checked[T](c).Isend(dst, tag, buffer(buf), false))
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		return Request(watched[T](c, "Isend").Isend(dst, tag, buffer(buf), false))
 	}
 	return Request(c.core().Isend(dst, tag, buffer(buf)))
 }
 
 // Issend starts an [Ssend].
 func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.core().Checks() {
-		return Request(checked[T](c).Isend(dst, tag, buffer(buf), true))
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		return Request(watched[T](c, "Issend").Isend(dst, tag, buffer(buf), true))
 	}
 	return Request(c.core().Issend(dst, tag, buffer(buf)))
 }
 
 // Irecv starts a [Recv].
 func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
-	if c.core().Checks() {
-		return Request(checked[T](c).Irecv(src, tag, buffer(buf)))
+	if c.core().Watches(len(buf) * sizeOf[T]()) {
+		return Request(watched[T](c, "Irecv").Irecv(src, tag, buffer(buf)))
 	}
 	return Request(c.core().Irecv(src, tag, buffer(buf)))
 }
 
-func checked[T Element](c *Comm) core.Checked { return c.core().Checked(kindOf[T]()) }
+// watched prepares a call that is checked, recorded or tuned. The program's call is two frames up.
+func watched[T Element](c *Comm, name string) core.Watched {
+	var pc [1]uintptr
+	runtime.Callers(3, pc[:])
+	return c.core().Watched(core.Call{Name: name, PC: pc[0], Element: kindOf[T]()})
+}
 
 func kindOf[T Element]() reflect.Kind { return reflect.TypeFor[T]().Kind() }

@@ -29,6 +29,12 @@ func WithPeerTimeout(d time.Duration) Option { return option(settings.PeerTimeou
 // report sends that rely on buffering. All ranks must have the same.
 func WithCheck(on bool) Option { return option(settings.Check, strconv.FormatBool(on)) }
 
+// WithTrace sets TRYST_TRACE: the folder in which the rank records a trace of its messages.
+func WithTrace(dir string) Option { return option(settings.Trace, dir) }
+
+// WithProfile sets TRYST_PROFILE: the file of a tuning profile to follow.
+func WithProfile(file string) Option { return option(settings.Profile, file) }
+
 // WithRank sets TRYST_RANK, for a start with no launcher.
 func WithRank(rank int) Option { return option(settings.Rank, strconv.Itoa(rank)) }
 

@@ -66,6 +66,14 @@ func (c *Costs) Copied(size int, took time.Duration) { c.copy.observe(size, took
 // A device refuses only the odd buffer, which says nothing about the next.
 func (c *Costs) Relayed() { c.direct = c.direct && c.traits.Offloaded }
 
+// Rates returns what it has learned, in bytes per nanosecond. Move is 0 if direct moves are refused.
+func (c *Costs) Rates() (move, plainCopy, relay float64) {
+	if c.direct {
+		move = c.move.rate
+	}
+	return move, c.copy.rate, c.relay.rate
+}
+
 // NeedsBothSides reports whether bytes move only while both ranks make progress.
 func (c *Costs) NeedsBothSides() bool { return !c.direct && !c.traits.Maps }
 

@@ -35,7 +35,7 @@ type Message struct {
 	// Busy says that the sender waits, but has other messages to move meanwhile. With no
 	// idle time to spend, the way that takes the least work is best.
 	Busy bool
-	// Forced is the protocol setting.
+	// Forced is the protocol setting, or else what a profile advises.
 	Forced wire.Protocol
 }
 

@@ -15,11 +15,12 @@ import (
 // A job is a world of ranks and the cases that it runs.
 type job struct {
 	config
-	size   int
-	cases  []testCase
-	shared bool // each case gets a communicator, rather than the world
-	dies   []int
-	env    []string
+	size    int
+	cases   []testCase
+	shared  bool // each case gets a communicator, rather than the world
+	dies    []int
+	env     []string
+	options []engine.Option // for goroutines
 }
 
 func soloJob(cfg config, tc testCase) job {
@@ -57,7 +58,7 @@ func (j job) runAsGoroutines(t *testing.T) {
 	// Processes never check each other. Nor do ranks under the race detector, which must see the shortest paths.
 	check := engine.WithCheck(!raceEnabled && !j.cases[0].is(unchecked))
 	enginetest.Run(t, j.size, func(t *testing.T, world *engine.Comm) { j.play(t, world, hub.address()) },
-		engine.WithTransport(j.transport), engine.WithProtocol(j.protocol), check)
+		append([]engine.Option{engine.WithTransport(j.transport), engine.WithProtocol(j.protocol), check}, j.options...)...)
 }
 
 // abortAfter ends the process, with a dump of its goroutines, unless stopped.

@@ -18,7 +18,7 @@ func (p *peer) match(context, tag uint32) (*op, *mailbox) {
 	}
 	if r := box.posted.Match(match.Key{Source: int32(p.rank), Tag: int32(tag)}); r != nil {
 		if p.note != nil {
-			r.Owner.compare(p.note)
+			r.Owner.matched(p.seen, p.note)
 		}
 		return r.Owner, box
 	}
@@ -94,8 +94,10 @@ func (p *peer) onLong(long *wire.Control) error {
 		return errMalformed
 	}
 	f.envelope = wire.Envelope{Context: long.Context, Tag: long.Tag}
-	if f.op, _ = p.match(long.Context, long.Tag); f.op != nil {
-		p.seen++
+	p.seen++
+	if f.op, _ = p.match(long.Context, long.Tag); f.op == nil {
+		p.seen-- // until its last piece
+	} else {
 		f.buf = f.op.acceptEager(p, int(long.Tag), long.Length)
 		if p.costs.Borderline(long.Length) {
 			f.since = f.op.startCooperating()

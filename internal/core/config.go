@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -18,6 +19,11 @@ type Config struct {
 	Logger     *slog.Logger
 	Machine    Machine
 	Memory     Memory
+
+	Record  bool            // a trace
+	Profile []profile.Entry // to follow
+	Epoch   time.Duration   // CLOCK_MONOTONIC less the Machine's time
+	OneHost bool            // all ranks are known to share that clock
 
 	// The rest let a small simulated run reach what a real one needs gigabytes or luck for.
 	// Their zero values are the usual ones, and all ranks must have the same.

@@ -111,6 +111,10 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.onBroken(c)
 	case wire.Chase:
 		return p.onChase(c)
+	case wire.AskTime:
+		p.onAskTime()
+	case wire.Time:
+		return p.onTime(c)
 	default:
 		return fmt.Errorf("%w of kind %d", errMalformed, c.Kind)
 	}

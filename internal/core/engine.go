@@ -16,6 +16,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,7 +39,7 @@ type Network interface {
 type Engine struct {
 	rank, size             int
 	node                   uint64
-	checker                *checker // nil unless the ranks check each other
+	watchFrom              int // the shortest buffer whose op needs a site
 	machine                Machine
 	memory                 Memory
 	log                    *slog.Logger
@@ -89,6 +90,9 @@ type Engine struct {
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
 
+	checker   *checker // nil unless the ranks check each other
+	tuner     *tuner   // nil unless the rank records or has a profile
+	clock     jobClock
 	planned   planState
 	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
 	history   selector.Table   // last, as its size would part the fields above
@@ -106,9 +110,13 @@ func New(config Config) *Engine {
 	if config.Contended {
 		e.contenders.Add(1)
 	}
-	if config.Check {
-		e.checker = newChecker()
+	if e.watchFrom = math.MaxInt; config.Check {
+		e.checker, e.watchFrom = newChecker(), 0
 	}
+	if config.Record || len(config.Profile) > 0 {
+		e.startTuning(config)
+	}
+	e.clock = jobClock{epoch: config.Epoch, exact: e.rank == 0 || config.OneHost}
 	e.pace = newPace(e.machine.Processors())
 	e.dead = map[int]*departure{}
 	e.world = e.newComm()

@@ -100,7 +100,7 @@ func (m *message) meet(o *op) {
 		m.box.unexpected.Remove(&m.entry)
 	}
 	if m.note != nil {
-		o.compare(m.note)
+		o.matched(m.seq, m.note)
 	}
 	buf := o.accept(p, tag, m.length)
 	switch m.state {

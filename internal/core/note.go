@@ -56,10 +56,9 @@ func (p *peer) onNote(piece wire.Piece, line []byte) error {
 	return nil
 }
 
-// compare checks a receive against the note of its message. A collective's has no site,
-// and the note is then that of some earlier message.
+// compare checks a receive against the note of its message.
 func (o *op) compare(n *note) {
-	if o.site == nil || n.receiver != nil {
+	if n.receiver != nil {
 		return
 	}
 	n.receiver = o.site

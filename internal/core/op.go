@@ -49,7 +49,7 @@ type op struct {
 	cause   error // why it is being aborted
 	signal  chan struct{}
 	history *selector.History // nil unless the buffer is long
-	site    *site             // nil unless the ranks check each other
+	site    *site             // nil unless the call is watched
 	waiters []*waiter
 
 	// Where it is while pending. A small message touches nothing after posted.
@@ -79,7 +79,9 @@ func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op
 func (o *op) release() (Status, error) {
 	status, err := o.status, o.err
 	if !o.plain() {
-		o.attended()
+		if o.attended(); o.site != nil && o.engine.tuner != nil {
+			o.engine.tuner.end(o)
+		}
 		o.err, o.history, o.cause, o.signal, o.site = nil, nil, nil, nil, nil
 	}
 	o.engine.recycle(o)

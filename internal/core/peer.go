@@ -60,7 +60,7 @@ type peer struct {
 
 	// Inward.
 	seen         uint64 // envelopes
-	note         *note  // for the next, if the ranks check each other
+	note         *note  // for the next, if the ranks check each other; else noNote or nil
 	held, owed   usage  // unreceived, and received but not yet credited
 	pulled       int    // bytes taken over from it since its Goodbye
 	stalled      bool
@@ -85,7 +85,9 @@ func (e *Engine) peer(rank int) *peer {
 		p = &peer{
 			engine: e, rank: rank, credit: e.window, envelopes: e.maxEnvelopes,
 		}
-		p.busy.Value = p
+		if p.busy.Value = p; e.records() {
+			p.note = noNote
+		}
 		if p.departure = e.dead[rank]; p.departure != nil {
 			p.state = gone
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
+	"github.com/tryst/tryst/selector"
 )
 
 // A receiving is a matched rendezvous, on the receiving side. It is the
@@ -34,6 +35,9 @@ func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
 
 // begin takes the first step that an envelope calls for.
 func (r *receiving) begin(rts *wire.Control) error {
+	if r.op != nil && r.op.site != nil {
+		r.op.site.advice.SawAway(selector.Sending, rts.Away)
+	}
 	switch rts.Protocol {
 	case wire.ReceiverPut:
 		r.machine.AwaitPut()
@@ -75,7 +79,7 @@ func (r *receiving) cooperate(announcement *wire.Control) error {
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
 	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
-		record.Away = o.history.Away()
+		record.Away = o.usuallyAway()
 	}
 	r.peer.post(&record)
 }
@@ -93,6 +97,7 @@ func (r *receiving) Finish() {
 	if r.since != 0 {
 		o.cooperated(r.since, r.relayed, len(buf))
 	}
+	o.ran(r.machine.Protocol())
 	r.release()
 	if o != nil {
 		o.finish(nil)

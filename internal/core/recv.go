@@ -30,7 +30,7 @@ func (o *op) startRecv() {
 	}
 	key := o.key()
 	if len(o.buf) > smallLimit {
-		o.history = o.engine.history.History(selector.Receiving, int(key.Source), o.tag, len(o.buf))
+		o.findHistory(int(key.Source))
 		o.formed = false
 	}
 	if box.unexpected.Len() > 0 {
@@ -51,6 +51,9 @@ func (o *op) startRecv() {
 	if o.history != nil && o.peer != nil {
 		// An envelope that is already here makes an RTR pointless.
 		if o.engine.poll(); o.posted.Pending() && o.cause == nil {
+			if o.site != nil {
+				o.site.early = true
+			}
 			o.offer()
 		}
 	}
@@ -106,10 +109,9 @@ func (o *op) hopeless() error {
 
 // asReceiver describes a receive of length bytes to the selector.
 func (o *op) asReceiver(length int) selector.Message {
-	return selector.Message{
-		Size: length, Forced: o.engine.forced,
-		Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
-	}
+	m := selector.Message{Size: length, Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)}}
+	o.advise(&m)
+	return m
 }
 
 // preference returns the flags by which an RTR or CTS asks for a form of transfer.

@@ -70,8 +70,11 @@ func (r Request) Test() (Status, bool, error) {
 	e.lock()
 	defer e.unlock()
 	if r.pending() {
-		e.arrive()
-		e.progress()
+		if e.arrive(); e.records() {
+			r.testRecorded()
+		} else {
+			e.progress()
+		}
 		e.leave()
 		if r.pending() {
 			return Status{}, false, nil

@@ -50,7 +50,7 @@ func (o *op) startSend() {
 	p := c.introduce(o.rank)
 	o.peer = p
 	if len(o.buf) > smallLimit {
-		o.history = c.engine.history.History(selector.Sending, p.rank, o.tag, len(o.buf))
+		o.findHistory(p.rank)
 		o.lookForOffer()
 	} else if p.credit < len(o.buf) || p.envelopes == 0 {
 		c.engine.poll()
@@ -100,10 +100,12 @@ func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].conte
 
 // asSender describes a long send to the selector.
 func (o *op) asSender() selector.Message {
-	return selector.Message{
-		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy, Forced: o.engine.forced,
+	m := selector.Message{
+		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy,
 		Sender: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
 	}
+	o.advise(&m)
+	return m
 }
 
 // lookForOffer polls for the RTR of a long send, for as long as that is worthwhile.
@@ -134,7 +136,9 @@ func (o *op) sendEnvelope() {
 	p := o.peer
 	envelope := wire.Envelope{Context: o.box.contextAt(o.rank), Tag: uint32(o.tag)}
 	if o.site != nil {
-		p.sendNote(o)
+		if o.site.message.Number = p.offers.Sent() + 1; o.engine.checker != nil {
+			p.sendNote(o)
+		}
 	}
 	switch {
 	case len(o.buf) > smallLimit:
@@ -143,6 +147,7 @@ func (o *op) sendEnvelope() {
 		if rtr != nil {
 			m.Receiver = party(rtr)
 		}
+		o.foundOffer(rtr, &m)
 		if !p.costs.Eager(&m, rtr != nil || o.history.Offered()) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
 			o.newSending(rendezvousSending).begin(envelope, rtr, &m)
 			return

@@ -193,6 +193,7 @@ func (s *sending) Move(target wire.Region, from, to int) {
 
 func (s *sending) Finish() {
 	s.history.ReceiverCame(s.arrival, s.receiverAway)
+	s.op.ran(s.machine.Protocol())
 	s.succeed(s.machine.Protocol())
 }
 

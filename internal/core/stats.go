@@ -52,6 +52,9 @@ func (e *Engine) counters() map[string]uint64 {
 	add("staged.bytes", e.stagedBytes)
 	add("planned.bytes", e.planned.bytes)
 	add("communicators", len(e.comms))
+	if t := e.tuner; t != nil {
+		counters["profile.followed"], counters["profile.overridden"] = t.followed, t.overridden
+	}
 	for _, c := range e.comms {
 		add("receives.posted", c.messages.posted.Len()+c.collectives.posted.Len())
 	}

@@ -45,7 +45,9 @@ func (o *op) attended() {
 	e := o.engine
 	inCall := e.leftAt == 0
 	e.arrive()
-	o.history.WasAway(e.absence - o.absence)
+	if o.history.WasAway(e.absence - o.absence); o.site != nil {
+		o.site.advice.SawAway(o.side(), e.absence-o.absence)
+	}
 	o.timed = false
 	if e.timedOps--; !inCall {
 		e.leave()
@@ -56,6 +58,14 @@ func (o *op) attended() {
 func (o *op) away() time.Duration {
 	if o.blocking || len(o.waiters) > 0 || o.history == nil {
 		return 0
+	}
+	return o.usuallyAway()
+}
+
+// usuallyAway prefers a profile's word, since several calls may share a history.
+func (o *op) usuallyAway() time.Duration {
+	if o.site != nil && o.site.advice.Follows() {
+		return o.site.advice.Away(o.side())
 	}
 	return o.history.Away()
 }

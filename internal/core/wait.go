@@ -88,11 +88,11 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 		if r := requests[end-1]; r.op == nil || !r.pending() {
 			continue
 		}
-		first := end - 1
-		if e.timedOps > 0 || e.transfers > 0 {
-			first = 0
+		awaited := requests[end-1 : end]
+		if e.timedOps > 0 || e.transfers > 0 || e.records() {
+			awaited = requests
 		}
-		err = e.awaitRequests(ctx, requests[first:end], all)
+		err = e.awaitRequests(ctx, awaited, all)
 	}
 	if err != nil {
 		cause := canceled(err)
@@ -107,6 +107,16 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 
 // awaitRequests waits until count of the pending requests are done, or ctx ends.
 func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count int) error {
+	if e.records() {
+		start := e.beginWait(requests)
+		err := e.awaitCount(ctx, requests, count)
+		e.shareWait(requests, start)
+		return err
+	}
+	return e.awaitCount(ctx, requests, count)
+}
+
+func (e *Engine) awaitCount(ctx context.Context, requests []Request, count int) error {
 	e.arrive()
 	w := e.newWaiter()
 	for _, r := range requests {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/poller"
 )
@@ -33,6 +35,17 @@ func New() (*Machine, error) {
 
 // Now implements core.Machine.
 func (m *Machine) Now() time.Duration { return time.Since(m.epoch) }
+
+// Epoch returns what CLOCK_MONOTONIC showed when Now was 0, to within some tens of nanoseconds.
+func (m *Machine) Epoch() (epoch time.Duration) {
+	// Each reading is too low by the time between its two halves.
+	for range 4 {
+		var t unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // which every kernel has
+		epoch = max(epoch, time.Duration(t.Nano())-m.Now())
+	}
+	return epoch
+}
 
 // Go implements core.Machine.
 func (*Machine) Go(f func()) { go f() }

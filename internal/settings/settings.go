@@ -21,6 +21,8 @@ const (
 	Protocol    = "TRYST_PROTOCOL"
 	PeerTimeout = "TRYST_PEER_TIMEOUT"
 	Check       = "TRYST_CHECK"
+	Trace       = "TRYST_TRACE"
+	Profile     = "TRYST_PROFILE"
 	Rank        = "TRYST_RANK"
 	Size        = "TRYST_SIZE"
 	Root        = "TRYST_ROOT"
@@ -49,7 +51,9 @@ type Settings struct {
 	Protocol     wire.Protocol
 	PeerTimeout  time.Duration
 	Check        bool
-	Rank, Size   int // -1 and 0 if unset
+	Trace        string // a folder
+	Profile      string // a file
+	Rank, Size   int    // -1 and 0 if unset
 	Root, Secret string
 	Interfaces   []string // names and networks
 	RDMA         RDMA
@@ -92,6 +96,14 @@ var Table = []Setting{
 	{
 		Name: Check, Flag: "check", Default: "0", Switch: true, parse: parseCheck,
 		Help: "whether ranks check each other's types and collectives, and report sends that rely on buffering",
+	},
+	{
+		Name: Trace, Flag: "trace", parse: func(s *Settings, value string) error { s.Trace = value; return nil },
+		Help: "the `folder` in which each rank records a trace of its messages, for tryst tune",
+	},
+	{
+		Name: Profile, Flag: "profile", parse: func(s *Settings, value string) error { s.Profile = value; return nil },
+		Help: "the `file` of a tuning profile to follow",
 	},
 	{
 		Name: Rank, Flag: "rank", parse: parseRank,

@@ -26,9 +26,10 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"TRYST_CHECK= 1", "TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
 		"TRYST_INTERFACES=eth0, 10.1.0.0/16,", "TRYST_RDMA_DEVICES=mlx5_0:2 mlx5_1,mlx5_0:2", "TRYST_RDMA_GID=0",
 		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106",
+		"TRYST_TRACE= /tmp/My Trace", "TRYST_PROFILE=a.profile",
 	})
 	want := Settings{
-		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, true, 7, 8, "[::1]:7000", "a=B c",
+		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, true, "/tmp/My Trace", "a.profile", 7, 8, "[::1]:7000", "a=B c",
 		[]string{"eth0", "10.1.0.0/16"}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -85,7 +86,7 @@ func TestManualHasTheTable(t *testing.T) {
 	}
 	options := map[string]string{
 		Transport: "WithTransport", Protocol: "WithProtocol", PeerTimeout: "WithPeerTimeout",
-		Check: "WithCheck", Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
+		Check: "WithCheck", Trace: "WithTrace", Profile: "WithProfile", Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
 		Interfaces: "WithInterfaces", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
 		RDMAPartitionKey: "WithRDMAPartitionKey", RDMAServiceLevel: "WithRDMAServiceLevel", RDMATrafficClass: "WithRDMATrafficClass",
 	}

@@ -23,6 +23,7 @@ type conditions struct {
 	forced                     wire.Protocol
 	window, envelopes, staging int
 	contended, check           bool
+	recorded, tuned            bool
 
 	turn            time.Duration // of a spin loop
 	processors      int
@@ -64,7 +65,7 @@ func newFabric(s *scheduler, c conditions) *fabric {
 		p.engine = core.New(core.Config{
 			Rank: rank, Size: c.size, Forced: c.forced, Logger: slog.New(slog.DiscardHandler), Machine: p, Memory: memory{p},
 			Window: c.window, Envelopes: c.envelopes, Staging: c.staging, Contended: c.contended,
-			Node: uint64(rank % max(c.nodes, 1)), Check: c.check,
+			Node: uint64(rank % max(c.nodes, 1)), Check: c.check, Record: c.recorded, Profile: f.randomProfile(),
 		})
 		f.processes = append(f.processes, p)
 	}
@@ -84,6 +85,7 @@ func (f *fabric) dismantle() {
 		}
 	}
 	f.audit()
+	f.compareTraces()
 	slabs.Put(f.slab)
 }
 

@@ -56,6 +56,9 @@ func (p *process) spin() {
 
 // Now implements core.Machine, as do the methods up to Close.
 func (p *process) Now() time.Duration {
+	if p.current == nil {
+		return p.now // the run is over, and its trace is being read
+	}
 	if p.spin(); !p.polls {
 		p.hold(p.about(handshake))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -29,12 +28,12 @@ func (a *actor) irecv(h half) *pending { return a.request("Irecv", receive, h, (
 func (a *actor) request(name string, kind callKind, h half, start func(*core.Comm, int, int, core.Buffer) core.Request) *pending {
 	p := a.begin(name, kind, h)
 	switch c := p.comm(); {
-	case !c.Checks():
+	case !c.Watches(p.size):
 		p.request = start(c, p.remote(), p.tag, p.bytes())
 	case kind == receive:
-		p.request = c.Checked(reflect.Uint8).Irecv(p.remote(), p.tag, p.bytes())
+		p.request = c.Watched(theCall).Irecv(p.remote(), p.tag, p.bytes())
 	default:
-		p.request = c.Checked(reflect.Uint8).Isend(p.remote(), p.tag, p.bytes(), kind == syncSend)
+		p.request = c.Watched(theCall).Isend(p.remote(), p.tag, p.bytes(), kind == syncSend)
 	}
 	a.requests = append(a.requests, p)
 	return p

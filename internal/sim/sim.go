@@ -46,7 +46,7 @@ func randomConditions(s *scheduler) conditions {
 
 		forced: oneOf(s, append(wire.Forceable(), wire.Auto, wire.Auto, wire.Auto)...),
 		window: oneOf(s, 0, 0, 16<<10, 64<<10), envelopes: oneOf(s, 0, 0, 0, 0, 2, 4), staging: oneOf(s, 0, 0, 30<<10),
-		contended: s.chance(25), check: s.chance(5),
+		contended: s.chance(25), check: s.chance(5), recorded: s.chance(10), tuned: s.chance(25),
 
 		turn: oneOf[time.Duration](s, 30, 100, 400), processors: oneOf(s, 1, 4), shared: s.chance(50), crowded: s.chance(10),
 		room: oneOf(s, 1, 3, 64, 64), chunk: oneOf(s, 8<<10, 12<<10, 32<<10),

@@ -171,7 +171,7 @@ var kindNames = [256]string{
 	wire.Refused: "Refused", wire.Withdraw: "Withdraw", wire.Withdrawn: "Withdrawn", wire.Credit: "Credit",
 	wire.Stalled: "Stalled", wire.Hello: "Hello", wire.Goodbye: "Goodbye", wire.Died: "Died", wire.Join: "Join",
 	wire.Leave: "Leave", wire.Exits: "Exits", wire.Revoked: "Revoked", wire.Motion: "Motion", wire.Broken: "Broken",
-	wire.Note: "Note", wire.Chase: "Chase",
+	wire.Note: "Note", wire.Chase: "Chase", wire.AskTime: "AskTime", wire.Time: "Time",
 }
 
 // described is a record as a transcript shows it, with the fields that are not zero.

@@ -91,7 +91,24 @@ func ReadDir(dir string) ([]Rank, error) {
 			return nil, fmt.Errorf("%s holds two traces of rank %d", dir, r.Rank)
 		}
 	}
+	shareClocks(ranks)
 	return ranks, nil
+}
+
+// shareClocks gives the ranks that read one clock the best of their alignments, so that they agree exactly.
+func shareClocks(ranks []Rank) {
+	best := map[string]*Rank{}
+	for i, r := range ranks {
+		if b := best[r.Clock]; b == nil || r.ClockError < b.ClockError {
+			best[r.Clock] = &ranks[i]
+		}
+	}
+	for i := range ranks {
+		if r, b := &ranks[i], best[ranks[i].Clock]; r.Clock != "" {
+			r.Shift(b.Offset - r.Offset)
+			r.Offset, r.ClockError = b.Offset, b.ClockError
+		}
+	}
 }
 
 func decode(text []byte) (Rank, error) {
@@ -130,7 +147,7 @@ func (r *Rank) damagedPart() string {
 		}
 	}
 	for i, m := range r.Messages {
-		if !below(m.Site, len(r.Sites)) || !below(m.Peer, r.Size) || min(m.Index, m.Size) < 0 || m.Protocol >= wire.NumProtocols {
+		if !below(m.Site, len(r.Sites)) || !below(m.Peer, r.Size) || min(m.Index, m.Size) < 0 || !below(m.Class, maxClass+1) || m.Protocol >= wire.NumProtocols {
 			return fmt.Sprintf("Messages[%d]", i)
 		}
 	}

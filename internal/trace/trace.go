@@ -24,6 +24,8 @@ type Rank struct {
 	// Offset is the job's clock less this host's CLOCK_MONOTONIC, give or take ClockError.
 	Offset, ClockError time.Duration
 	Start, End         time.Duration
+	// Clock is the same on ranks that read the same CLOCK_MONOTONIC, and empty if that is not known.
+	Clock string
 	// Closed is false if the rank was killed, or still runs.
 	Closed bool
 
@@ -31,7 +33,12 @@ type Rank struct {
 	Links    []Link
 	Streams  []Stream
 	Messages []Message
+	// Dropped counts the messages that are in no stream, as there were too many sites or streams.
+	Dropped int
 }
+
+// Unaligned is the ClockError of a rank that could not read the job's clock.
+const Unaligned = time.Hour
 
 // A Site is a call in the program's source.
 type Site struct {
@@ -57,7 +64,7 @@ type Stream struct {
 	Site   int // an index of Sites
 	Sends  bool
 	Peer   int
-	Class  int // see profile.Class
+	Class  int // profile.Class of the call's buffer, which may be longer than a receive's message
 	Phases []Phase
 }
 
@@ -81,6 +88,7 @@ type Message struct {
 	Number uint64
 	// Index counts, from 0, this rank's earlier calls of the same site, direction and size class.
 	Index    int
+	Class    int // as in Stream, and in a profile's entry
 	Size     int
 	Protocol wire.Protocol
 	// Shared says that the buffer is from Alloc.

@@ -61,6 +61,11 @@ const (
 
 	Note  // after a Piece header, the source line of the next envelope's send: its number in Seq if it blocks, reflect.Kind in Offset
 	Chase // does send Seq wait for send Length of rank Offset? Tag is the hops left; Sync asks about the present
+
+	// Tracing.
+
+	AskTime // what does the job's clock show?
+	Time    // it shows Length nanoseconds, give or take Offset
 )
 
 // Flags qualify a record.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"runtime"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/cpu"
 )
 
 // Send sends buf to rank dst, and returns once buf may be reused. It may buffer the
@@ -126,11 +126,11 @@ func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
 	return Request(c.core().Irecv(src, tag, buffer(buf)))
 }
 
-// watched prepares a call that is checked, recorded or tuned. The program's call is two frames up.
+// watched prepares a call that is checked, recorded or tuned. Only the function that the program calls may call it.
+//
+//go:noinline
 func watched[T Element](c *Comm, name string) core.Watched {
-	var pc [1]uintptr
-	runtime.Callers(3, pc[:])
-	return c.core().Watched(core.Call{Name: name, PC: pc[0], Element: kindOf[T]()})
+	return c.core().Watched(core.Call{Name: name, PC: cpu.Caller(), Element: kindOf[T]()})
 }
 
 func kindOf[T Element]() reflect.Kind { return reflect.TypeFor[T]().Kind() }

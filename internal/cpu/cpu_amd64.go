@@ -55,3 +55,6 @@ func streamCopy(dst, src *byte, n int)
 // Yield is sched_yield. Every return after a switch of process is mispredicted, so it
 // pays to have no wrappers to return through.
 func Yield()
+
+// thirdReturn returns the return address of the third frame up, of which its caller's is the first.
+func thirdReturn() uintptr

@@ -92,3 +92,11 @@ TEXT ·Yield(SB), NOSPLIT, $0-0
 	MOVQ $24, AX // sched_yield
 	SYSCALL
 	RET
+
+// func thirdReturn() uintptr
+TEXT ·thirdReturn(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ (BP), AX
+	MOVQ (AX), AX
+	MOVQ 8(AX), AX
+	MOVQ AX, ret+0(FP)
+	RET

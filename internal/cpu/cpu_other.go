@@ -29,3 +29,5 @@ func Add(reflect.Kind, []byte, []byte) int { return 0 }
 
 // Yield is sched_yield.
 func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+func thirdReturn() uintptr { return 0 }

@@ -1,12 +1,180 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tune"
+	"github.com/tryst/tryst/internal/tuneview"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+const (
+	maxRuns               = 1000
+	pageName, profileName = "report.html", "tryst.profile"
+)
+
+// ownFlags are run's flags for what tune must decide. With --root, other hosts would not run as often.
+var ownFlags = []string{"protocol", "trace", "profile", "root", "rank", "size", "secret-file"}
+
+// A tuning is what the flags of tryst tune ask for.
+type tuning struct {
+	dir     string
+	runs    int
+	against string
+	cost    bool
+}
 
 func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "tune",
-		Short: "Find the best protocol for each call site of a program",
+		Use:   "tune [-n N] [flags] PROGRAM [ARGS...]",
+		Short: "Find where a program waits, and which protocols suit its calls",
+		Long: `Record a program as tryst run would run it, report where it waits, write a profile,
+and measure what the profile gains. The commands below do the steps one by one.
+
+The program runs many times: once to be recorded, then --runs times each with and
+without the profile, in turns, and as often again for each of --against and --cost.
+It must be safe to repeat. Its output is shown once, and every run gets the same
+input, or none from a terminal. A run that fails ends the command with its status.`,
+		Example: `  tryst tune -n 4 -- ./program --its-own-flag
+  tryst tune -n 4 --runs 30 --against sender-get --cost -- ./program`,
+		SuggestionsMinimumDistance: 2,
 	}
 	cmd.AddCommand(tuneRecordCommand())
+
+	var t tuning
+	newJob, flags := jobFlags(cmd), cmd.Flags()
+	flags.StringVarP(&t.dir, "output", "o", defaultTraceDir, "the `folder` for the trace, "+pageName+" and "+profileName)
+	flags.IntVar(&t.runs, "runs", 10, "run each way `N` times")
+	flags.StringVar(&t.against, "against", "", "also compare with this fixed `protocol`, such as sender-get")
+	flags.BoolVar(&t.cost, "cost", false, "also measure what recording costs")
+	for _, name := range ownFlags {
+		flags.Lookup(name).Hidden = true
+	}
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.NFlag() == 0 && len(args) == 0 {
+			return cmd.Help()
+		}
+		if err := t.check(cmd, args); err != nil {
+			return err
+		}
+		job, err := newJob(args)
+		if err != nil {
+			return err
+		}
+		return t.run(cmd.Context(), job)
+	}
 	return cmd
+}
+
+func (t tuning) check(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().NFlag() == 0 {
+		if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
+			return fmt.Errorf("there is no command %q; did you mean tryst tune %s?", args[0], like[0])
+		}
+	}
+	if i := slices.IndexFunc(ownFlags, cmd.Flags().Changed); i >= 0 {
+		return fmt.Errorf("--%s is for a single run, as in tryst run or tryst tune record; see tryst tune --help", ownFlags[i])
+	}
+	if t.runs < minRuns || t.runs > maxRuns {
+		return fmt.Errorf("--runs must be from %d to %d, not %d", minRuns, maxRuns, t.runs)
+	}
+	if cmd.Flags().Changed("against") && !slices.ContainsFunc(tune.Alternatives, func(p wire.Protocol) bool { return p.String() == t.against }) {
+		return fmt.Errorf("--against must be one of %v, not %q", tune.Alternatives, t.against)
+	}
+	return nil
+}
+
+func (t tuning) run(ctx context.Context, job launch.Job) error {
+	input, err := scratchFile()
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	if file, ok := job.Stdin.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		job.Stdin = nil
+	} else {
+		job.Stdin = io.TeeReader(job.Stdin, input)
+	}
+	// These would otherwise come from the user's environment, and reach every variant.
+	job.Env = append(job.Env, settings.Protocol+"=", settings.Trace+"=", settings.Profile+"=")
+
+	if err := recordJob(ctx, job, t.dir); err != nil {
+		return err
+	}
+	if err := t.report(job.Stdout); err != nil {
+		return err
+	}
+	return t.measure(ctx, job, input)
+}
+
+// report prints the analysis of the trace, and saves its page and its profile.
+func (t tuning) report(out io.Writer) error {
+	ranks, err := trace.ReadDir(t.dir)
+	if err != nil {
+		return err
+	}
+	kernel, err := trace.ReadKernel(t.dir)
+	if err != nil {
+		return err
+	}
+	analysis, err := tune.Analyze(ranks, kernel, tune.Options{})
+	if err != nil {
+		return err
+	}
+	var html bytes.Buffer
+	page, profile := filepath.Join(t.dir, pageName), filepath.Join(t.dir, profileName)
+	fmt.Fprintln(out)
+	if err := errors.Join(
+		analysis.WriteText(out), tuneview.WriteHTML(&html, analysis),
+		os.WriteFile(page, html.Bytes(), 0o666), os.WriteFile(profile, analysis.Profile().Format(), 0o666),
+	); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nThe report is also in %s, and the profile is %s.\n", page, profile)
+	if len(analysis.Profile().Entries) == 0 {
+		fmt.Fprintln(out, "The profile has no entries, so a run with it differs from auto only by noise.")
+	}
+	return nil
+}
+
+func (t tuning) measure(ctx context.Context, job launch.Job, input io.ReaderAt) error {
+	dir, err := filepath.Abs(t.dir) // a rank may change its folder
+	if err != nil {
+		return err
+	}
+	auto := &variant{name: "auto"}
+	tuned := &variant{name: "tuned", env: []string{settings.Profile + "=" + filepath.Join(dir, profileName)}}
+	variants, comparisons := []*variant{auto, tuned}, []comparison{{tuned, auto, "no gain"}}
+	if t.against != "" {
+		fixed := &variant{name: t.against, env: []string{settings.Protocol + "=" + t.against}}
+		variants, comparisons = append(variants, fixed), append(comparisons, comparison{tuned, fixed, "no gain"})
+	}
+	if t.cost {
+		traces, err := os.MkdirTemp(dir, "cost")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(traces)
+		recorded := &variant{name: "recorded", env: []string{settings.Trace + "=" + traces}}
+		variants, comparisons = append(variants, recorded), append(comparisons, comparison{recorded, auto, "no cost"})
+	}
+	fmt.Fprintf(job.Stdout, "\nRunning the program %d more times, in %d turns.\n", t.runs*len(variants), t.runs)
+	if err := runInTurns(ctx, job, input, variants, t.runs); err != nil {
+		return err
+	}
+	return writeGains(job.Stdout, variants, comparisons)
 }

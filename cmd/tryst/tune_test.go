@@ -118,7 +118,7 @@ func TestTuneFromRecordingToGain(t *testing.T) {
 func TestTuneRefusesBeforeItRuns(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for args, want := range map[string]string{
-		"recrod":                      "did you mean tryst tune record?",
+		"recor":                       "did you mean tryst tune record?",
 		"true":                        "as in: tryst tune -n 4 ./program",
 		"-n 1":                        "name a program",
 		"-n 1 --runs 5 true":          "--runs must be from 6 to 1000, not 5",

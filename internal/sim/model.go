@@ -185,7 +185,7 @@ func (h *history) flooded(c *call, sender int) bool {
 		if m.rank == sender && m.began < c.ended && message {
 			count++
 		} else if m.rank == sender && m.kind == collectiveCall {
-			count += 2
+			count += 2 * 4 // a step has two pieces at most, and few steps go to the same rank
 		}
 	}
 	return count > h.envelopes

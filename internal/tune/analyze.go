@@ -61,7 +61,9 @@ func (a *Analysis) addRank(t *trace.Rank, kernel []trace.Kernel) *rank {
 		a.Kernel, r.stalls = true, newStalls(&kernel[i], t.Offset)
 		totals.Stalled, totals.Retransmissions = r.stalls.between(t.Start, t.End), kernel[i].Retransmissions
 	}
-	a.Start, a.End, a.ClockError = min(a.Start, t.Start), max(a.End, t.End), max(a.ClockError, t.ClockError)
+	if t.ClockError < trace.Unaligned {
+		a.Start, a.End, a.ClockError = min(a.Start, t.Start), max(a.End, t.End), max(a.ClockError, t.ClockError)
+	}
 	a.Ranks = append(a.Ranks, totals)
 	return r
 }
@@ -101,7 +103,7 @@ func (a *Analysis) addNotes(ranks []*rank) {
 			a.Notes = append(a.Notes, fmt.Sprintf(format, count, a.Size))
 		}
 	}
-	var open, unseen int
+	var open, unseen, unaligned, full int
 	for _, r := range ranks {
 		if !r.Closed {
 			open++
@@ -109,16 +111,24 @@ func (a *Analysis) addNotes(ranks []*rank) {
 		if r.stalls.sums == nil {
 			unseen++
 		}
+		if r.ClockError >= trace.Unaligned {
+			unaligned++
+		}
+		if r.Dropped > 0 {
+			full++
+		}
 	}
 	note(len(ranks) < a.Size, "No trace from %d of %d ranks: waiting on them is unexplained.", a.Size-len(ranks))
 	note(open > 0, "No Close on %d of %d ranks, which were killed or still run: their last messages are missing.", open)
+	note(unaligned > 0, "No common clock on %d of %d ranks: waiting between them and other hosts is unexplained.", unaligned)
+	note(full > 0, "Too many call sites, peers and sizes on %d of %d ranks: some of their messages are left out.", full)
 	note(a.Kernel && unseen > 0, "No kernel view of %d of %d ranks: their descheduling counts as computing.", unseen)
 	if !a.Kernel {
 		a.Notes = append(a.Notes, "No kernel view: a rank that was descheduled looks as if it computed.")
 	}
 	switch {
 	case len(a.Sites) == 0:
-		a.Notes = append(a.Notes, "No message was recorded.")
+		a.Notes = append(a.Notes, "No message was recorded; those of collectives and planned channels never are.")
 	case !a.hasChoice():
 		a.Notes = append(a.Notes, fmt.Sprintf("No message is over %s, so all are %s and there is no protocol to choose.",
 			profile.ClassName(profile.Class(selector.SmallLimit)), wire.Eager))

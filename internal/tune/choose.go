@@ -95,12 +95,17 @@ func (p *pair) vote() wire.Protocol {
 	}
 	if least < times(p.predicted(wire.Auto), 1-clearGain) {
 		for _, protocol := range Alternatives {
-			if p.predicted(protocol) <= times(least, 1+tolerance) {
+			if p.predicted(protocol) <= times(least, 1+tolerance) && p.allows(protocol) {
 				return protocol
 			}
 		}
 	}
 	return p.send.Protocol
+}
+
+// allows reports whether the engine heeds an entry: it never has a blocking Send wait for its receiver.
+func (p *pair) allows(protocol wire.Protocol) bool {
+	return protocol != wire.SenderGet || p.sync() || p.send.Wait > p.send.Start
 }
 
 // holds reports whether enough vote for the run's protocol, and the others lose no more than they gain.

@@ -25,27 +25,32 @@ func (s sample) predict(in scenario) {
 	}
 }
 
-// predict finds how long a call takes, and gives each end its share. The call ends with
-// its last message, and its CPU works on one message at a time.
+// predict finds how long a call takes, and divides that among the ends that it has to wait for.
+// The call ends with its last message, and its CPU works on one message at a time.
 func (c call) predict(in scenario, protocol wire.Protocol) {
-	parties, sampled := make([]party, len(c)), 0.0
-	for i, e := range c {
-		parties[i] = in.play(e, protocol)
-		e.predicted[protocol] = parties[i].posting + callCost
-		sampled += e.share()
+	type task struct {
+		end         *end
+		ready, work time.Duration // from the call's start
 	}
-	ready := func(p party) time.Duration { return p.done - p.work - p.back() }
-	slices.SortFunc(parties, func(a, b party) int { return cmp.Compare(ready(a), ready(b)) })
-	var took, work time.Duration
-	for _, p := range parties {
-		left := min(p.work, max(p.done-p.back(), 0))
-		took, work = max(took, ready(p))+left, work+left
-	}
-	if sampled > 0 {
-		took = max(took, times(work, 1/sampled)) // the others are taken to be alike
-	}
+	var tasks []task
+	var sampled float64
 	for _, e := range c {
-		e.predicted[protocol] += times(took, e.share())
+		p := in.play(e, protocol)
+		e.predicted[protocol], sampled = p.posting+callCost, sampled+e.share()
+		if left := p.done - p.back(); left > 0 {
+			tasks = append(tasks, task{e, max(left-p.work, 0), min(p.work, left)})
+		}
+	}
+	slices.SortFunc(tasks, func(a, b task) int { return cmp.Compare(a.ready, b.ready) })
+	var took, work time.Duration
+	for _, t := range tasks {
+		took, work = max(took, t.ready)+t.work, work+t.work
+	}
+	if sampled > 0 && sampled < 1 {
+		took = max(times(took, sampled), work) // the rest falls to requests that are not in the sample
+	}
+	for _, t := range tasks {
+		t.end.predicted[protocol] += took / time.Duration(len(tasks))
 	}
 }
 

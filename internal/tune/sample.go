@@ -2,6 +2,7 @@ package tune
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,14 @@ type rank struct {
 	*trace.Rank
 	links  map[int]trace.Link
 	stalls stalls
+}
+
+// clockError is the most by which the times of two ranks may disagree.
+func (r *rank) clockError(other *rank) time.Duration {
+	if r == other || r.Clock != "" && r.Clock == other.Clock && r.Offset == other.Offset {
+		return 0
+	}
+	return r.ClockError + other.ClockError
 }
 
 // A pair is a message that was sampled at both ends.
@@ -64,7 +73,7 @@ func newSample(ranks []*rank) sample {
 	for _, r := range ranks {
 		for i := range r.Messages {
 			m := &r.Messages[i]
-			if receive, ok := receives[name{r.Rank.Rank, m.Peer, m.Number}]; ok && m.Sends {
+			if receive, ok := receives[name{r.Rank.Rank, m.Peer, m.Number}]; ok && m.Sends && r.clockError(receive.rank) < trace.Unaligned {
 				s.pairs = append(s.pairs, newPair(end{Message: m, rank: r}, receive))
 			}
 		}
@@ -94,10 +103,7 @@ func newPair(send, receive end) *pair {
 	p.send.pair, p.send.other = p, &p.receive
 	p.receive.pair, p.receive.other = p, &p.send
 
-	margin := 2 * send.link().Latency
-	if send.rank.Host != receive.rank.Host {
-		margin += send.rank.ClockError + receive.rank.ClockError
-	}
+	margin := 2*send.link().Latency + send.rank.clockError(receive.rank)
 	if lead := receive.Start - send.Start; lead > margin {
 		p.order = SenderFirst
 	} else if lead < -margin {
@@ -129,12 +135,12 @@ func (e *end) link() trace.Link {
 	return guessedLink
 }
 
-// share is its part of the call that waited for it.
+// share is its part of the call that waited for it, which the requests then pending divide evenly.
 func (e *end) share() float64 {
-	if e.End <= e.Wait {
-		return 1
+	if e.Waited <= 0 {
+		return 0
 	}
-	return min(max(float64(e.Waited)/float64(e.End-e.Wait), 0), 1)
+	return 1 / max(math.Round(float64(e.End-e.Wait)/float64(e.Waited)), 1)
 }
 
 // explain divides the time of a call. It is the fault of the last peer to start until that has
@@ -154,8 +160,8 @@ func (c call) explain() {
 			if latest.Sends {
 				late = &w.LateSender
 			}
-			*late = times(until-e.Wait, e.share())
-			w.Descheduled = times(latest.rank.stalls.between(e.Wait, until), e.share())
+			*late = min(times(until-e.Wait, e.share()), e.Waited)
+			w.Descheduled = min(times(latest.rank.stalls.between(e.Wait, until), e.share()), *late)
 		}
 		w.Protocol = w.Measured - w.LateSender - w.LateReceiver
 		e.waiting = w

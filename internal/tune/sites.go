@@ -6,7 +6,6 @@ import (
 	"sort"
 	"time"
 
-	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
@@ -19,7 +18,7 @@ type stream struct {
 	sends             bool
 }
 
-func (e *end) stream() stream { return stream{e.rank, e.Site, e.Peer, profile.Class(e.Size), e.Sends} }
+func (e *end) stream() stream { return stream{e.rank, e.Site, e.Peer, e.Class, e.Sends} }
 
 // A tally is a Site in the making.
 type tally struct {
@@ -41,7 +40,7 @@ func (a *Analysis) addSites(ranks []*rank, s sample) {
 	var tallies []*tally
 	named := map[Site]*tally{}
 	tallyOf := func(s stream) *tally {
-		name := Site{Site: s.rank.Sites[s.site], Sends: s.sends, Class: s.class, Choice: s.class > profile.Class(selector.SmallLimit)}
+		name := Site{Site: s.rank.Sites[s.site], Sends: s.sends, Class: s.class}
 		if named[name] == nil {
 			named[name] = &tally{Site: name}
 			tallies = append(tallies, named[name])
@@ -57,7 +56,7 @@ func (a *Analysis) addSites(ranks []*rank, s sample) {
 	for _, p := range s.pairs {
 		for _, e := range p.ends() {
 			t := tallyOf(e.stream())
-			t.ends = append(t.ends, e)
+			t.ends, t.Choice = append(t.ends, e), t.Choice || e.Size > selector.SmallLimit
 		}
 	}
 	slices.SortStableFunc(tallies, func(a, b *tally) int { return cmp.Compare(b.Waiting.Measured, a.Waiting.Measured) })
@@ -82,6 +81,7 @@ func (t *tally) addStream(phases []trace.Phase, sampled []*end) {
 	}
 	for i, phase := range phases {
 		t.Count, t.Bytes, t.Waiting.Measured = t.Count+phase.Count, t.Bytes+phase.Bytes, t.Waiting.Measured+phase.InCalls
+		t.Choice = t.Choice || phase.Bytes > phase.Count*selector.SmallLimit
 		for protocol, n := range phase.Protocols {
 			t.Protocols[protocol] += n
 		}

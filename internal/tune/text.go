@@ -22,7 +22,7 @@ func (a *Analysis) WriteText(out io.Writer) error {
 	for _, r := range a.Ranks {
 		life += r.End - r.Start
 	}
-	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks waited for %s in all, %s of their time.\n",
+	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks spent %s in sends and receives, %s of their time.\n",
 		a.Size, brief(a.End-a.Start), brief(a.Waiting.Measured), percent(a.Waiting.Measured, life))
 	if a.ClockError > 0 {
 		fmt.Fprintf(w, "Clocks agree to within %s.\n", brief(a.ClockError))

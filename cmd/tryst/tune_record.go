@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,10 +10,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tryst/tryst/internal/kernelview"
 	"github.com/tryst/tryst/internal/launch"
 )
 
@@ -23,7 +27,10 @@ func tuneRecordCommand() *cobra.Command {
 		Use:   "record [-o DIR] [-n N] [flags] PROGRAM [ARGS...]",
 		Short: "Run a program as tryst run does, and record its messages",
 		Long: `Run a program as tryst run does, and record its messages in a folder. The trace
-replaces an earlier one there. The exit status is the job's.`,
+replaces an earlier one there. The exit status is the job's.
+
+As root, or with CAP_BPF and CAP_PERFMON, it also records for how long the ranks
+on this host waited for a CPU, and their TCP retransmissions.`,
 		Example: "  tryst tune record -n 4 -- ./program --its-own-flag",
 	}
 	dir := cmd.Flags().StringP("output", "o", defaultTraceDir, "the `folder` for the trace")
@@ -54,7 +61,29 @@ func recordJob(ctx context.Context, job launch.Job, dir string) error {
 		return fmt.Errorf("preparing the trace's folder: %w", err)
 	}
 	job.Env = append(slices.Clip(job.Env), "TRYST_TRACE="+dir)
+	defer watchKernel(job, dir)()
 	return launch.Run(ctx, job)
+}
+
+// watchKernel keeps a kernel view in dir until stop is called, or says in a line why it cannot.
+func watchKernel(job launch.Job, dir string) (stop func()) {
+	say := func(text string) {
+		line, _, _ := strings.Cut(text, "\n")
+		fmt.Fprintln(cmp.Or(job.Stderr, io.Discard), "tryst:", line)
+	}
+	view, err := kernelview.Start(dir, cmp.Or(job.Ranks, 4*runtime.NumCPU()))
+	if err != nil {
+		say("recording without the kernel view: " + err.Error())
+		return func() {}
+	}
+	if len(job.Hosts) > 0 {
+		say("the kernel view covers only the ranks that start on this host without ssh")
+	}
+	return func() {
+		if err := view.Stop(); err != nil {
+			say("the kernel view is incomplete: " + err.Error())
+		}
+	}
 }
 
 var traceFileName = regexp.MustCompile(`^(rank|kernel-.*)-\d+\.json(\.new)?$`)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/tryst/tryst/internal/launch"
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/tune"
 	"github.com/tryst/tryst/internal/tuneview"
 	"github.com/tryst/tryst/internal/wire"
@@ -123,15 +122,7 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 
 // report prints the analysis of the trace, and saves its page and its profile.
 func (t tuning) report(out io.Writer) error {
-	ranks, err := trace.ReadDir(t.dir)
-	if err != nil {
-		return err
-	}
-	kernel, err := trace.ReadKernel(t.dir)
-	if err != nil {
-		return err
-	}
-	analysis, err := tune.Analyze(ranks, kernel, tune.Options{})
+	analysis, err := analyzeTrace([]string{t.dir}, tune.Options{})
 	if err != nil {
 		return err
 	}

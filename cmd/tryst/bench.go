@@ -210,18 +210,27 @@ func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.
 
 // beRank returns a report on rank 0 alone.
 func (r *benchRun) beRank(ctx context.Context, env []string, progress bench.Progress) (report *bench.Report, err error) {
+	err = asRank(ctx, env, func(world *engine.Comm) (err error) {
+		report, err = r.Run(ctx, world, r.options, progress)
+		return err
+	})
+	return report, err
+}
+
+// asRank joins the job that has started this process, with those settings, for as long as work takes.
+func asRank(ctx context.Context, env []string, work func(world *engine.Comm) error) (err error) {
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
 		if err := os.Setenv(name, value); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	world, err := engine.Init(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, world.Close(ctx)) }()
-	return r.Run(ctx, world, r.options, progress)
+	return work(world)
 }
 
 func (r *benchRun) print(out io.Writer, report *bench.Report) (err error) {

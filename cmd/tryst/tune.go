@@ -51,7 +51,7 @@ input, or none from a terminal. A run that fails ends the command with its statu
   tryst tune -n 4 --runs 30 --against sender-get --cost -- ./program`,
 		SuggestionsMinimumDistance: 2,
 	}
-	cmd.AddCommand(tuneRecordCommand(), tuneReportCommand(), tuneProfileCommand())
+	cmd.AddCommand(tuneRecordCommand(), tuneCalibrateCommand(), tuneReportCommand(), tuneProfileCommand())
 
 	var t tuning
 	newJob, flags := jobFlags(cmd), cmd.Flags()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/tryst/tryst/internal/kernelview"
 	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/settings"
 )
 
 const defaultTraceDir = "tryst-trace"
@@ -35,6 +37,7 @@ on this host waited for a CPU, and their TCP retransmissions.`,
 	}
 	dir := cmd.Flags().StringP("output", "o", defaultTraceDir, "the `folder` for the trace")
 	newJob := jobFlags(cmd)
+	cmd.Flags().Lookup("trace").Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		job, err := newJob(args)
 		if err != nil {
@@ -47,6 +50,9 @@ on this host waited for a CPU, and their TCP retransmissions.`,
 
 // recordJob runs job, and leaves its trace in dir in place of an earlier one.
 func recordJob(ctx context.Context, job launch.Job, dir string) error {
+	if slices.ContainsFunc(job.Env, func(entry string) bool { return strings.HasPrefix(entry, settings.Trace+"=") }) {
+		return errors.New("give the trace's folder with -o, not --trace")
+	}
 	if len(job.Argv) == 0 {
 		return launch.Run(ctx, job) // which says what is wrong, while the earlier trace stays
 	}
@@ -60,7 +66,7 @@ func recordJob(ctx context.Context, job launch.Job, dir string) error {
 	if err != nil {
 		return fmt.Errorf("preparing the trace's folder: %w", err)
 	}
-	job.Env = append(slices.Clip(job.Env), "TRYST_TRACE="+dir)
+	job.Env = append(slices.Clip(job.Env), settings.Trace+"="+dir)
 	defer watchKernel(job, dir)()
 	return launch.Run(ctx, job)
 }

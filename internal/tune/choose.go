@@ -15,6 +15,8 @@ import (
 const (
 	// clearGain is the part of a message's waiting that another protocol must save to get its vote.
 	clearGain = 0.2
+	// The model is not believed about a message whose waiting it has missed by the factor misfit.
+	misfit = 2
 	// An entry needs leastVotes messages, of which the part majority vote for it.
 	leastVotes = 10
 	majority   = 0.8
@@ -83,8 +85,8 @@ func newProfile(ranks []*rank, s sample) profile.Profile {
 	return p
 }
 
-// vote returns the protocol that ran unless another is clearly better, and wire.Auto for a size
-// that the selector may send eagerly, which no entry can ask for.
+// vote returns the protocol that ran unless another is clearly better. It is wire.Auto in doubt,
+// and for a size that the selector may send eagerly, which no entry can ask for.
 func (p *pair) vote() wire.Protocol {
 	if p.send.Size <= p.send.link().EagerLimit || p.send.Protocol <= wire.Eager {
 		return wire.Auto
@@ -94,6 +96,9 @@ func (p *pair) vote() wire.Protocol {
 		least = min(least, p.predicted(protocol))
 	}
 	if least < times(p.predicted(wire.Auto), 1-clearGain) {
+		if measured := p.send.waiting.Measured + p.receive.waiting.Measured; max(measured, p.predicted(wire.Auto)) > misfit*min(measured, p.predicted(wire.Auto)) {
+			return wire.Auto
+		}
 		for _, protocol := range Alternatives {
 			if p.predicted(protocol) <= times(least, 1+tolerance) && p.allows(protocol) {
 				return protocol

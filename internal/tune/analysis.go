@@ -50,6 +50,8 @@ type Waiting struct {
 	LateSender, LateReceiver, Protocol, Unexplained time.Duration
 	// Descheduled is the part of LateSender and LateReceiver in which the late rank waited for a CPU.
 	Descheduled time.Duration
+	// Interrupted is the part of Protocol in which either rank did.
+	Interrupted time.Duration
 	// Predicted is the model's figure for Measured less Unexplained, with the protocols that ran.
 	Predicted time.Duration
 }

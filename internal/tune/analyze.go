@@ -29,10 +29,11 @@ func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Anal
 	for _, c := range s.calls {
 		c.explain()
 	}
-	// The profile's predictions keep every lead, so that it takes none from a sender.
+	// The profile's predictions keep every lead, so that it takes none from a sender. They use
+	// no fitted rates, which would hide where the model misses.
 	s.predict(scenario{})
 	a.profile = newProfile(ranks, s)
-	s.predict(scenario{fabric: options.Fabric, leads: s.leads()})
+	s.predict(scenario{fabric: options.Fabric, slowness: s.fit(), leads: s.leads()})
 
 	a.addSites(ranks, s)
 	a.addTraffic(ranks)

@@ -27,12 +27,20 @@ func TestEachPhaseScalesToItsTotals(t *testing.T) {
 		"sender first 75%, together 0%, receiver first 25% (53 sampled)", "No kernel view")
 }
 
-func TestPredictionIgnoresWhenMessagesEnded(t *testing.T) {
+func TestPredictionIsNoCopyOfTheMeasurement(t *testing.T) {
 	slow := lateReceiver
 	slow.send[2], slow.receive[2] = 5000, 5000
 	a := newJob(2).phase(0, 1, long, 10, 1, slow).analyze(t)
 	wantNear(t, "measured", a.Waiting.Measured, 10*9000*us)
 	wantNear(t, "predicted", a.Waiting.Predicted, 10*1200*us)
+}
+
+func TestRatesAreTheMediansOfTheRun(t *testing.T) {
+	usual, held := lateReceiver, lateReceiver
+	usual.send[2], usual.receive[2], held.send[2], held.receive[2] = 1300, 1300, 1700, 1700
+	a := newJob(2).phase(0, 1, long, 30, 1, usual, usual, held).analyze(t)
+	wantNear(t, "measured", a.Waiting.Measured, (20*1600+10*2400)*us)
+	wantNear(t, "predicted", a.Waiting.Predicted, 30*1600*us)
 }
 
 func TestModel(t *testing.T) {
@@ -102,10 +110,12 @@ func TestKernelViewTellsDeschedulingFromComputing(t *testing.T) {
 	j[1].Offset, k.Start = 3*time.Millisecond, -3*time.Millisecond
 	a := j.analyze(t, k, stalled(7, period))
 	wantNear(t, "descheduled", a.Waiting.Descheduled, 100*400*us)
-	wantText(t, a, "100 disturbed", "computed or waited for others 60ms", "descheduled 40ms", "No kernel view of 1 of 2 ranks")
+	wantText(t, a, "100 disturbed", "waiting for others 60ms", "descheduled 40ms", "No kernel view of 1 of 2 ranks")
 	if entries := a.Profile().Entries; len(entries) > 0 {
 		t.Errorf("learned %+v from noise", entries)
 	}
+	midway := newJob(2).phase(0, 1, long, 100, 1, absentSender).analyze(t, stalled(1, 125*us))
+	wantText(t, midway, "the protocol 10ms 100% while a side was descheduled 2.5ms")
 }
 
 func TestIncompleteTraces(t *testing.T) {

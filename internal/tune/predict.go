@@ -11,7 +11,8 @@ import (
 
 // A scenario is what a prediction assumes besides the protocol.
 type scenario struct {
-	fabric *Fabric
+	fabric   *Fabric
+	slowness map[copying]float64
 	// leads are those that senders lose under a protocol that makes them wait for their receivers.
 	leads map[*pair]time.Duration
 }
@@ -57,11 +58,12 @@ func (c call) predict(in scenario, protocol wire.Protocol) {
 // play returns how e fares if protocol is forced.
 func (in scenario) play(e *end, protocol wire.Protocol) party {
 	p := e.pair
-	t := transfer{sender: in.party(&p.send), receiver: in.party(&p.receive), size: p.send.Size, sync: p.sync()}
-	switch {
-	case protocol == wire.Auto || t.size <= selector.SmallLimit:
+	forced := protocol != wire.Auto && p.send.Size > selector.SmallLimit
+	if !forced {
 		protocol = p.send.Protocol
-	case protocol != wire.Hybrid:
+	}
+	t := transfer{sender: in.party(&p.send, protocol), receiver: in.party(&p.receive, protocol), size: p.send.Size, sync: p.sync()}
+	if forced && protocol != wire.Hybrid {
 		t.sender.start += in.leads[p]
 	}
 	sender, receiver := t.under(protocol)
@@ -71,11 +73,14 @@ func (in scenario) play(e *end, protocol wire.Protocol) party {
 	return receiver
 }
 
-func (in scenario) party(e *end) party {
+func (in scenario) party(e *end, protocol wire.Protocol) party {
 	p := party{link: e.link(), start: e.Start, away: e.Wait - e.Posted, shared: e.Shared}
 	if f := in.fabric; f != nil {
 		p.link.Latency, p.link.Setup, p.link.MoveRate = f.Latency, 0, f.Rate
 		p.link.Maps, p.link.Offloaded = false, true
+	} else if by, ok := in.slowness[e.copying(protocol)]; ok {
+		l := &p.link
+		l.Setup, l.MoveRate, l.CopyRate, l.RelayRate = times(l.Setup, by), l.MoveRate/by, l.CopyRate/by, l.RelayRate/by
 	}
 	return p
 }

@@ -154,8 +154,9 @@ func (c call) explain() {
 	}
 	for _, e := range c {
 		w := Waiting{Measured: e.Posted - e.Start + e.Waited}
+		until := e.Wait
 		if latest != nil && latest.Start > e.Wait {
-			until := min(latest.Start, e.End)
+			until = min(latest.Start, e.End)
 			late := &w.LateReceiver
 			if latest.Sends {
 				late = &w.LateSender
@@ -164,6 +165,11 @@ func (c call) explain() {
 			w.Descheduled = min(times(latest.rank.stalls.between(e.Wait, until), e.share()), *late)
 		}
 		w.Protocol = w.Measured - w.LateSender - w.LateReceiver
+		stalled := e.rank.stalls.between(until, e.End)
+		if !e.Sends || !e.pair.buffered() {
+			stalled = max(stalled, e.other.rank.stalls.between(until, e.End))
+		}
+		w.Interrupted = min(e.rank.stalls.between(e.Start, e.Posted)+times(stalled, e.share()), w.Protocol)
 		e.waiting = w
 	}
 }

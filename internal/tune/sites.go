@@ -141,5 +141,6 @@ func (w *Waiting) add(more Waiting, factor float64) {
 	w.Protocol += times(more.Protocol, factor)
 	w.Unexplained += times(more.Unexplained, factor)
 	w.Descheduled += times(more.Descheduled, factor)
+	w.Interrupted += times(more.Interrupted, factor)
 	w.Predicted += times(more.Predicted, factor)
 }

@@ -48,10 +48,13 @@ func (a *Analysis) writeCauses(w io.Writer) {
 	row("late senders", all.LateSender)
 	row("late receivers", all.LateReceiver)
 	if a.Kernel {
-		row("  either, as it computed or waited for others", max(all.LateSender+all.LateReceiver-all.Descheduled, 0))
-		row("  either, as it was descheduled", all.Descheduled)
+		row("  of both: computing, or waiting for others", max(all.LateSender+all.LateReceiver-all.Descheduled, 0))
+		row("  of both: descheduled", all.Descheduled)
 	}
 	row("the protocol", all.Protocol)
+	if a.Kernel {
+		row("  while a side was descheduled", all.Interrupted)
+	}
 	if all.Unexplained > 0 {
 		row("unexplained", all.Unexplained)
 	}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,33 +24,37 @@ import (
 const spin = 100 * time.Millisecond
 
 // roles are what a child can do, once its input ends. Each returns a number for the test.
-var roles = map[string]func() (int, error){
-	"idle": func() (int, error) { return 0, nil },
-	"spin": func() (int, error) { burn(); return 0, nil },
-	"hog": func() (int, error) {
+var roles = map[string]func() int{
+	"idle": func() int { return 0 },
+	"spin": func() int { burn(); return 0 },
+	"hog": func() int {
 		for fmt.Println("spinning"); ; {
 			burn()
 		}
 	},
-	"crowd": func() (int, error) {
-		done := make(chan bool)
+	"crowd": func() int {
+		var crowd sync.WaitGroup
 		for range 4 {
-			go func() { burn(); done <- true }()
+			crowd.Go(burn)
 		}
-		for range 4 {
-			<-done
-		}
-		return 0, nil
+		crowd.Wait()
+		return 0
 	},
-	"lose": lose,
-	"unprivileged": func() (int, error) {
+	"lose": func() int {
+		n, err := lose()
+		if err != nil {
+			panic(err)
+		}
+		return n
+	},
+	"unprivileged": func() int {
 		if err := syscall.Setuid(65534); err != nil {
-			return 0, err
+			panic(err)
 		}
 		if _, err := Start("", 1); !errors.Is(err, ErrPrivilege) {
-			return 0, fmt.Errorf("Start gives %w", err)
+			panic(fmt.Sprint("Start gives ", err))
 		}
-		return 1, nil
+		return 1
 	},
 }
 
@@ -60,11 +65,7 @@ func TestMain(m *testing.M) {
 	}
 	fmt.Println(os.Getpid())
 	_, _ = io.Copy(io.Discard, os.Stdin)
-	n, err := role()
-	if err != nil {
-		panic(err)
-	}
-	fmt.Println(n)
+	fmt.Println(role())
 	syscall.Exit(0)
 }
 

@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// MaxStalls is the most intervals that a Kernel has, and MaxKernels the most ranks in a view.
-	MaxStalls, MaxKernels = 512, 4096
+	// MaxStalls is the most intervals that a Kernel has.
+	MaxStalls = 512
+	// MaxKernels is the most ranks in a view.
+	MaxKernels = 4096
 
 	kernelVersion = 1
 	maxKernelFile = 64 << 20
@@ -29,7 +31,7 @@ type Kernel struct {
 	Host string
 	PID  int
 	// Stalls has, for each Interval from Start on, the time for which some thread of the rank was
-	// runnable but not running. Start is on the host's CLOCK_MONOTONIC.
+	// runnable and none was running. Start is on the host's CLOCK_MONOTONIC.
 	Start, Interval time.Duration
 	Stalls          []time.Duration
 	Retransmissions int

@@ -109,7 +109,7 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 		job.Stdin = io.TeeReader(job.Stdin, input)
 	}
 	// These would otherwise come from the user's environment, and reach every variant.
-	job.Env = append(job.Env, settings.Protocol+"=", settings.Trace+"=", settings.Profile+"=")
+	job.Env = append(job.Env, settings.Protocol+"=", settings.Profile+"=")
 
 	if err := recordJob(ctx, job, t.dir); err != nil {
 		return err
@@ -117,6 +117,7 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 	if err := t.report(job.Stdout); err != nil {
 		return err
 	}
+	job.Env = append(job.Env, settings.Trace+"=")
 	return t.measure(ctx, job, input)
 }
 

@@ -61,7 +61,7 @@ func subject(ctx context.Context) (err error) {
 
 func trystTune(input string, args ...string) (output string, status int) {
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: append([]string{commandName, "tune"}, args...), Stdin: strings.NewReader(input)}
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", settings.Protocol+"=hybrid", settings.Profile+"=absent")
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", settings.Protocol+"=hybrid", settings.Profile+"=absent", settings.Trace+"=other")
 	text, _ := cmd.CombinedOutput()
 	return string(text), cmd.ProcessState.ExitCode()
 }

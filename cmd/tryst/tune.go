@@ -125,7 +125,7 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 func (t tuning) report(out io.Writer) error {
 	analysis, err := analyzeTrace([]string{t.dir}, tune.Options{})
 	if err != nil {
-		return err
+		return fmt.Errorf("the program must call engine.Init, and write its trace where this host can read it: %w", err)
 	}
 	var html bytes.Buffer
 	page, profile := filepath.Join(t.dir, pageName), filepath.Join(t.dir, profileName)

@@ -36,7 +36,15 @@ func newGrouping(size int) grouping {
 
 func (g grouping) of(rank int) int { return rank / g.width }
 
-// causes are the page's style classes, from the bottom of a column up.
+// The causes of waiting, from the bottom of a column up.
+const (
+	protocol = iota
+	lateSender
+	lateReceiver
+	descheduled
+)
+
+// causes are their style classes.
 var causes = [...]string{"protocol", "sender", "receiver", "descheduled"}
 
 type timeline struct {
@@ -69,22 +77,21 @@ func newTimeline(a *tune.Analysis) timeline {
 		for _, e := range []tune.End{m.Send, m.Receive} {
 			s, w, site := &strips[g.of(e.Rank)], e.Waiting, a.Sites[e.Site]
 			weight := float64(site.Count) / float64(max(site.Sampled, 1))
-			// The wait for the other side comes first, and the protocol's last.
-			start, late := inColumns(e.Wait-a.Start), w.LateSender+w.LateReceiver
-			for i, part := range []time.Duration{w.LateSender, w.LateReceiver} {
-				if part > 0 {
-					descheduled := min(float64(w.Descheduled)/float64(late), 1)
-					s.add(1+i, start, inColumns(part), weight*(1-descheduled))
-					s.add(3, start, inColumns(part), weight*descheduled)
-				}
+			add := func(cause int, start, length time.Duration, stalled float64) {
+				s.add(cause, inColumns(start-a.Start), inColumns(length), weight*(1-stalled))
+				s.add(descheduled, inColumns(start-a.Start), inColumns(length), weight*stalled)
 			}
-			s.add(0, inColumns(e.End-w.Protocol-a.Start), inColumns(w.Protocol), weight)
+			// The wait for the other side comes first, and the protocol's last.
+			stalled := fraction(w.Descheduled, w.LateSender+w.LateReceiver)
+			add(lateSender, e.Wait, w.LateSender, stalled)
+			add(lateReceiver, e.Wait, w.LateReceiver, stalled)
+			add(protocol, e.End-w.Protocol, w.Protocol, fraction(w.Interrupted, w.Protocol))
 		}
 	}
 	tallest := 0.0
 	for i := range strips {
 		for _, column := range strips[i] {
-			tallest = max(tallest, column[0]+column[1]+column[2]+column[3])
+			tallest = max(tallest, column[protocol]+column[lateSender]+column[lateReceiver]+column[descheduled])
 		}
 	}
 	t := timeline{Columns: columns, Height: min(max(400/max(len(strips), 1), 18), 90)}
@@ -96,6 +103,8 @@ func newTimeline(a *tune.Analysis) timeline {
 	}
 	return t
 }
+
+func fraction(part, whole time.Duration) float64 { return min(float64(part)/float64(max(whole, 1)), 1) }
 
 func (s *strip) paths(tallest float64) map[string]string {
 	paths := map[string]string{}

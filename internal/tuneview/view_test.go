@@ -79,14 +79,14 @@ func TestPageFigures(t *testing.T) {
 		},
 		Traffic: []tune.Traffic{{From: 0, To: 64, Bytes: 1024, SenderWaited: ms}, {From: 2, To: 63, Bytes: 5120, ReceiverWaited: ms / 2}},
 		Messages: []tune.Message{{Receive: tune.End{
-			Rank: 64, Site: 2, Wait: time.Hour + 10*ms, End: time.Hour + 12*ms, Waiting: tune.Waiting{LateSender: 3 * ms / 2, Protocol: ms / 2},
+			Rank: 64, Site: 2, Wait: time.Hour + 10*ms, End: time.Hour + 12*ms, Waiting: tune.Waiting{LateSender: 3 * ms / 2, Protocol: ms / 2, Interrupted: ms / 4},
 		}}},
 	})
 	for _, want := range []string{
 		"a model of a fabric with a latency of 1.5 µs and 12.5 GB/s",
 		`"0–2 to 63–64: 6 KiB"`, `"0–2 to 63–64: 1.5 ms"`,
 		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>",
-		`<path class="protocol" d="M11 50.0h1v50.0h-1z"/><path class="sender" d="M10 0.0h1v100.0h-1zM11 0.0h1v50.0h-1z"/>`,
+		`"protocol" d="M11 75.0h1v25.0h-1z"`, `"sender" d="M10 0.0h1v100.0h-1zM11 25.0h1v50.0h-1z"`, `"descheduled" d="M11 0.0h1v25.0h-1z"`,
 	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %s", want)

@@ -202,6 +202,9 @@ func (o *op) abort(cause error) {
 		o.queued.Remove()
 		o.finish(cause)
 	case o.sending != nil:
+		if c := o.box.comm; o.box == &c.collectives {
+			c.forewarn(o.rank, cause)
+		}
 		o.sending.retract()
 	case o.posted.Pending():
 		switch o.box.posted.Cancel(&o.posted) {

@@ -67,6 +67,9 @@ func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	e.lock()
 	defer e.unlock()
 	if c.running {
+		if c.halted {
+			return c.collectives.barred()
+		}
 		turn := e.newOp(probeOp, &c.collectives, NoRank, 0, Buffer{})
 		c.turns.Push(&turn.queued)
 		e.complete(ctx, turn)
@@ -122,6 +125,13 @@ func (c *Comm) breakRounds(round uint64, err error) {
 		c.broken.Tag = brokenByMismatch
 	}
 	c.spreadNew()
+}
+
+// forewarn tells a rank that the call has failed, before a message to it is taken back. It would
+// otherwise take the next message for that one, and blame a mismatch.
+func (c *Comm) forewarn(rank int, cause error) {
+	c.breakRounds(c.round, cause)
+	c.tell(user{c.members[rank].peer, c.members[rank].context})
 }
 
 func (p *peer) onBroken(notice *wire.Control) {

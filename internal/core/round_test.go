@@ -1,6 +1,8 @@
 package core
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -32,5 +34,29 @@ func TestBrokenNoticeWhileASendStartsEndsIt(t *testing.T) {
 	}
 	if slices.Contains(s.heard(), wire.RTS) {
 		t.Error("the send began all the same")
+	}
+}
+
+func TestACancelledStepWarnsBeforeItRetracts(t *testing.T) {
+	s := newScript(t, wire.SenderPut)
+	ctx, cancel := context.WithCancel(t.Context())
+	var answer func()
+	answer = func() {
+		s.onPoll = answer
+		if s.world.engine.transfers == 0 {
+			return
+		}
+		if cancel(); s.world.broken != nil {
+			s.onPoll = nil
+			s.receiver.Deliver((&wire.Control{Kind: wire.Retracted, Seq: 1}).Put(new([wire.MaxControlSize]byte)))
+		}
+	}
+	s.do(func() { s.onPoll = answer })
+	err := s.world.Collective(ctx, nil, nil, func(g collective.Group) error {
+		return collective.Bcast(g, 0, make([]byte, long))
+	})
+	heard := s.heard()
+	if notice := slices.Index(heard, wire.Broken); !errors.Is(err, ErrCanceled) || notice < 0 || notice > slices.Index(heard, wire.Retract) {
+		t.Errorf("got %v, and the peer heard %v", err, heard)
 	}
 }

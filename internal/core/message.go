@@ -26,6 +26,7 @@ type message struct {
 	length  int
 	state   messageState
 	sync    bool
+	pulled  bool
 	charged int // credit that data uses
 	data    []byte
 	rts     *wire.Control // kept for reuse
@@ -134,7 +135,9 @@ func (m *message) fetch(r *receiving) error {
 }
 
 func (m *message) deliver(o *op) {
-	copy(o.buf, m.data)
+	if copy(o.buf, m.data); m.pulled {
+		o.ran(wire.Hybrid)
+	}
 	o.finish(nil)
 	m.discard()
 }
@@ -185,7 +188,7 @@ func (p *peer) pullStaged() error {
 			return errOverLimit
 		}
 		p.pulled += m.length
-		m.state = pulling
+		m.state, m.pulled = pulling, true
 		r := p.newReceiving(m.seq, nil, make([]byte, m.length))
 		r.pulled = m
 		if err := m.fetch(r); err != nil {
@@ -220,6 +223,6 @@ func (m *message) discard() {
 	p.held.envelopes--
 	p.repay(m.charged, 1)
 	p.engine.spareBuffers.put(m.data)
-	m.box, m.data, m.claimant, m.sync, m.charged = nil, nil, nil, false, 0
+	m.box, m.data, m.claimant, m.sync, m.pulled, m.charged = nil, nil, nil, false, false, 0
 	p.engine.spareMessages.Put(m)
 }

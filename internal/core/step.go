@@ -115,15 +115,14 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		pending, failure = s.outcome(recvs)
 	}
 	if pending > 0 {
-		if failure != nil {
-			for _, r := range s.requests {
-				r.op.abort(failure)
-			}
+		// The step fails even if these go through after all, as aborting may tell other ranks so.
+		if failure == nil {
+			failure = canceled(s.ctx.Err())
+		}
+		for _, r := range s.requests {
+			r.op.abort(failure)
 		}
 		e.completeRequests(s.ctx, s.requests)
-		if failure == nil {
-			_, failure = s.outcome(recvs)
-		}
 	}
 	for _, r := range s.requests {
 		r.op.limit, r.op.busy = 0, false

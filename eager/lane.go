@@ -176,7 +176,12 @@ func (r *LaneReader) Record() ([]byte, error) {
 // Consume moves past that record. It reports whether it gave space back, with a
 // store that is ordered before later loads.
 func (r *LaneReader) Consume() (reported bool) {
-	r.seek(after(r.position, r.size))
+	if next := r.position + line; r.size <= line && next%ringSize != 0 {
+		// A branch, so that finding the next header need not wait for this one to be fetched.
+		r.position, r.header = next, Word(r.ring, int(next%ringSize))
+	} else {
+		r.seek(after(r.position, r.size))
+	}
 	if r.position-r.read < reportEvery {
 		return false
 	}

@@ -186,11 +186,11 @@ func (c *Comm) Isend(dst, tag int, buf Buffer) Request {
 	}
 	e := c.engine
 	e.lock()
-	sent := c.messages.sendAtOnce(dst, tag, buf.Bytes)
-	o := e.newOp(sendOp, &c.messages, dst, tag, buf)
-	if sent {
-		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> buf.Shift}, true
+	o := e.spareOp()
+	if c.messages.sendAtOnce(dst, tag, buf.Bytes) {
+		o.status.Source, o.status.Tag, o.status.Count, o.done = c.rank, tag, len(buf.Bytes)>>(buf.Shift&63), true
 	} else {
+		o.describeCall(sendOp, &c.messages, dst, tag, buf)
 		o.startRequest()
 	}
 	r := Request{o, o.generation}
@@ -217,7 +217,8 @@ func (c *Comm) Irecv(src, tag int, buf Buffer) Request {
 	}
 	e, box := c.engine, &c.messages
 	e.lock()
-	o := e.newOp(recvOp, box, src, tag, buf)
+	o := e.spareOp()
+	o.describeCall(recvOp, box, src, tag, buf)
 	// Most receives are small, come before their message, and name a peer in use.
 	if p := c.usualPeer(src, tag); p != nil && !p.stalled && box.unexpected.Len() == 0 && p.needsNoOffer(len(buf.Bytes)) {
 		o.peer = p

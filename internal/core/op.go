@@ -67,12 +67,21 @@ type op struct {
 }
 
 func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
+	o := e.spareOp()
+	o.describeCall(kind, box, rank, tag, buf)
+	return o
+}
+
+func (e *Engine) spareOp() *op {
 	o := e.spareOps.Get()
 	if o.engine == nil {
 		o.engine, o.posted.Owner, o.queued.Value = e, o, o
 	}
-	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = kind, box, rank, tag, buf.Bytes, buf.Shift
 	return o
+}
+
+func (o *op) describeCall(kind opKind, box *mailbox, rank, tag int, buf Buffer) {
+	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = kind, box, rank, tag, buf.Bytes, buf.Shift
 }
 
 // release reports the outcome of o, which is done, and recycles it.

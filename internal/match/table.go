@@ -19,6 +19,7 @@ type queue[T, S any] struct {
 // dropped for nearly every message, which costs a Go map several times as much.
 // Its size follows the keys in use, not those ever used.
 type table[T, S any] struct {
+	latest  *queue[T, S] // the last added, if it is still there: messages tend to come in runs
 	buckets []*queue[T, S]
 	shift   uint8
 	len     int
@@ -37,6 +38,13 @@ func (t *table[T, S]) bucket(key uint64) **queue[T, S] {
 }
 
 func (t *table[T, S]) find(key uint64) *queue[T, S] {
+	if q := t.latest; q != nil && q.key == key {
+		return q
+	}
+	return t.search(key)
+}
+
+func (t *table[T, S]) search(key uint64) *queue[T, S] {
 	if t.len == 0 {
 		return nil
 	}
@@ -62,7 +70,7 @@ func (t *table[T, S]) add(key uint64) *queue[T, S] {
 	q, head := t.spare.Get(), t.bucket(key)
 	var fresh S
 	q.key, q.chain, q.state = key, *head, fresh
-	*head = q
+	*head, t.latest = q, q
 	t.len++
 	return q
 }
@@ -74,6 +82,9 @@ func (t *table[T, S]) drop(q *queue[T, S]) {
 		link = &(*link).chain
 	}
 	*link, q.chain = q.chain, nil
+	if t.latest == q {
+		t.latest = nil
+	}
 	t.len--
 	t.spare.Put(q)
 	if len(t.buckets) > keptBuckets && t.len < len(t.buckets)/16 {

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -251,4 +252,22 @@ func talkNonsense(t *testing.T, random *rand.Rand) {
 			t.Errorf("%d transfers and %d staged bytes remain", e.transfers, e.stagedBytes)
 		}
 	})
+}
+
+// Close ends a link in this way too, while the peer lives and would miss the message.
+func TestASendIsNotStagedOnceItsLinkIsDown(t *testing.T) {
+	s := newScript(t, wire.Hybrid)
+	var cut func()
+	cut = func() {
+		if s.world.engine.transfers == 0 {
+			s.onPoll = cut
+		} else {
+			s.receiver.Down(io.EOF)
+		}
+	}
+	s.do(func() { s.onPoll = cut })
+	err := s.world.Send(t.Context(), 1, 0, bytesOf(long))
+	if _, ok := errors.AsType[*PeerError](err); !ok {
+		t.Errorf("got %v", err)
+	}
 }

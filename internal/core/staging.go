@@ -71,6 +71,10 @@ func (e *Engine) stage(busy bool) (worked bool) {
 	if e.impatient.Len() == 0 || s != e.impatient.First().Value {
 		return true // a message to self has been answered
 	}
+	if !s.peer.up() {
+		s.node.Remove() // nobody could fetch the copy, so the send must fail with its link
+		return true
+	}
 	start := e.now()
 	if s.staging == nil {
 		if start < s.stageAt {

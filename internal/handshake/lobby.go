@@ -112,7 +112,7 @@ func (k Key) Serve(ctx context.Context, listener net.Listener, handle func(net.C
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer listener.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	defer CloseWith(ctx, listener)()
 
 	lobby := newLobby()
 	for ctx.Err() == nil {

@@ -3,8 +3,10 @@ package handshake
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,9 +36,21 @@ func keepAlive(timeout time.Duration) net.KeepAliveConfig {
 	return net.KeepAliveConfig{Enable: true, Idle: idle, Interval: interval, Count: int(count)}
 }
 
-// CloseWith closes conn when ctx ends, unless stop is called first.
-func CloseWith(ctx context.Context, conn net.Conn) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { _ = conn.Close() })
+// CloseWith closes socket when ctx ends, unless stop is called first. If it is too late, stop
+// waits for that Close and returns false: a second Close would return with the socket still open.
+func CloseWith(ctx context.Context, socket io.Closer) (stop func() bool) {
+	closed := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		defer close(closed)
+		_ = socket.Close()
+	})
+	return sync.OnceValue(func() bool {
+		prevented := prevent()
+		if !prevented {
+			<-closed
+		}
+		return prevented
+	})
 }
 
 // Pause sleeps for d, or until ctx ends.

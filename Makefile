@@ -23,8 +23,9 @@ test-rdma:
 test-launchers:
 	scripts/test-launchers
 
+# The linter's cache names files by their full paths, so checkouts cannot share one.
 lint:
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/build/lint-cache golangci-lint run ./...
 	go vet ./...
 
 # For example: make compare FLAGS='--rows tcp --rounds 9'

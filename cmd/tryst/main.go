@@ -33,6 +33,9 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newRunCommand(), newBenchCommand(), newDoctorCommand(), newInspectCommand(), newTuneCommand(), newVetCommand())
+	root.AddCommand(newCompletionCommand())
+	addVersion(root)
+	addCompletions(root)
 	return root
 }
 

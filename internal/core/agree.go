@@ -238,24 +238,3 @@ func (p *peer) onMotion(record *wire.Control) error {
 	}
 	return nil
 }
-
-// Failed is engine.Comm.Failed.
-func (c *Comm) Failed() []int {
-	c.engine.lock()
-	defer c.engine.unlock()
-	return c.failed()
-}
-
-func (c *Comm) failed() (ranks []int) {
-	for rank := range c.members {
-		m := &c.members[rank]
-		how := c.engine.dead[int(m.world)]
-		if m.peer != nil {
-			how = m.peer.departure
-		}
-		if m.agreedDead || how != nil && !how.exited && !how.dropped {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
-}

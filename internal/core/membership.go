@@ -1,15 +1,9 @@
 package core
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/tryst/tryst/internal/transport"
-	"github.com/tryst/tryst/internal/wire"
-	"github.com/tryst/tryst/selector"
 )
 
 // A link that ends without Goodbye is a death, and every rank hears of it (overlay.go). Of
@@ -21,123 +15,12 @@ const (
 	deathGrace = 2 * time.Second
 )
 
-// dialPatience is how long a starting rank waits to be dialled.
-const dialPatience = time.Second
-
 type membershipState struct {
 	fencing  []*peer
 	suspects []*peer
 	devices  map[string]string // of the transports in use
 	news
 	accusations
-}
-
-// meetNeighbours returns once every neighbour knows this rank.
-func (e *Engine) meetNeighbours(ctx context.Context) error {
-	var neighbours []*peer
-	findNeighbours(e.rank, e.size, func(rank int, _ bool) bool {
-		p := e.peer(rank)
-		if p.neighbour = true; rank > e.rank {
-			p.connect()
-		}
-		p.tellNews()
-		neighbours = append(neighbours, p)
-		return true
-	})
-	var failure error
-	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
-	// and only dialling it will tell.
-	dialAt := e.now() + dialPatience
-	err := e.awaitMilestone(ctx, func() bool {
-		for _, p := range neighbours {
-			if p.state == unconnected && e.now() > dialAt {
-				p.connect()
-			}
-			if !p.met && p.state >= suspect {
-				if failure = (&PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
-					failure = &PeerError{Rank: p.rank, Err: p.departure.cause}
-				}
-				return true
-			}
-		}
-		return !slices.ContainsFunc(neighbours, func(p *peer) bool { return !p.met || !p.backlog.empty() })
-	})
-	return errors.Join(err, failure)
-}
-
-func (p *peer) connect() {
-	if p.state == unconnected {
-		p.state = connecting
-		p.engine.network.Connect(p.rank)
-	}
-}
-
-// Connected implements transport.Switchboard.
-func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) {
-	e.lock()
-	defer e.unlock()
-	p := e.peer(rank)
-	if e.stopped || e.crashed || p.state > connecting {
-		link.Close()
-		return
-	}
-	if !slices.Contains(e.sources, via) {
-		e.sources = append(e.sources, via)
-		if e.devices == nil {
-			e.devices = map[string]string{}
-		}
-		e.devices[via.Name()] = via.Device()
-	}
-	p.via = via.Name()
-	p.attach(link)
-	e.interrupt() // the new link is not armed
-}
-
-func (p *peer) attach(link transport.Link) {
-	// Hello goes before whatever was sent in the meantime.
-	earlier := p.backlog
-	p.backlog = backlog{}
-	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.control), nil)
-	p.backlog.bytes = append(p.backlog.bytes, earlier.bytes...)
-
-	p.link, p.state = link, linked
-	if err := link.Start(p); err != nil {
-		p.Down(err)
-		return
-	}
-	p.traits = link.Traits()
-	p.costs = selector.NewCosts(p.traits)
-	p.markBusy()
-	p.advance()
-}
-
-func (p *peer) onHello() {
-	p.state, p.met = greeted, true
-	p.tellResigned()
-	p.tellNews()
-	p.sendWaiting()
-}
-
-// Unreachable implements transport.Switchboard.
-func (e *Engine) Unreachable(rank int, err error) {
-	e.lock()
-	defer e.unlock()
-	p := e.peer(rank)
-	if e.stopped || p.state > connecting {
-		return
-	}
-	p.trouble = err
-	switch {
-	case errors.Is(err, transport.ErrNotListening):
-		p.suspect()
-	case p.neighbour:
-		e.sawDie(rank, err) // those that would have seen it may have died with it
-	default:
-		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
-		e.cutOff, p.undelivered = append(e.cutOff, rank), p.offers.Sent() > 0
-		p.depart(&departure{cause: err, witnessed: true})
-	}
-	e.interrupt()
 }
 
 // Down implements transport.Receiver. The rest waits until the link is fenced.
@@ -246,4 +129,25 @@ func (e *Engine) forget(world int, how *departure) {
 		}
 	}
 	e.mendOverlay()
+}
+
+// Failed is engine.Comm.Failed.
+func (c *Comm) Failed() []int {
+	c.engine.lock()
+	defer c.engine.unlock()
+	return c.failed()
+}
+
+func (c *Comm) failed() (ranks []int) {
+	for rank := range c.members {
+		m := &c.members[rank]
+		how := c.engine.dead[int(m.world)]
+		if m.peer != nil {
+			how = m.peer.departure
+		}
+		if m.agreedDead || how != nil && !how.exited && !how.dropped {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
 }

@@ -1,9 +1,9 @@
 package core
 
-// A planned channel is a block of slots at each end, which Commit lays out (plan_commit.go,
-// plan_measure.go, plan_route.go). A message goes from plan_send.go, in the order that
-// plan_link.go gives to all channels with one peer, to plan_recv.go. The ends part in
-// plan_close.go.
+// A planned channel is a block of slots at each end, which Commit lays out (plan_commit.go).
+// A message goes from plan_send.go, in the order that plan_link.go gives to all channels
+// with one peer, through plan_dispatch.go to plan_recv.go. Calls block in plan_wait.go,
+// and the ends part in plan_close.go.
 //
 // As a rule slot i of the sender is copied to slot i of the receiver, and is free again
 // once the receiver has released it. With DropOldest a sender's slot is free as soon as
@@ -13,7 +13,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/arena"
@@ -76,6 +75,7 @@ type Channel struct {
 	stirred      bool // woken since it began to spin
 
 	route
+	transit
 	outflow
 	inflow
 	parting
@@ -227,58 +227,4 @@ func (ch *Channel) Stats() ChannelStats {
 		stats.ClockError = ch.link.clock.uncertainty(ch.engine.now())
 	}
 	return stats
-}
-
-// spin polls until something happens to ch, for a moment at most. For a short wait that is
-// cheaper than becoming a waiter.
-func (ch *Channel) spin(rounds int) {
-	const otherArrivals = 4 // it may see so many, since each may take long
-	e := ch.engine
-	ch.stirred = false
-	for i := 0; i < otherArrivals && !ch.stirred; i++ {
-		if e.flush(); !e.calm() {
-			return
-		}
-		if e.poll() {
-			continue // what has piled up is cheapest to take all at once
-		}
-		e.planned.spinning = ch
-		for rounds > 0 && !e.poll() && e.contenders.Load() == 0 {
-			rounds--
-		}
-		if e.planned.spinning = nil; rounds == 0 {
-			return
-		}
-	}
-}
-
-// wait returns once something has happened to ch, or with ctx's error.
-func (ch *Channel) wait(ctx context.Context) error {
-	e := ch.engine
-	e.arrive()
-	w := e.newWaiter()
-	w.remaining = 1
-	ch.waiters = append(ch.waiters, w)
-	err := e.await(ctx, w)
-	if err != nil {
-		ch.waiters = slices.DeleteFunc(ch.waiters, func(other *waiter) bool { return other == w })
-		err = canceled(err)
-	}
-	e.spareWaiters.Put(w)
-	e.leave()
-	e.leaveSends()
-	return err
-}
-
-func (ch *Channel) wake() {
-	if ch.stirred = true; len(ch.waiters) > 0 {
-		ch.notifyWaiters()
-	}
-}
-
-func (ch *Channel) notifyWaiters() {
-	for _, w := range ch.waiters {
-		ch.engine.notify(w)
-	}
-	ch.waiters = ch.waiters[:0]
 }

@@ -1,5 +1,9 @@
 package core
 
+// Commit has three stages, each followed by a vote. The two ends compare what they have
+// declared (plan_compare.go); each rank measures its links and checks that they can carry
+// the load (plan_measure.go, plan_admit.go); and the ends get their memory (plan_route.go).
+
 import (
 	"cmp"
 	"context"
@@ -7,24 +11,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tryst/tryst/internal/admission"
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/wire"
 )
 
-const (
-	maxBuffers  = 65_000  // a slot's index has 16 bits
-	maxChannels = 4096    // open on one rank
-	maxMessage  = 1 << 44 // bytes; more than any machine admits, and too few to overflow
-	// The channels on a node may take one part in memoryShare of its memory.
-	memoryShare = 4
-)
+// maxChannels may be open on one rank.
+const maxChannels = 4096
 
 // refusals are the reasons for which ranks refuse channels together, the gravest first.
 var refusals = []error{ErrInvalid, ErrMismatch, ErrLimit}
@@ -142,39 +137,8 @@ func (e *Engine) linkedChannels() (channels []*Channel) {
 	return channels
 }
 
-// A declaration is what one end tells the other of a channel.
-type declaration struct {
-	Src, Dst, Tag                            int64
-	Len, Buffers, Priority, Period, Deadline int64
-	DropOldest                               bool
-	Element                                  uint8
-	ID                                       uint32
-}
-
-func (ch *Channel) declaration() declaration {
-	p := ch.plan
-	return declaration{
-		int64(p.Src), int64(p.Dst), int64(p.Tag), int64(p.Len), int64(p.Buffers), int64(p.Priority),
-		int64(p.Period), int64(p.Deadline), p.DropOldest, uint8(ch.element), ch.id,
-	}
-}
-
-// compare orders declarations by the channel's name.
-func (d declaration) compare(other declaration) int {
-	return cmp.Or(cmp.Compare(d.Src, other.Src), cmp.Compare(d.Dst, other.Dst), cmp.Compare(d.Tag, other.Tag))
-}
-
-// terms spells what the two ends must agree on.
-func (d declaration) terms() []string {
-	return []string{
-		fmt.Sprint("elements of ", reflect.Kind(d.Element)), fmt.Sprint("Len ", d.Len), fmt.Sprint("Buffers ", d.Buffers),
-		fmt.Sprint("Priority ", d.Priority), fmt.Sprint("Period ", time.Duration(d.Period)),
-		fmt.Sprint("Deadline ", time.Duration(d.Deadline)), fmt.Sprint("DropOldest ", d.DropOldest),
-	}
-}
-
-// swap tells each peer something about each channel with it, and returns what each rank has told.
-func swap[T any](t *commit, about func(*Channel) T) (told [][]T, err error) {
+// tellPeers tells each peer something about each channel with it, and returns what each rank has told.
+func tellPeers[T any](t *commit, about func(*Channel) T) (told [][]T, err error) {
 	out := map[int][]byte{}
 	t.locked(func() {
 		for rank, ends := range t.with {
@@ -202,103 +166,6 @@ func notInCommit(rank int) error {
 	return fmt.Errorf("%w: rank %d is in another collective than Commit", ErrMismatch, rank)
 }
 
-// compare pairs each end with the peer's, and weighs their memory.
-func (t *commit) compare() error {
-	told, err := swap(t, (*Channel).declaration)
-	if err != nil {
-		return err
-	}
-	t.locked(func() {
-		for _, ch := range t.ends {
-			t.pair(ch, told[ch.peerRank()])
-		}
-	})
-	return t.weigh()
-}
-
-// pair objects unless the peer declares ch alike. A channel that only the peer declares is its to object to.
-func (t *commit) pair(ch *Channel, theirs []declaration) {
-	own := ch.declaration()
-	i, found := slices.BinarySearchFunc(theirs, own, declaration.compare)
-	if !found {
-		t.object(ErrMismatch, "rank %d declares %v, and rank %d does not", t.rank, ch, ch.peerRank())
-		return
-	}
-	ch.peerID = theirs[i].ID
-	others := theirs[i].terms()
-	for j, term := range own.terms() {
-		if term != others[j] {
-			t.object(ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.rank, others[j], ch.peerRank())
-		}
-	}
-}
-
-// weigh objects if the channels of the communicator's ranks on this node take too much of it.
-func (t *commit) weigh() error {
-	var total int
-	var largest *Channel
-	t.locked(func() { total = t.engine.planned.bytes })
-	for _, ch := range t.ends {
-		if ch.plan.Buffers > maxBuffers {
-			t.object(ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
-			continue
-		}
-		if total = min(total+ch.blockSize(), maxMessage); largest == nil || ch.blockSize() > largest.blockSize() {
-			largest = ch
-		}
-	}
-	le := binary.LittleEndian
-	own := le.AppendUint64(le.AppendUint64(nil, t.nodes.Own), uint64(total))
-	var parts collective.Parts
-	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
-		return err
-	}
-	total = 0
-	for rank := range t.members {
-		part := parts.Of(rank)
-		if len(part) != len(own) {
-			return notInCommit(rank)
-		}
-		if le.Uint64(part) == t.nodes.Own {
-			total += int(min(le.Uint64(part[8:]), maxMessage))
-		}
-	}
-	if limit := arena.MachineMemory() / memoryShare; largest != nil && total > limit {
-		t.object(ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
-			largest, largest.blockSize(), t.rank, limit)
-	}
-	return nil
-}
-
-func (t *commit) admit() error {
-	if err := t.measureLinks(); err != nil || len(t.ends) == 0 {
-		return err
-	}
-	var load []admission.Channel
-	t.locked(func() { load = t.load() })
-	if err := admission.Check(load); err != nil {
-		t.object(ErrLimit, "on rank %d, %v", t.rank, err)
-	}
-	return nil
-}
-
-// load returns what the links would have to carry: the rank's open channels, then the new.
-func (t *commit) load() (channels []admission.Channel) {
-	open := slices.DeleteFunc(t.engine.linkedChannels(), func(ch *Channel) bool { return ch.committing || ch.leaving })
-	links := map[*planLink]*admission.Link{}
-	for _, ch := range append(open, t.ends...) {
-		if links[ch.link] == nil {
-			links[ch.link] = ch.link.forAdmission()
-		}
-		p := ch.plan
-		channels = append(channels, admission.Channel{
-			Name: ch.String(), Link: links[ch.link], Sending: ch.sending, Size: ch.size,
-			Buffers: p.Buffers, Priority: p.Priority, Period: p.Period, Deadline: p.Deadline, DropOldest: p.DropOldest,
-		})
-	}
-	return channels
-}
-
 // build gives the ends their memory, and access to each other's.
 func (t *commit) build() error {
 	t.locked(func() {
@@ -308,7 +175,7 @@ func (t *commit) build() error {
 			}
 		}
 	})
-	regions, err := swap(t, func(ch *Channel) wire.Region { return ch.region })
+	regions, err := tellPeers(t, func(ch *Channel) wire.Region { return ch.region })
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/tryst/tryst/internal/admission"
 )
 
 // A link is measured by the best of several exchanges, since whatever else the machine
@@ -95,16 +93,4 @@ func (t *commit) measureRate(rank int, l *planLink) error {
 		l.capacity.rate = max(l.capacity.rate, rateBytes/float64(max(best-l.capacity.latency, best/2, 1)))
 	})
 	return nil
-}
-
-func (l *planLink) forAdmission() *admission.Link {
-	traits := l.peer.traits
-	link := &admission.Link{
-		Latency: l.capacity.latency, Rate: cmp.Or(l.capacity.rate, traits.RelayRate, 1),
-		Window: meterWindow, Step: max(traits.Chunk, topCopy),
-	}
-	if traits.Offloaded {
-		link.Step = topDeviceStep
-	}
-	return link
 }

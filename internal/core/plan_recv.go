@@ -87,7 +87,7 @@ func (ch *Channel) isLate(s *slot) bool {
 	ch.totalLatency += float64(latency)
 	ch.stats.MaxLatency = max(ch.stats.MaxLatency, latency)
 	if !ch.saidShut && ch.link.clock.wantsProbe(now) {
-		ch.link.offer(&wire.Parcel{Step: wire.Probe, Channel: ch.peerID, Seq: uint64(now)})
+		ch.link.tryPost(&wire.Parcel{Step: wire.Probe, Channel: ch.peerID, Seq: uint64(now)})
 	}
 	return ch.plan.Deadline > 0 && latency-ch.link.clock.uncertainty(now) > ch.plan.Deadline
 }
@@ -154,14 +154,14 @@ func (ch *Channel) arriveAtOnce(record []byte) bool {
 
 // place returns where the length bytes after head belong, or nil if none are due there.
 func (ch *Channel) place(head *wire.Parcel, length int) []byte {
-	if head.Offset > ch.share || length > ch.share-head.Offset || ch.filling == nil && !ch.admit(head) || head.Seq != ch.filling.seq {
+	if head.Offset > ch.share || length > ch.share-head.Offset || ch.filling == nil && !ch.claimSlot(head) || head.Seq != ch.filling.seq {
 		return nil
 	}
 	return ch.filling.bytes[head.Offset:][:length]
 }
 
-// admit finds the slot of a new message.
-func (ch *Channel) admit(head *wire.Parcel) bool {
+// claimSlot finds the slot of a new message.
+func (ch *Channel) claimSlot(head *wire.Parcel) bool {
 	var s *slot
 	switch {
 	case head.Seq < ch.seq || head.Seq > ch.seq && !ch.plan.DropOldest:

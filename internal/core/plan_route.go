@@ -37,13 +37,6 @@ type route struct {
 	plain              bool // a message takes one record, and as a rule is untimed
 	batch              int  // of freed slots, that the receiver reports at once
 	patient            bool // the report may wait, so the sender says when it is hungry
-
-	// Messages are moved one at a time, in steps.
-	queued  int // in the level
-	done    int // bytes of the first of those
-	move    transport.Move
-	moving  bool // move has begun, and has to be finished
-	pending bool // a device has it
 }
 
 func (ch *Channel) slotCount() int {
@@ -89,21 +82,21 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 		return
 	}
 	traits := &ch.link.peer.traits
-	maps, whole := traits.Maps, uint64(len(ch.block))
+	mapped, whole := traits.Maps, uint64(len(ch.block))
 	source, target := peerRegion, ch.region
 	if ch.sending {
 		source, target = target, source
 	}
 	ch.peerRegion, ch.direct, ch.share = peerRegion, target.Len == whole, ch.size
-	if ch.direct && maps && source.Len == whole && ch.size >= sharedCopy && !ch.plan.DropOldest {
+	if ch.direct && mapped && source.Len == whole && ch.size >= sharedCopy && !ch.plan.DropOldest {
 		ch.share = ch.size / 2 &^ (cacheLine - 1)
 	}
 	ch.timeAll = ch.plan.Period > 0 || ch.plan.Deadline > 0 || ch.size >= timedSize
-	copied := maps && !traits.Offloaded && !ch.plan.DropOldest // at once, and to the slot of the same index
+	copied := mapped && !traits.Offloaded && !ch.plan.DropOldest // at once, and to the slot of the same index
 	ch.plain = !ch.timeAll && ch.size <= traits.Chunk && ch.share == ch.size && (!ch.direct || copied)
 
 	bytes := batchBytes
-	if maps {
+	if mapped {
 		bytes = mappedBatchBytes
 	}
 	ch.batch, ch.patient = 1, !ch.plan.DropOldest && ch.plan.Buffers > 1 && ch.size < bytes

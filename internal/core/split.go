@@ -11,8 +11,8 @@ import (
 	"github.com/tryst/tryst/internal/collective"
 )
 
-// A ballot is what each rank tells all the others in Split.
-type ballot struct {
+// A splitChoice is what each rank tells all the others in Split.
+type splitChoice struct {
 	Color, Key int64
 	Context    uint32
 	Rank       int32
@@ -21,9 +21,9 @@ type ballot struct {
 // Split is engine.Comm.Split.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	child, err := c.engine.reserveComm()
-	var ballots []ballot
+	var choices []splitChoice
 	err = c.Collective(ctx, err, collective.Named("Split or Dup"), func(g collective.Group) (err error) {
-		ballots, err = gatherBallots(g, ballot{int64(color), int64(key), child.messages.context, int32(c.rank)})
+		choices, err = gatherChoices(g, splitChoice{int64(color), int64(key), child.messages.context, int32(c.rank)})
 		return err
 	})
 	if err != nil || color < 0 {
@@ -32,17 +32,18 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 		}
 		return nil, err
 	}
-	ballots = slices.DeleteFunc(ballots, func(b ballot) bool { return b.Color != int64(color) })
-	slices.SortStableFunc(ballots, func(a, b ballot) int { return cmp.Compare(a.Key, b.Key) })
+	choices = slices.DeleteFunc(choices, func(s splitChoice) bool { return s.Color != int64(color) })
+	slices.SortStableFunc(choices, func(a, b splitChoice) int { return cmp.Compare(a.Key, b.Key) })
 
-	members := make([]member, len(ballots))
-	for rank, b := range ballots {
-		members[rank] = member{world: c.members[b.Rank].world, context: b.Context}
+	members := make([]member, len(choices))
+	for rank, s := range choices {
+		members[rank] = member{world: c.members[s.Rank].world, context: s.Context}
 	}
 	child.populate(members)
 	return child, nil
 }
 
+// reserveComm gives a communicator its context before any peer can learn of it.
 func (e *Engine) reserveComm() (*Comm, error) {
 	e.lock()
 	defer e.unlock()
@@ -55,7 +56,7 @@ func (e *Engine) reserveComm() (*Comm, error) {
 	return e.newComm(), nil
 }
 
-func gatherBallots(g collective.Group, mine ballot) ([]ballot, error) {
+func gatherChoices(g collective.Group, mine splitChoice) ([]splitChoice, error) {
 	part, err := binary.Append(nil, binary.LittleEndian, mine)
 	if err != nil {
 		return nil, err
@@ -64,11 +65,11 @@ func gatherBallots(g collective.Group, mine ballot) ([]ballot, error) {
 	if err := collective.Allgather(g, part, parts.Make); err != nil {
 		return nil, err
 	}
-	ballots := make([]ballot, g.Size())
-	for rank := range ballots {
-		if n, _ := binary.Decode(parts.Of(rank), binary.LittleEndian, &ballots[rank]); n != len(part) || int(ballots[rank].Rank) != rank {
+	choices := make([]splitChoice, g.Size())
+	for rank := range choices {
+		if n, _ := binary.Decode(parts.Of(rank), binary.LittleEndian, &choices[rank]); n != len(part) || int(choices[rank].Rank) != rank {
 			return nil, fmt.Errorf("%w: rank %d is in another collective than Split or Dup", ErrMismatch, rank)
 		}
 	}
-	return ballots, nil
+	return choices, nil
 }

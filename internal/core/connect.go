@@ -1,0 +1,127 @@
+package core
+
+// A peer is connected when it is first named, or at the start if it is a neighbour
+// (overlay.go). The Network answers with Connected or Unreachable, and a new link carries
+// Hello before anything else.
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
+
+// dialPatience is how long a starting rank waits to be dialled.
+const dialPatience = time.Second
+
+// meetNeighbours returns once every neighbour knows this rank.
+func (e *Engine) meetNeighbours(ctx context.Context) error {
+	var neighbours []*peer
+	findNeighbours(e.rank, e.size, func(rank int, _ bool) bool {
+		p := e.peer(rank)
+		if p.neighbour = true; rank > e.rank {
+			p.connect()
+		}
+		p.tellNews()
+		neighbours = append(neighbours, p)
+		return true
+	})
+	var failure error
+	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
+	// and only dialling it will tell.
+	dialAt := e.now() + dialPatience
+	err := e.awaitMilestone(ctx, func() bool {
+		for _, p := range neighbours {
+			if p.state == unconnected && e.now() > dialAt {
+				p.connect()
+			}
+			if !p.met && p.state >= suspect {
+				if failure = (&PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
+					failure = &PeerError{Rank: p.rank, Err: p.departure.cause}
+				}
+				return true
+			}
+		}
+		return !slices.ContainsFunc(neighbours, func(p *peer) bool { return !p.met || !p.backlog.empty() })
+	})
+	return errors.Join(err, failure)
+}
+
+func (p *peer) connect() {
+	if p.state == unconnected {
+		p.state = connecting
+		p.engine.network.Connect(p.rank)
+	}
+}
+
+// Connected implements transport.Switchboard.
+func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) {
+	e.lock()
+	defer e.unlock()
+	p := e.peer(rank)
+	if e.stopped || e.crashed || p.state > connecting {
+		link.Close()
+		return
+	}
+	if !slices.Contains(e.sources, via) {
+		e.sources = append(e.sources, via)
+		if e.devices == nil {
+			e.devices = map[string]string{}
+		}
+		e.devices[via.Name()] = via.Device()
+	}
+	p.via = via.Name()
+	p.attach(link)
+	e.interrupt() // the new link is not armed
+}
+
+func (p *peer) attach(link transport.Link) {
+	// Hello goes before whatever was sent in the meantime.
+	earlier := p.backlog
+	p.backlog = backlog{}
+	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.control), nil)
+	p.backlog.bytes = append(p.backlog.bytes, earlier.bytes...)
+
+	p.link, p.state = link, linked
+	if err := link.Start(p); err != nil {
+		p.Down(err)
+		return
+	}
+	p.traits = link.Traits()
+	p.costs = selector.NewCosts(p.traits)
+	p.markBusy()
+	p.advance()
+}
+
+func (p *peer) onHello() {
+	p.state, p.met = greeted, true
+	p.tellResigned()
+	p.tellNews()
+	p.sendWaiting()
+}
+
+// Unreachable implements transport.Switchboard.
+func (e *Engine) Unreachable(rank int, err error) {
+	e.lock()
+	defer e.unlock()
+	p := e.peer(rank)
+	if e.stopped || p.state > connecting {
+		return
+	}
+	p.trouble = err
+	switch {
+	case errors.Is(err, transport.ErrNotListening):
+		p.suspect()
+	case p.neighbour:
+		e.sawDie(rank, err) // those that would have seen it may have died with it
+	default:
+		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
+		e.cutOff, p.undelivered = append(e.cutOff, rank), p.offers.Sent() > 0
+		p.depart(&departure{cause: err, witnessed: true})
+	}
+	e.interrupt()
+}

@@ -1,0 +1,97 @@
+package core
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/tryst/tryst/internal/admission"
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/collective"
+)
+
+const (
+	maxBuffers = 65_000  // a slot's index has 16 bits
+	maxMessage = 1 << 44 // bytes; more than any machine admits, and too few to overflow
+	// The channels on a node may take one part in memoryShare of its memory.
+	memoryShare = 4
+)
+
+// weigh objects if the channels of the communicator's ranks on this node take too much of it.
+func (t *commit) weigh() error {
+	var total int
+	var largest *Channel
+	t.locked(func() { total = t.engine.planned.bytes })
+	for _, ch := range t.ends {
+		if ch.plan.Buffers > maxBuffers {
+			t.object(ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
+			continue
+		}
+		if total = min(total+ch.blockSize(), maxMessage); largest == nil || ch.blockSize() > largest.blockSize() {
+			largest = ch
+		}
+	}
+	le := binary.LittleEndian
+	own := le.AppendUint64(le.AppendUint64(nil, t.nodes.Own), uint64(total))
+	var parts collective.Parts
+	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
+		return err
+	}
+	total = 0
+	for rank := range t.members {
+		part := parts.Of(rank)
+		if len(part) != len(own) {
+			return notInCommit(rank)
+		}
+		if le.Uint64(part) == t.nodes.Own {
+			total += int(min(le.Uint64(part[8:]), maxMessage))
+		}
+	}
+	if limit := arena.MachineMemory() / memoryShare; largest != nil && total > limit {
+		t.object(ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
+			largest, largest.blockSize(), t.rank, limit)
+	}
+	return nil
+}
+
+// admit objects if the links cannot meet the periods and deadlines.
+func (t *commit) admit() error {
+	if err := t.measureLinks(); err != nil || len(t.ends) == 0 {
+		return err
+	}
+	var load []admission.Channel
+	t.locked(func() { load = t.load() })
+	if err := admission.Check(load); err != nil {
+		t.object(ErrLimit, "on rank %d, %v", t.rank, err)
+	}
+	return nil
+}
+
+// load returns what the links would have to carry: the rank's open channels, then the new.
+func (t *commit) load() (channels []admission.Channel) {
+	open := slices.DeleteFunc(t.engine.linkedChannels(), func(ch *Channel) bool { return ch.committing || ch.leaving })
+	links := map[*planLink]*admission.Link{}
+	for _, ch := range append(open, t.ends...) {
+		if links[ch.link] == nil {
+			links[ch.link] = ch.link.forAdmission()
+		}
+		p := ch.plan
+		channels = append(channels, admission.Channel{
+			Name: ch.String(), Link: links[ch.link], Sending: ch.sending, Size: ch.size,
+			Buffers: p.Buffers, Priority: p.Priority, Period: p.Period, Deadline: p.Deadline, DropOldest: p.DropOldest,
+		})
+	}
+	return channels
+}
+
+func (l *planLink) forAdmission() *admission.Link {
+	traits := l.peer.traits
+	link := &admission.Link{
+		Latency: l.capacity.latency, Rate: cmp.Or(l.capacity.rate, traits.RelayRate, 1),
+		Window: meterWindow, Step: max(traits.Chunk, topCopy),
+	}
+	if traits.Offloaded {
+		link.Step = topDeviceStep
+	}
+	return link
+}

@@ -1,0 +1,60 @@
+package core
+
+import (
+	"context"
+	"slices"
+)
+
+// spin polls until something happens to ch, for a moment at most. For a short wait that is
+// cheaper than becoming a waiter.
+func (ch *Channel) spin(rounds int) {
+	const otherArrivals = 4 // it may see so many, since each may take long
+	e := ch.engine
+	ch.stirred = false
+	for i := 0; i < otherArrivals && !ch.stirred; i++ {
+		if e.flush(); !e.calm() {
+			return
+		}
+		if e.poll() {
+			continue // what has piled up is cheapest to take all at once
+		}
+		e.planned.spinning = ch
+		for rounds > 0 && !e.poll() && e.contenders.Load() == 0 {
+			rounds--
+		}
+		if e.planned.spinning = nil; rounds == 0 {
+			return
+		}
+	}
+}
+
+// wait returns once something has happened to ch, or with ctx's error.
+func (ch *Channel) wait(ctx context.Context) error {
+	e := ch.engine
+	e.arrive()
+	w := e.newWaiter()
+	w.remaining = 1
+	ch.waiters = append(ch.waiters, w)
+	err := e.await(ctx, w)
+	if err != nil {
+		ch.waiters = slices.DeleteFunc(ch.waiters, func(other *waiter) bool { return other == w })
+		err = canceled(err)
+	}
+	e.spareWaiters.Put(w)
+	e.leave()
+	e.leaveSends()
+	return err
+}
+
+func (ch *Channel) wake() {
+	if ch.stirred = true; len(ch.waiters) > 0 {
+		ch.notifyWaiters()
+	}
+}
+
+func (ch *Channel) notifyWaiters() {
+	for _, w := range ch.waiters {
+		ch.engine.notify(w)
+	}
+	ch.waiters = ch.waiters[:0]
+}

@@ -2,6 +2,9 @@ package core
 
 import (
 	"cmp"
+	"reflect"
+	"runtime"
+	"strings"
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
@@ -92,11 +95,46 @@ func (t *tuner) record(o *op) {
 	t.recorder.Add(m)
 }
 
+// A callStack reaches from Comm.Collective to the program, even by way of Dup and both Splits.
+type callStack [5]uintptr
+
+// recordCollective adds a call that began at start to the trace. Comm.Collective defers it.
+func (e *Engine) recordCollective(start time.Duration) {
+	took := e.now() - start
+	var stack callStack
+	runtime.Callers(2, stack[:])
+	e.lock()
+	defer e.unlock()
+	t := e.tuner
+	index, known := t.collectives[stack]
+	if !known {
+		index = t.recorder.Site(stack.site())
+		t.collectives[stack] = index
+	}
+	t.recorder.AddCollective(index, took)
+}
+
+// site returns the program's frame, and names the call after the function that it called.
+func (s callStack) site() trace.Site {
+	own := reflect.TypeFor[Comm]().PkgPath()
+	public := strings.TrimSuffix(own, "internal/core") + "engine"
+	frames, call := runtime.CallersFrames(s[:]), ""
+	for {
+		frame, more := frames.Next()
+		if !more || !strings.HasPrefix(frame.Function, own+".") && !strings.HasPrefix(frame.Function, public+".") {
+			return trace.Site{Call: call, Function: frame.Function, File: shortFile(frame.File), Line: frame.Line}
+		}
+		call = strings.TrimSuffix(frame.Function, "[...]")
+		call = call[strings.LastIndexByte(call, '.')+1:]
+	}
+}
+
 // Trace fills in what a rank that records knows of itself.
 func (e *Engine) Trace(t *trace.Rank) {
 	e.contend()
 	e.tuner.recorder.Fill(t)
 	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.size, 0, e.now(), e.stopped && !e.crashed
+	t.Steered = e.forced != wire.Auto || e.tuner.followed > 0
 	for _, p := range e.named {
 		if p.via != "" && len(t.Links) < trace.MaxLinks {
 			l := trace.Link{

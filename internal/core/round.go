@@ -40,6 +40,9 @@ type rounds struct {
 func (c *Comm) Collective(
 	ctx context.Context, invalid error, describe func() collective.Signature, algorithm func(collective.Group) error,
 ) (err error) {
+	if e := c.engine; e.records() {
+		defer e.recordCollective(e.now())
+	}
 	if err := c.beginRound(ctx, invalid); err != nil {
 		return err
 	}

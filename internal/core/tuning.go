@@ -17,6 +17,7 @@ import (
 type tuner struct {
 	recorder             *trace.Recorder // nil unless the rank records
 	callers              map[callKey]caller
+	collectives          map[callStack]int // their sites in the trace
 	scripts              map[place]*selector.Script
 	spareSites           list.Pool[site]
 	followed, overridden uint64
@@ -44,7 +45,7 @@ type place struct {
 func (e *Engine) startTuning(config Config) {
 	t := &tuner{callers: map[callKey]caller{}, scripts: map[place]*selector.Script{}}
 	if e.tuner = t; config.Record {
-		t.recorder, e.watchFrom = trace.NewRecorder(e.rank), 0
+		t.recorder, t.collectives, e.watchFrom = trace.NewRecorder(e.rank), map[callStack]int{}, 0
 	}
 	entries := slices.SortedStableFunc(slices.Values(config.Profile), func(a, b profile.Entry) int {
 		return cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.From, b.From)) // a rank's own come first

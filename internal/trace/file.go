@@ -99,14 +99,14 @@ func ReadDir(dir string) ([]Rank, error) {
 func shareClocks(ranks []Rank) {
 	best := map[string]*Rank{}
 	for i, r := range ranks {
-		if b := best[r.Clock]; b == nil || r.ClockError < b.ClockError {
+		if b := best[r.Clock]; b == nil || r.ClockError < b.ClockErrorAt(r.End) {
 			best[r.Clock] = &ranks[i]
 		}
 	}
 	for i := range ranks {
 		if r, b := &ranks[i], best[ranks[i].Clock]; r.Clock != "" {
 			r.Shift(b.Offset - r.Offset)
-			r.Offset, r.ClockError = b.Offset, b.ClockError
+			r.Offset, r.ClockError = b.Offset, b.ClockErrorAt(r.End)
 		}
 	}
 }
@@ -149,6 +149,11 @@ func (r *Rank) damagedPart() string {
 	for i, m := range r.Messages {
 		if !below(m.Site, len(r.Sites)) || !below(m.Peer, r.Size) || min(m.Index, m.Size) < 0 || !below(m.Class, maxClass+1) || m.Protocol >= wire.NumProtocols {
 			return fmt.Sprintf("Messages[%d]", i)
+		}
+	}
+	for i, c := range r.Collectives {
+		if !below(c.Site, len(r.Sites)) || c.Count < 0 || c.InCalls < 0 {
+			return fmt.Sprintf("Collectives[%d]", i)
 		}
 	}
 	return ""

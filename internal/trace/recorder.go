@@ -24,6 +24,8 @@ type Recorder struct {
 	byKey   map[streamKey]*folder
 	dropped int
 
+	collectives [maxSites]Collective // by site
+
 	messages []Message
 	// Each size class is thinned by itself, so that many short messages do not crowd out a few long ones.
 	classes [maxClass + 1]struct{ level, kept int }
@@ -74,6 +76,16 @@ func (r *Recorder) Add(m *Message) {
 	}
 }
 
+// AddCollective records a collective call that has ended.
+func (r *Recorder) AddCollective(site int, took time.Duration) {
+	if site < 0 {
+		r.dropped++
+		return
+	}
+	c := &r.collectives[site]
+	c.Site, c.Count, c.InCalls = site, c.Count+1, c.InCalls+took
+}
+
 // keeps is the rule that both ends share: whichever has thinned more keeps a subset of the
 // other's messages. It takes short runs at hashed places, which no program's period can match.
 // Pairs of nearby ranks take the same runs, so that a timeline shows them together.
@@ -101,6 +113,7 @@ func (r *Recorder) thin() {
 // Fill puts a copy of what has been recorded in t.
 func (r *Recorder) Fill(t *Rank) {
 	t.Sites, t.Messages, t.Dropped = slices.Clone(r.sites), slices.Clone(r.messages), r.dropped
+	t.Collectives = slices.DeleteFunc(slices.Clone(r.collectives[:len(r.sites)]), func(c Collective) bool { return c.Count == 0 })
 	t.Streams = make([]Stream, len(r.streams))
 	for i, f := range r.streams {
 		t.Streams[i] = f.stream()

@@ -28,17 +28,32 @@ type Rank struct {
 	Clock string
 	// Closed is false if the rank was killed, or still runs.
 	Closed bool
+	// Steered says that a setting or a profile chose protocols in the selector's place.
+	Steered bool
 
-	Sites    []Site
-	Links    []Link
-	Streams  []Stream
-	Messages []Message
-	// Dropped counts the messages that are in no stream, as there were too many sites or streams.
+	Sites       []Site
+	Links       []Link
+	Streams     []Stream
+	Messages    []Message
+	Collectives []Collective
+	// Dropped counts the calls that are in no total, as there were too many sites or streams.
 	Dropped int
 }
 
-// Unaligned is the ClockError of a rank that could not read the job's clock.
-const Unaligned = time.Hour
+const (
+	// Unaligned is the ClockError of a rank that could not read the job's clock.
+	Unaligned = time.Hour
+	// Two hosts' clocks are taken to drift apart by no more than one part in MaxDrift.
+	MaxDrift = 10_000
+)
+
+// ClockErrorAt returns what ClockError, which is as of End, comes to at time t.
+func (r *Rank) ClockErrorAt(t time.Duration) time.Duration {
+	if r.ClockError == 0 || r.ClockError >= Unaligned {
+		return r.ClockError
+	}
+	return max(r.ClockError+(max(t, r.Start)-r.End)/MaxDrift, 1)
+}
 
 // A Site is a call in the program's source.
 type Site struct {
@@ -77,6 +92,12 @@ type Phase struct {
 	// Away is the time between starting and waiting, and InCalls that inside calls, summed.
 	Away, InCalls time.Duration
 	Protocols     [wire.NumProtocols]int
+}
+
+// A Collective is the totals of the collective calls of one site.
+type Collective struct {
+	Site, Count int
+	InCalls     time.Duration
 }
 
 // A Message is one end of a message.

@@ -116,6 +116,15 @@ func TestReadDirGivesRanksOnOneClockOneOffset(t *testing.T) {
 	}
 }
 
+func TestASharedClockDriftsOnAfterItsBestRankHasEnded(t *testing.T) {
+	got, err := ReadDir(writeAll(t,
+		Rank{Rank: 1, Size: 3, Clock: "b", ClockError: 5, End: MaxDrift},
+		Rank{Rank: 2, Size: 3, Clock: "b", ClockError: 500, End: 101 * MaxDrift}))
+	if err != nil || got[0].ClockError != 5 || got[1].ClockError != 105 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestReadDirRejects(t *testing.T) {
 	holding := func(text string) string {
 		dir := t.TempDir()
@@ -125,12 +134,13 @@ func TestReadDirRejects(t *testing.T) {
 		return dir
 	}
 	for want, dir := range map[string]string{
-		"holds no trace":              t.TempDir(),
-		"different runs":              writeAll(t, Rank{Job: "a", Size: 2}, Rank{Job: "b", Rank: 1, Size: 2}),
-		"Messages[0] is out of range": writeAll(t, Rank{Size: 1, Messages: []Message{{}}}),
-		"version 2":                   holding(`{"Version": 2, "Trace": []}`),
-		"rank-0.json: it is damaged":  holding(`{"Version": 1, "Tr`),
-		"rank-0.json: it is no trace": holding(`{}`),
+		"holds no trace":                 t.TempDir(),
+		"different runs":                 writeAll(t, Rank{Job: "a", Size: 2}, Rank{Job: "b", Rank: 1, Size: 2}),
+		"Messages[0] is out of range":    writeAll(t, Rank{Size: 1, Messages: []Message{{}}}),
+		"Collectives[0] is out of range": writeAll(t, Rank{Size: 1, Collectives: []Collective{{}}}),
+		"version 2":                      holding(`{"Version": 2, "Trace": []}`),
+		"rank-0.json: it is damaged":     holding(`{"Version": 1, "Tr`),
+		"rank-0.json: it is no trace":    holding(`{}`),
 	} {
 		if _, err := ReadDir(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -21,19 +21,24 @@ type Analysis struct {
 	ClockError time.Duration
 	// Kernel says that there is a kernel view.
 	Kernel bool
+	// Steered says that a setting or a profile chose protocols, so that the run shows nothing of auto.
+	Steered bool
 	// Fabric is the one that predictions are for, or nil if they are for the links of the run.
 	Fabric *Fabric
 	// Notes are sentences on what the traces lack.
 	Notes []string
 
-	Waiting Waiting
+	// Waiting is that of sends and receives, and InCollectives the time in collectives.
+	Waiting       Waiting
+	InCollectives time.Duration
 	// Forced is the waiting predicted of the job under each of Alternatives.
 	Forced [wire.NumProtocols]time.Duration
 
-	Ranks    []Rank    // those with a trace, in order
-	Sites    []Site    // the longest waiting first
-	Traffic  []Traffic // in order of From and To
-	Messages []Message // the sample, in order of the send's start
+	Ranks       []Rank       // those with a trace, in order
+	Sites       []Site       // the longest waiting first
+	Collectives []Collective // the longest first
+	Traffic     []Traffic    // in order of From and To
+	Messages    []Message    // the sample, in order of the send's start
 
 	profile profile.Profile
 }
@@ -62,7 +67,8 @@ type Rank struct {
 	Host       string
 	Start, End time.Duration
 	Closed     bool
-	InCalls    time.Duration
+	// InCalls is its time in sends and receives.
+	InCalls, InCollectives time.Duration
 	// Stalled is how long it was runnable but not running. That and Retransmissions need a kernel view.
 	Stalled         time.Duration
 	Retransmissions int

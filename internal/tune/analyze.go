@@ -36,6 +36,7 @@ func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Anal
 	s.predict(scenario{fabric: options.Fabric, slowness: s.fit(), leads: s.leads()})
 
 	a.addSites(ranks, s)
+	a.addCollectives(ranks)
 	a.addTraffic(ranks)
 	for _, p := range s.pairs {
 		a.Messages = append(a.Messages, Message{
@@ -44,6 +45,7 @@ func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Anal
 		})
 	}
 	a.addNotes(ranks)
+	a.addDoubts(s)
 	return a, nil
 }
 
@@ -58,6 +60,10 @@ func (a *Analysis) addRank(t *trace.Rank, kernel []trace.Kernel) *rank {
 			totals.InCalls += phase.InCalls
 		}
 	}
+	for _, c := range t.Collectives {
+		totals.InCollectives += c.InCalls
+	}
+	a.InCollectives, a.Steered = a.InCollectives+totals.InCollectives, a.Steered || t.Steered
 	if i := slices.IndexFunc(kernel, func(k trace.Kernel) bool { return k.Host == t.Host && k.PID == t.PID }); i >= 0 {
 		a.Kernel, r.stalls = true, newStalls(&kernel[i], t.Offset)
 		totals.Stalled, totals.Retransmissions = r.stalls.between(t.Start, t.End), kernel[i].Retransmissions
@@ -122,18 +128,43 @@ func (a *Analysis) addNotes(ranks []*rank) {
 	note(len(ranks) < a.Size, "No trace from %d of %d ranks: waiting on them is unexplained.", a.Size-len(ranks))
 	note(open > 0, "No Close on %d of %d ranks, which were killed or still run: their last messages are missing.", open)
 	note(unaligned > 0, "No common clock on %d of %d ranks: waiting between them and other hosts is unexplained.", unaligned)
-	note(full > 0, "Too many call sites, peers and sizes on %d of %d ranks: some of their messages are left out.", full)
+	note(full > 0, "Too many call sites, peers and sizes on %d of %d ranks: some of their calls are left out.", full)
 	note(a.Kernel && unseen > 0, "No kernel view of %d of %d ranks: their descheduling counts as computing.", unseen)
 	if !a.Kernel {
 		a.Notes = append(a.Notes, "No kernel view: a rank that was descheduled looks as if it computed.")
 	}
+	if a.Steered {
+		a.Notes = append(a.Notes, "A setting or a profile chose protocols: gains are over those, and not over auto.")
+	}
 	switch {
+	case len(a.Sites) == 0 && len(a.Collectives) == 0:
+		a.Notes = append(a.Notes, "No send, receive or collective was recorded; planned channels never are.")
 	case len(a.Sites) == 0:
-		a.Notes = append(a.Notes, "No message was recorded; those of collectives and planned channels never are.")
+		a.Notes = append(a.Notes, "The program called only collectives, which a profile does not change.")
 	case !a.hasChoice():
 		a.Notes = append(a.Notes, fmt.Sprintf("No message is over %s, so all are %s and there is no protocol to choose.",
 			profile.ClassName(profile.Class(selector.SmallLimit)), wire.Eager))
 	}
+}
+
+// addDoubts says so if much of the sample cannot be trusted.
+func (a *Analysis) addDoubts(s sample) {
+	var disturbed, blurred int
+	for _, p := range s.pairs {
+		if p.disturbed {
+			disturbed++
+		}
+		if p.blurred {
+			blurred++
+		}
+	}
+	note := func(count int, format string) {
+		if count > len(s.pairs)/4 {
+			a.Notes = append(a.Notes, fmt.Sprintf(format, count, len(s.pairs)))
+		}
+	}
+	note(disturbed, "Descheduling disturbed %d of %d sampled messages, and the model knows nothing of it: give each rank a CPU of its own.")
+	note(blurred, "The clocks' error is large for %d of %d sampled messages: their order and the causes of their waiting are uncertain.")
 }
 
 func (a *Analysis) hasChoice() bool {
@@ -144,6 +175,10 @@ func (e *end) export() End {
 	waiting := e.waiting
 	waiting.Predicted = e.predicted[wire.Auto]
 	return End{Rank: e.rank.Rank.Rank, Site: e.site, Start: e.Start, Posted: e.Posted, Wait: e.Wait, End: e.End, Waiting: waiting}
+}
+
+func cleanSite(s trace.Site) trace.Site {
+	return trace.Site{Call: clean(s.Call), Function: clean(s.Function), File: clean(s.File), Line: s.Line}
 }
 
 // clean makes a trace's text fit to be shown.

@@ -110,7 +110,7 @@ func TestKernelViewTellsDeschedulingFromComputing(t *testing.T) {
 	j[1].Offset, k.Start = 3*time.Millisecond, -3*time.Millisecond
 	a := j.analyze(t, k, stalled(7, period))
 	wantNear(t, "descheduled", a.Waiting.Descheduled, 100*400*us)
-	wantText(t, a, "100 disturbed", "waiting for others 60ms", "descheduled 40ms", "No kernel view of 1 of 2 ranks")
+	wantText(t, a, "100 disturbed", "waiting for others 60ms", "descheduled 40ms", "No kernel view of 1 of 2 ranks", "disturbed 100 of 100")
 	if entries := a.Profile().Entries; len(entries) > 0 {
 		t.Errorf("learned %+v from noise", entries)
 	}
@@ -124,7 +124,7 @@ func TestIncompleteTraces(t *testing.T) {
 	wantText(t, j[:1].analyze(t), "No trace from 2 of 3", "No Close on 1 of 3", "left out", "unexplained 11ms 100%")
 	j[1].ClockError = trace.Unaligned
 	wantText(t, j.analyze(t), "No common clock on 1 of 3", "unexplained 12ms 100%")
-	wantText(t, newJob(1).analyze(t), "No message was recorded")
+	wantText(t, newJob(1).analyze(t), "No send, receive or collective was recorded")
 	short := story{wire.Eager, [3]time.Duration{1000, 1000, 1001}, [3]time.Duration{0, 0, 1002}}
 	wantText(t, newJob(2).phase(0, 1, 8, 10, 1, short).analyze(t), "no protocol to choose", "late senders 10ms")
 }
@@ -133,6 +133,7 @@ func TestTracesCannotControlTheTerminal(t *testing.T) {
 	const evil = "\x1b[2J\r\n\t\u009b\u202e\xff"
 	j := newJob(2).phase(0, 1, long, 20, 1, lateReceiver)
 	j[0].Host, j[0].Machine, j[0].Sites[0] = evil, evil, trace.Site{Call: evil, Function: evil, File: evil}
+	j[0].Collectives = []trace.Collective{{Count: 1}}
 	a := j.analyze(t)
 	if text := wantText(t, a, "[2J") + string(a.Profile().Format()); strings.ContainsAny(text, "\x1b\r\t\u009b\u202e") {
 		t.Errorf("control characters in %q", text)
@@ -157,4 +158,22 @@ func TestFabric(t *testing.T) {
 			t.Errorf("%q gives %v", text, fabric)
 		}
 	}
+}
+
+func TestCollectivesAreSummedBySite(t *testing.T) {
+	j := newJob(20)
+	for rank := range j {
+		j[rank].End, j[rank].Sites = time.Second, []trace.Site{{Call: "Barrier", File: "a.go", Line: 3}, {Call: "Bcast", File: "a.go", Line: 4}}
+		j[rank].Collectives = []trace.Collective{{Site: 1, Count: 2, InCalls: time.Duration((rank+3)%20) * time.Millisecond}}
+	}
+	j[0].Collectives = append(j[0].Collectives, trace.Collective{Count: 1, InCalls: 10 * time.Millisecond})
+	wantText(t, j.analyze(t), "200ms in collectives, 1%", "only collectives",
+		"a.go:4, Bcast in : 190ms calls 40, by 20 of 20 ranks spent from 0s on rank 17 to 19ms on rank 16 a.go:3, Barrier in : 10ms",
+		"IN COLLECTIVES 17 h 1s 0s 0s", "16 h 1s 0s 19ms and 4 more")
+}
+
+func TestClockErrorGrowsWithTheRun(t *testing.T) {
+	j := newJob(2).phase(0, 1, long, 2000, 10, lateReceiver)
+	j[1].ClockError, j[1].Steered = 2000*us, true // all of it drift, which passes the receiver's lateness halfway
+	wantText(t, j.analyze(t), "sender first 50%, together 50%", "The clocks' error is large for 172 of 200", "not over auto")
 }

@@ -18,19 +18,20 @@ type rank struct {
 	stalls stalls
 }
 
-// clockError is the most by which the times of two ranks may disagree.
-func (r *rank) clockError(other *rank) time.Duration {
+// clockError is the most by which the times of two ranks may disagree at t.
+func (r *rank) clockError(other *rank, t time.Duration) time.Duration {
 	if r == other || r.Clock != "" && r.Clock == other.Clock && r.Offset == other.Offset {
 		return 0
 	}
-	return r.ClockError + other.ClockError
+	return r.ClockErrorAt(t) + other.ClockErrorAt(t)
 }
 
 // A pair is a message that was sampled at both ends.
 type pair struct {
 	send, receive end
 	order         Order
-	disturbed     bool
+	// Descheduling has disturbed its times, or the clocks' error has blurred them, too much to learn from.
+	disturbed, blurred bool
 }
 
 // An end is one side of a pair.
@@ -73,7 +74,7 @@ func newSample(ranks []*rank) sample {
 	for _, r := range ranks {
 		for i := range r.Messages {
 			m := &r.Messages[i]
-			if receive, ok := receives[name{r.Rank.Rank, m.Peer, m.Number}]; ok && m.Sends && r.clockError(receive.rank) < trace.Unaligned {
+			if receive, ok := receives[name{r.Rank.Rank, m.Peer, m.Number}]; ok && m.Sends && r.clockError(receive.rank, m.End) < trace.Unaligned {
 				s.pairs = append(s.pairs, newPair(end{Message: m, rank: r}, receive))
 			}
 		}
@@ -103,16 +104,18 @@ func newPair(send, receive end) *pair {
 	p.send.pair, p.send.other = p, &p.receive
 	p.receive.pair, p.receive.other = p, &p.send
 
-	margin := 2*send.link().Latency + send.rank.clockError(receive.rank)
+	from, to := min(send.Start, receive.Start), max(send.End, receive.End)
+	clockError := send.rank.clockError(receive.rank, to)
+	margin := 2*send.link().Latency + clockError
 	if lead := receive.Start - send.Start; lead > margin {
 		p.order = SenderFirst
 	} else if lead < -margin {
 		p.order = ReceiverFirst
 	}
 
-	const tolerated = 4 // a stall may take up a quarter of a message's life
-	from, to := min(send.Start, receive.Start), max(send.End, receive.End)
-	p.disturbed = max(send.rank.stalls.between(from, to), receive.rank.stalls.between(from, to)) > (to-from)/tolerated
+	tolerated := (to - from) / 4
+	p.disturbed = max(send.rank.stalls.between(from, to), receive.rank.stalls.between(from, to)) > tolerated
+	p.blurred = clockError > tolerated
 	return p
 }
 

@@ -98,7 +98,7 @@ func (t *tally) addStream(phases []trace.Phase, sampled []*end) {
 
 // finish completes the site at index, and returns what each protocol would save at this end alone.
 func (t *tally) finish(index int) (saved [wire.NumProtocols]time.Duration) {
-	t.Call, t.Function, t.File = clean(t.Call), clean(t.Function), clean(t.File)
+	t.Site.Site = cleanSite(t.Site.Site)
 	w := Waiting{Unexplained: t.Waiting.Measured}
 	if t.explained.Measured > 0 {
 		w = Waiting{}
@@ -133,6 +133,8 @@ func (t *tally) finish(index int) (saved [wire.NumProtocols]time.Duration) {
 func (p *pair) predicted(protocol wire.Protocol) time.Duration {
 	return p.send.predicted[protocol] + p.receive.predicted[protocol]
 }
+
+func (p *pair) measured() time.Duration { return p.send.waiting.Measured + p.receive.waiting.Measured }
 
 func (w *Waiting) add(more Waiting, factor float64) {
 	w.Measured += times(more.Measured, factor)

@@ -1,8 +1,10 @@
 package tune
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -22,10 +24,14 @@ func (a *Analysis) WriteText(out io.Writer) error {
 	for _, r := range a.Ranks {
 		life += r.End - r.Start
 	}
-	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks spent %s in sends and receives, %s of their time.\n",
+	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks spent %s in sends and receives, %s of their time",
 		a.Size, brief(a.End-a.Start), brief(a.Waiting.Measured), percent(a.Waiting.Measured, life))
+	if len(a.Collectives) > 0 {
+		fmt.Fprintf(w, ", and %s in collectives, %s", brief(a.InCollectives), percent(a.InCollectives, life))
+	}
+	fmt.Fprintln(w, ".")
 	if a.ClockError > 0 {
-		fmt.Fprintf(w, "Clocks agree to within %s.\n", brief(a.ClockError))
+		fmt.Fprintf(w, "Each clock is within %s of rank 0's.\n", brief(a.ClockError))
 	}
 	for _, note := range a.Notes {
 		fmt.Fprintln(w, note)
@@ -34,8 +40,11 @@ func (a *Analysis) WriteText(out io.Writer) error {
 		a.writeCauses(w)
 		a.writeSites(w)
 		a.writePredictions(w)
-		a.writeRanks(w)
 	}
+	if len(a.Collectives) > 0 {
+		a.writeCollectives(w)
+	}
+	a.writeRanks(w)
 	return w.Flush()
 }
 
@@ -44,7 +53,7 @@ func (a *Analysis) writeCauses(w io.Writer) {
 	row := func(cause string, d time.Duration) {
 		fmt.Fprintf(w, "  %s\t%s\t%s\n", cause, brief(d), percent(d, all.Measured))
 	}
-	fmt.Fprintln(w, "\nWhy they waited")
+	fmt.Fprintln(w, "\nWhy sends and receives waited")
 	row("late senders", all.LateSender)
 	row("late receivers", all.LateReceiver)
 	if a.Kernel {
@@ -82,16 +91,16 @@ func (a *Analysis) writeSites(w io.Writer) {
 		for order, part := range s.Orders {
 			orders = append(orders, fmt.Sprintf("%s %.0f%%", Order(order), 100*part))
 		}
-		var disturbed, descheduled string
+		var disturbed string
 		if s.Disturbed > 0 {
 			disturbed = fmt.Sprintf(", %d disturbed", s.Disturbed)
 		}
-		if s.Waiting.Descheduled > 0 {
-			descheduled = fmt.Sprintf(" (descheduled %s)", brief(s.Waiting.Descheduled))
-		}
 		fmt.Fprintf(w, "    order\t%s (%d sampled%s)\n", strings.Join(orders, ", "), s.Sampled, disturbed)
-		fmt.Fprintf(w, "    lost to\tlate senders %s, late receivers %s%s, the protocol %s\n",
-			brief(s.Waiting.LateSender), brief(s.Waiting.LateReceiver), descheduled, brief(s.Waiting.Protocol))
+		fmt.Fprintf(w, "    lost to\tlate senders %s, late receivers %s, the protocol %s\n",
+			brief(s.Waiting.LateSender), brief(s.Waiting.LateReceiver), brief(s.Waiting.Protocol))
+		if s.Waiting.Descheduled+s.Waiting.Interrupted > 0 {
+			fmt.Fprintf(w, "    descheduled\t%s of the lateness, %s of the protocol\n", brief(s.Waiting.Descheduled), brief(s.Waiting.Interrupted))
+		}
 		if s.Choice {
 			for _, protocol := range Alternatives {
 				gains = append(gains, fmt.Sprintf("%s %s", protocol, signed(s.Gains[protocol])))
@@ -101,6 +110,20 @@ func (a *Analysis) writeSites(w io.Writer) {
 	}
 	if more := len(a.Sites) - mostRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more, with at most %s each\n", more, brief(a.Sites[mostRows].Waiting.Measured))
+	}
+}
+
+func (a *Analysis) writeCollectives(w io.Writer) {
+	fmt.Fprintln(w, "\nTime in collectives, where the rank that spends least tends to be the one that comes last")
+	for _, c := range a.Collectives[:min(len(a.Collectives), mostRows)] {
+		fmt.Fprintf(w, "  %s:%d, %s in %s: %s\n", c.File, c.Line, c.Call, c.Function, brief(c.InCalls))
+		fmt.Fprintf(w, "    calls\t%d, by %d of %d ranks\n", c.Count, c.Ranks, a.Size)
+		if c.Ranks > 1 {
+			fmt.Fprintf(w, "    spent\tfrom %s on rank %d to %s on rank %d\n", brief(c.Least.InCalls), c.Least.Rank, brief(c.Most.InCalls), c.Most.Rank)
+		}
+	}
+	if more := len(a.Collectives) - mostRows; more > 0 {
+		fmt.Fprintf(w, "  and %d more, with at most %s each\n", more, brief(a.Collectives[mostRows].InCalls))
 	}
 }
 
@@ -123,19 +146,31 @@ func (a *Analysis) writePredictions(w io.Writer) {
 }
 
 func (a *Analysis) writeRanks(w io.Writer) {
-	fmt.Fprint(w, "\nWho waited\n  RANK\tHOST\tRAN\tWAITED")
+	fmt.Fprint(w, "\nWho waited\n  RANK\tHOST\tRAN\tIN MESSAGES\tIN COLLECTIVES")
 	if a.Kernel {
 		fmt.Fprint(w, "\tDESCHEDULED\tTCP RETRANSMISSIONS")
 	}
-	for _, r := range a.Ranks[:min(len(a.Ranks), mostRows)] {
-		fmt.Fprintf(w, "\n  %d\t%s\t%s\t%s", r.Rank, r.Host, brief(r.End-r.Start), brief(r.InCalls))
+	shown := a.extremeRanks()
+	for _, r := range shown {
+		fmt.Fprintf(w, "\n  %d\t%s\t%s\t%s\t%s", r.Rank, r.Host, brief(r.End-r.Start), brief(r.InCalls), brief(r.InCollectives))
 		if a.Kernel {
 			fmt.Fprintf(w, "\t%s\t%d", brief(r.Stalled), r.Retransmissions)
 		}
 	}
-	if fmt.Fprintln(w); len(a.Ranks) > mostRows {
-		fmt.Fprintf(w, "  and %d more\n", len(a.Ranks)-mostRows)
+	if fmt.Fprintln(w); len(a.Ranks) > len(shown) {
+		fmt.Fprintf(w, "  and %d more, between those that waited least and most\n", len(a.Ranks)-len(shown))
 	}
+}
+
+// extremeRanks returns all ranks if they fit a table, and otherwise those that waited least and most.
+func (a *Analysis) extremeRanks() []Rank {
+	if len(a.Ranks) <= mostRows {
+		return a.Ranks
+	}
+	ranks := slices.SortedStableFunc(slices.Values(a.Ranks), func(a, b Rank) int {
+		return cmp.Compare(a.InCalls+a.InCollectives, b.InCalls+b.InCollectives)
+	})
+	return slices.Delete(ranks, mostRows/2, len(ranks)-mostRows/2)
 }
 
 // brief rounds to three digits.

@@ -107,7 +107,7 @@ func ordered(e tune.End) tune.End {
 func (r request) events(a *tune.Analysis) []event {
 	at := func(t time.Duration) float64 { return float64(t-a.Start) / float64(time.Microsecond) }
 	m, site, end := r.message, a.Sites[r.Site], r.End.End
-	events := []event{{Phase: "B", Name: site.Call + " " + place(site), Time: at(r.Start), Args: &arguments{
+	events := []event{{Phase: "B", Name: site.Call + " " + place(site.Site), Time: at(r.Start), Args: &arguments{
 		Message:  fmt.Sprintf("%d bytes from rank %d to rank %d", m.Size, m.Send.Rank, m.Receive.Rank),
 		Protocol: m.Protocol.String(), Order: m.Order.String(), Waited: r.Waiting.Measured.String(),
 	}}}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/tune"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -23,18 +24,20 @@ var pageText string
 
 type page struct {
 	*tune.Analysis
-	Length       time.Duration
-	Alternatives []wire.Protocol
-	Shown        []tune.Site
-	Timeline     timeline
-	Matrices     []matrix
-	Sizes        []sizeBar
+	Length           time.Duration
+	Alternatives     []wire.Protocol
+	Shown            []tune.Site
+	ShownCollectives []tune.Collective
+	Timeline         timeline
+	Matrices         []matrix
+	Sizes            []sizeBar
 }
 
 // WriteHTML writes one page that has no script and loads nothing. It does not grow with the job.
 func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"time": formatTime, "class": formatClass, "place": place, "ran": ran,
+		"stalled": func(w tune.Waiting) time.Duration { return w.Descheduled + w.Interrupted },
 		"percent": func(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) },
 	}).Parse(pageText)
 	if err != nil {
@@ -42,7 +45,8 @@ func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	}
 	return t.Execute(w, page{
 		Analysis: a, Length: a.End - a.Start, Alternatives: tune.Alternatives, Shown: a.Sites[:min(len(a.Sites), maxSites)],
-		Timeline: newTimeline(a), Sizes: newHistogram(a),
+		ShownCollectives: a.Collectives[:min(len(a.Collectives), maxSites)],
+		Timeline:         newTimeline(a), Sizes: newHistogram(a),
 		Matrices: []matrix{
 			newMatrix(a, "Bytes sent", formatBytes, func(t tune.Traffic) int { return t.Bytes }),
 			newMatrix(a, "Waiting, at both ends", formatTime, func(t tune.Traffic) time.Duration { return t.SenderWaited + t.ReceiverWaited }),
@@ -50,7 +54,7 @@ func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	})
 }
 
-func place(s tune.Site) string { return fmt.Sprintf("%s:%d", s.File, s.Line) }
+func place(s trace.Site) string { return fmt.Sprintf("%s:%d", s.File, s.Line) }
 
 // ran lists the protocols of a site's messages.
 func ran(s tune.Site) string {

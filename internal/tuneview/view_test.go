@@ -30,6 +30,7 @@ func randomJob(size, sites, messages int) *tune.Analysis {
 			Site:  trace.Site{Call: markup, Function: markup, File: markup, Line: i},
 			Sends: i%2 == 0, Class: i % 30, Count: 10, Bytes: 10 << (i % 30), Sampled: 1, Choice: true,
 		})
+		a.Collectives = append(a.Collectives, tune.Collective{Site: a.Sites[i].Site})
 	}
 	step := func() time.Duration { return time.Duration(random.IntN(2) * random.IntN(30_000)) }
 	end := func(start time.Duration) tune.End {
@@ -74,7 +75,9 @@ func TestPageFigures(t *testing.T) {
 	const ms = time.Millisecond
 	page := html(t, &tune.Analysis{
 		Size: 65, Start: time.Hour, End: time.Hour + columns*ms, Fabric: &tune.Fabric{Latency: 1500, Rate: 12.5},
+		Kernel: true, Collectives: []tune.Collective{{Least: tune.Share{Rank: 7, InCalls: 3 * ms}}},
 		Sites: []tune.Site{
+			{Waiting: tune.Waiting{Descheduled: 20 * ms, Interrupted: 3 * ms}},
 			{Sends: true, Class: 10, Count: 3, Bytes: 3000}, {Sends: true, Class: 10, Count: 4, Bytes: 3144}, {Class: 10, Count: 7, Bytes: 6144},
 		},
 		Traffic: []tune.Traffic{{From: 0, To: 64, Bytes: 1024, SenderWaited: ms}, {From: 2, To: 63, Bytes: 5120, ReceiverWaited: ms / 2}},
@@ -85,7 +88,7 @@ func TestPageFigures(t *testing.T) {
 	for _, want := range []string{
 		"a model of a fabric with a latency of 1.5 µs and 12.5 GB/s",
 		`"0–2 to 63–64: 6 KiB"`, `"0–2 to 63–64: 1.5 ms"`,
-		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>",
+		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>", "<td>23 ms</td>", "<td>3 ms on rank 7</td>",
 		`"protocol" d="M11 75.0h1v25.0h-1z"`, `"sender" d="M10 0.0h1v100.0h-1zM11 25.0h1v50.0h-1z"`, `"descheduled" d="M11 0.0h1v25.0h-1z"`,
 	} {
 		if !strings.Contains(page, want) {

@@ -3,8 +3,11 @@ package tune
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/montanaflynn/stats"
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/wire"
@@ -13,7 +16,7 @@ import (
 // A wrong entry costs more than a right one gains over the selector, so each rule here leans
 // towards making none.
 const (
-	// clearGain is the part of a message's waiting that another protocol must save to get its vote.
+	// clearGain is the part of the waiting that a protocol must save, to get a message's vote or an entry.
 	clearGain = 0.2
 	// The model is not believed about a message whose waiting it has missed by the factor misfit.
 	misfit = 2
@@ -22,6 +25,8 @@ const (
 	majority   = 0.8
 	// tolerance is the part by which two predictions may differ and still be a tie.
 	tolerance = 0.05
+	// An entry must save this part of the time over which it holds, and this many standard errors.
+	leastGain, leastErrors = 0.02, 3
 )
 
 // A run is successive sampled ends of one place and rank, and the protocol for them.
@@ -50,7 +55,7 @@ func newProfile(ranks []*rank, s sample) profile.Profile {
 		}
 	}
 	for _, p := range s.pairs {
-		if !p.disturbed {
+		if !p.disturbed && !p.blurred {
 			enlist(p.send.stream(), &p.send)
 			enlist(p.receive.stream(), &p.receive)
 		}
@@ -63,7 +68,7 @@ func newProfile(ranks []*rank, s sample) profile.Profile {
 			all = append(all, findRuns(ends)...)
 		}
 	}
-	chosen := agree(all)
+	chosen := agree(slices.DeleteFunc(all, func(r run) bool { return !r.pays() }))
 
 	p := profile.Profile{Build: ranks[0].Build, Machine: ranks[0].Machine, Ranks: ranks[0].Size}
 	for place, byRank := range voters {
@@ -96,7 +101,7 @@ func (p *pair) vote() wire.Protocol {
 		least = min(least, p.predicted(protocol))
 	}
 	if least < times(p.predicted(wire.Auto), 1-clearGain) {
-		if measured := p.send.waiting.Measured + p.receive.waiting.Measured; max(measured, p.predicted(wire.Auto)) > misfit*min(measured, p.predicted(wire.Auto)) {
+		if max(p.measured(), p.predicted(wire.Auto)) > misfit*min(p.measured(), p.predicted(wire.Auto)) {
 			return wire.Auto
 		}
 		for _, protocol := range Alternatives {
@@ -124,6 +129,28 @@ func (r run) holds() bool {
 		with, without = with+e.pair.predicted(r.protocol), without+e.pair.predicted(wire.Auto)
 	}
 	return votes >= leastVotes && float64(votes) >= majority*float64(len(r.ends)) && with <= times(without, 1+tolerance)
+}
+
+// pays reports whether the run's protocol clearly beats those that ran. An entry that only repeats
+// the selector's choice gains nothing, and keeps the selector from answering to each message.
+func (r run) pays() bool {
+	var gains []float64
+	var senders, receivers, predicted, measured time.Duration
+	for _, e := range r.ends {
+		p := e.pair
+		senders += p.send.predicted[wire.Auto] - p.send.predicted[r.protocol]
+		receivers += p.receive.predicted[wire.Auto] - p.receive.predicted[r.protocol]
+		predicted, measured = predicted+p.predicted(wire.Auto), measured+p.measured()
+		gains = append(gains, float64(p.predicted(wire.Auto)-p.predicted(r.protocol)))
+	}
+	first, last, gain := r.ends[0], r.ends[len(r.ends)-1], senders+receivers
+	count := float64(len(gains))
+	deviation, _ := stats.StandardDeviationSample(gains)                            // which fails only on none
+	stretch := times(last.End-first.Start, count/float64(last.Index-first.Index+1)) // the sample's part of it
+	noise := max(times(predicted, clearGain), (measured - predicted).Abs(), times(stretch, leastGain),
+		time.Duration(leastErrors*deviation*math.Sqrt(count)))
+	// Either side may be the one that the job waits for, so neither may pay for the other's gain.
+	return gain > noise && min(senders, receivers) >= -times(gain, tolerance)
 }
 
 // findRuns returns the runs that hold. One ends where two messages in a row vote otherwise, but

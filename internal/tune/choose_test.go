@@ -24,6 +24,11 @@ func TestProfiles(t *testing.T) {
 	staged := story{wire.Hybrid, [3]time.Duration{0, 0, 80}, [3]time.Duration{1000, 1000, 1080}}
 	unexplained := lateReceiver
 	unexplained.send[2], unexplained.receive[2] = 5000, 5000
+	slightlyLate := story{wire.SenderGet, [3]time.Duration{0, 0, 200}, [3]time.Duration{100, 100, 200}}
+	// The sender waits to write while the receiver computes. Staging would free it, and leave the receiver a copy to make.
+	costlyToReceiver := story{wire.SenderPut, [3]time.Duration{0, 0, 600}, [3]time.Duration{500, 2000, 2000}}
+	blurred := pair(20, 1, lateReceiver)
+	blurred[1].ClockError = 400 * us
 	disagreeing := newJob(3).phase(0, 1, long, 20, 1, lateReceiver).phase(2, 1, long, 20, 1, absentSender)
 
 	for _, c := range []struct {
@@ -32,14 +37,22 @@ func TestProfiles(t *testing.T) {
 		want string // each entry's side, rank, From and protocol
 	}{
 		{"steady", pair(20, 1, lateReceiver), "send * 0 hybrid, recv * 0 hybrid"},
-		{"already right", pair(20, 1, absentSender), "send * 0 sender-get, recv * 0 sender-get"},
+		{"already right", pair(20, 1, absentSender), ""},
+		{"nearly always right", pair(40, 1, odd(staged, lateReceiver)...), ""},
+		{"a trifle in a long run", pair(20, 1, slightlyLate), ""},
+		{"the receiver pays for it", pair(20, 1, costlyToReceiver), ""},
+		{"clocks too far apart", blurred, ""},
+		{
+			"right in the next phase", pair(20, 1, lateReceiver).phase(0, 1, long, 20, 1, absentSender),
+			"send * 0 hybrid, send * 20 auto, recv * 0 hybrid, recv * 20 auto",
+		},
 		{"like phases", pair(20, 1, lateReceiver).phase(0, 1, long, 20, 1, staged), "send * 0 hybrid, recv * 0 hybrid"},
 		{
-			"unlike phases", pair(20, 1, lateReceiver).phase(0, 1, long, 20, 1, absentSender),
-			"send * 0 hybrid, send * 20 sender-get, recv * 0 hybrid, recv * 20 sender-get",
+			"unlike phases", pair(20, 1, lateReceiver).phase(0, 1, long, 20, 1, absentReceiver),
+			"send * 0 hybrid, send * 20 receiver-put, recv * 0 hybrid, recv * 20 receiver-put",
 		},
 		{
-			"a change between samples", pair(100, 10, lateReceiver).phase(0, 1, long, 100, 10, put),
+			"a change between samples", pair(100, 10, lateReceiver).phase(0, 1, long, 100, 10, absentReceiver),
 			"send * 0 hybrid, send * 91 auto, send * 100 receiver-put, recv * 0 hybrid, recv * 91 auto, recv * 100 receiver-put",
 		},
 		{"a harmless exception", pair(40, 1, odd(lateReceiver, put)...), "send * 0 hybrid, recv * 0 hybrid"},

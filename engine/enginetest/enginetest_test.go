@@ -1,8 +1,10 @@
 package enginetest_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -62,4 +64,17 @@ func TestWrongOptionFailsTheTest(t *testing.T) {
 		return
 	}
 	enginetest.Run(t, 2, func(*testing.T, *engine.Comm) {}, engine.WithProtocol("fastest"))
+}
+
+func TestRing(t *testing.T) { testRing(t) }
+
+// printVerdicts runs a test for an example, which has no testing.T of its own.
+func printVerdicts(test string) {
+	output, err := exec.Command(os.Args[0], "-test.v", "-test.timeout=1m", "-test.run=^"+test+"$").CombinedOutput()
+	if err != nil {
+		fmt.Printf("%v\n%s", err, output)
+	}
+	for _, verdict := range regexp.MustCompile(`--- \w+: \S+`).FindAll(output, -1) {
+		fmt.Printf("%s\n", verdict)
+	}
 }

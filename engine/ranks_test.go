@@ -1,0 +1,29 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"log"
+	"sync"
+
+	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/internal/boot"
+)
+
+// onRanks is enginetest.Run for the examples, which have no testing.T.
+func onRanks(n int, f func(context.Context, *engine.Comm) error) {
+	ctx := context.Background()
+	var running sync.WaitGroup
+	for rank, job := range boot.InProcess(n) {
+		running.Go(func() {
+			world, err := engine.Init(boot.WithJob(ctx, job), engine.WithCheck(true))
+			if err == nil {
+				err = errors.Join(f(ctx, world), world.Close(ctx))
+			}
+			if err != nil {
+				log.Panicf("rank %d: %v", rank, err)
+			}
+		})
+	}
+	running.Wait()
+}

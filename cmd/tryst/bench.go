@@ -23,18 +23,27 @@ import (
 // errUnsound ends a check that ran, and found something wrong.
 var errUnsound = errors.New("not sound")
 
+const whoStartsRanks = `A benchmark starts its own ranks on this host. If a launcher has started it as a rank,
+the launcher decides their number and their CPUs, and rank 0 prints.`
+
 func newBenchCommand() *cobra.Command {
 	var names []string
 	cmd := &cobra.Command{
-		Use:   "bench",
+		Use:   "bench NAME [flags]",
 		Short: "Measure latency, bandwidth, overlap and memory, or test a fabric",
-		Long: "Measure latency, bandwidth and overlap, in the manner of the OSU micro-benchmarks.\n" +
-			"A benchmark starts its own ranks on this host, unless a launcher has started it as a rank.",
+		Long: "Measure latency, bandwidth, overlap and memory, in the manner of the OSU micro-benchmarks,\n" +
+			"or test a fabric.\n\n" + whoStartsRanks,
+		Example: `  tryst bench latency
+  tryst bench bw -m 4K:1M --transport tcp --plot bw.svg
+  tryst run --hosts node0,node1 tryst bench latency`,
 		Args:               cobra.ArbitraryArgs,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // a wrong name is the likelier mistake
+		DisableFlagParsing: true, // the flags are a benchmark's, and none has been named
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
+			switch {
+			case len(args) == 0 || asksForHelp(args[:1]):
 				return cmd.Help()
+			case strings.HasPrefix(args[0], "-"):
+				return fmt.Errorf("name a benchmark before %s; there are %s", args[0], strings.Join(names, ", "))
 			}
 			return fmt.Errorf("no benchmark is called %q; there are %s", args[0], strings.Join(names, ", "))
 		},
@@ -60,10 +69,9 @@ type benchRun struct {
 
 func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2, bind: true}
-	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Args: cobra.NoArgs, RunE: r.run}
+	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Long: b.Short + ".\n\n" + whoStartsRanks, Args: noArgs, RunE: r.run}
 
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&r.json, "json", false, "print JSON")
 	switch b.Kind {
 	case bench.AllToAll:
@@ -81,10 +89,10 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 }
 
 func (r *benchRun) sweepFlags(cmd *cobra.Command) {
+	cmd.Example = fmt.Sprintf("  tryst bench %s --transport tcp --plot %[1]s.svg\n  srun --mpi=pmi2 -N 2 -n 2 tryst bench %[1]s --json", r.Name)
 	flags, o := cmd.Flags(), &r.options
 	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
-	cmd.MarkFlagsMutuallyExclusive("json", "benchstat")
-	r.methodFlags(cmd, "message sizes in bytes; K, M and G are powers of 1024")
+	r.methodFlags(cmd, "message sizes in bytes, or with K, M or G for powers of 1024; one size is 64K:64K")
 	ranksHelp := "ranks to start"
 	if r.ManyPairs {
 		ranksHelp += ", an even number"
@@ -92,7 +100,7 @@ func (r *benchRun) sweepFlags(cmd *cobra.Command) {
 		ranksHelp += ", which must be 2"
 	}
 	flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, ranksHelp)
-	flags.BoolVar(&r.bind, "bind", true, "bind each rank to a CPU, if there are enough")
+	flags.BoolVar(&r.bind, "bind", true, "pin each rank to a CPU, if there are enough; --bind=false does not")
 	if r.Kind == bench.Barrier {
 		return // it has no data
 	}
@@ -122,6 +130,7 @@ func (r *benchRun) methodFlags(cmd *cobra.Command, sizesHelp string) {
 }
 
 func (r *benchRun) channelsFlags(cmd *cobra.Command) {
+	cmd.Example = "  tryst bench channels -n 128 --plot channels.svg"
 	flags, o := cmd.Flags(), &r.options
 	flags.IntVarP(&r.ranks, "ranks", "n", 32, "ranks to start, and so the size of the largest job")
 	flags.VarP(&o.Sizes, "message-size", "m", "message sizes of the all-to-all; latency is measured at the smallest")
@@ -130,7 +139,7 @@ func (r *benchRun) channelsFlags(cmd *cobra.Command) {
 }
 
 func (r *benchRun) fabricFlags(cmd *cobra.Command) {
-	cmd.Long = r.Short + ".\nStart it with a rank on each host. The exit status is 3 if a limit is passed or a payload is wrong."
+	cmd.Long = r.Short + ".\n\nStart it with a rank on each host. The exit status is 3 if a limit is passed or a payload is wrong."
 	cmd.Example = "  srun --mpi=pmi2 -N 64 --ntasks-per-node 1 tryst bench fabric --plot fabric.svg"
 	flags, limits := cmd.Flags(), &r.options.Limits
 	flags.Var(&limits.MinBandwidth, "min-bandwidth", "a link's least MB/s, or percentage of the typical link's; 0 for any")
@@ -149,6 +158,9 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	if flags := cmd.Flags(); flags.Changed("size") && !flags.Changed("root") && os.Getenv(settings.Root) == "" {
 		return errors.New("--size is the number of ranks in a job that meets at a --root; for the size of messages, give -m MIN:MAX")
+	}
+	if r.json && r.benchstat {
+		return errors.New("give --json or --benchstat, not both")
 	}
 	if err := r.Check(r.options, r.ranks); err != nil {
 		return err

@@ -31,14 +31,16 @@ func TestBenchRefusesBadFlags(t *testing.T) {
 	}
 	for args, want := range map[string]string{
 		"latncy -m 8":                    "there are latency, bw",
-		"latency extra":                  "extra",
+		"--json latency":                 "name a benchmark before --json",
+		"--bogus":                        "name a benchmark before --bogus",
+		"latency extra":                  `takes no arguments, but got "extra"`,
 		"latency -m big":                 `"big" is not a size`,
 		"latency -m 8:4":                 "above the largest",
 		"latency -i 0":                   "--iterations must be",
 		"latency -x -5":                  "--warmup must be",
 		"latency --time 0s":              "--time must be",
 		"latency -W 8":                   "unknown shorthand flag",
-		"latency --json --benchstat":     "none of the others",
+		"latency --json --benchstat":     "not both",
 		"latency --plot out.gif":         ".svg or .png",
 		"latency --plot /no/dir/out.svg": "no such file",
 		"latency --plot folder.svg":      `cannot plot to "folder.svg": is a directory`,

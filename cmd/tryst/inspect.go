@@ -16,7 +16,7 @@ const inspectPatience = 5 * time.Second
 
 func newInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect [--json] [PID...]",
+		Use:   "inspect [flags] [PID...]",
 		Short: "Show what your running ranks are waiting for",
 		Long: `Show what your running ranks on this host are waiting for: their pending sends and
 receives, the messages that nobody has asked for, their links and counters, and any

@@ -22,10 +22,14 @@ PROGRAM is the program's.
 
 The ranks' output is merged line by line, and rank 0 gets standard input. The
 first rank to fail sets the exit status and, without --keep-going, ends the job.
+The status is 124 after --timeout, and 127 if the program cannot be run.
 
 Other hosts are reached over ssh. They need tryst, the program and the working
-directory at the same paths as here, and their ranks get this environment.`,
+directory at the same paths as here, and their ranks get this environment.
+
+A flag that names a $TRYST_ variable sets it for the ranks.`,
 		Example: `  tryst run -n 4 ./program --its-own-flag
+  tryst run -n 4 --check --label --timeout 1m ./program
   tryst run --hosts node0:4,node1:4 ./program`,
 	}
 	newJob := jobFlags(cmd)
@@ -50,7 +54,7 @@ func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np); with hosts, the default is one for each slot")
 	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to one of the allowed CPUs, in turn, and set GOMAXPROCS to 1")
 	flags.BoolVar(&job.Label, "label", false, "start each line of output with its rank")
-	flags.DurationVar(&job.Timeout, "timeout", 0, "end the job after this long, with status 124")
+	flags.DurationVar(&job.Timeout, "timeout", 0, "end the job after this long, such as 90s, with status 124")
 	flags.DurationVar(&job.Grace, "grace", 5*time.Second, "how long ranks get to end before they are killed")
 	flags.BoolVar(&job.KeepGoing, "keep-going", false, "let the other ranks go on when one fails")
 	flags.StringArrayVar(&hosts, "hosts", nil, "run on this `list` of hosts, each [USER@]HOST[:SLOTS]")

@@ -17,6 +17,7 @@ const maxSecret = 4096
 // settingFlags gives cmd a flag for each setting. The function returned checks
 // the flags that were given, and returns them as NAME=value.
 func settingFlags(cmd *cobra.Command) func() ([]string, error) {
+	cmd.Flags().SortFlags = false // which would scatter the command's own flags among these
 	for _, s := range settings.Table {
 		if help := s.Help + " ($" + s.Name + ")"; s.Switch {
 			cmd.Flags().Bool(s.Flag, false, help)

@@ -27,10 +27,11 @@ and Waits that hold up independent work. It is short for go vet -vettool=$(which
   -json            print JSON
 
 The exit status is 1 if it reports anything, or if a package does not compile.`,
-		Example:            "  tryst vet ./...\n  tryst vet -fix -diff ./solver",
-		DisableFlagParsing: true,
+		Example:               "  tryst vet ./...\n  tryst vet -fix -diff ./solver",
+		DisableFlagParsing:    true,
+		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if slices.ContainsFunc(args, func(arg string) bool { return arg == "-h" || arg == "-help" || arg == "--help" }) {
+			if asksForHelp(args) {
 				return cmd.Help()
 			}
 			self, err := os.Executable()

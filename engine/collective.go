@@ -13,7 +13,8 @@ import (
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) { return c.Split(ctx, 0, 0) }
 
 // Split returns a communicator of the ranks that gave the same color, ordered by key
-// and then by their rank in c. A negative color gives nil. It is collective.
+// and then by their rank in c. A rank that gives a negative color joins none, and gets nil
+// and no error. It is collective.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	if c == nil {
 		return nil, core.ErrNilComm
@@ -22,10 +23,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	return (*Comm)(child), err
 }
 
-// Barrier returns once every rank has called it.
-//
-// It is collective: all ranks of a communicator make such calls in the same order.
-// Once one fails or is cancelled on any rank, it and the later ones fail on all.
+// Barrier returns once every rank has called it. It is collective.
 func (c *Comm) Barrier(ctx context.Context) error {
 	if c == nil {
 		return core.ErrNilComm
@@ -43,10 +41,12 @@ func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 		func(g collective.Group) error { return collective.Bcast(g, root, bytesOf(buf)) })
 }
 
-// Allreduce combines every rank's buf with op, which folds in into acc, and leaves the
-// result in each. Op must be associative and commutative, and sees whole buffers unless it
-// is [Sum], [Prod], [Min] or [Max]. Every rank gets the same bits, and the same from run
-// to run. It is collective.
+// Allreduce combines the ranks' bufs, which have the same length, and leaves the result
+// in each. Every rank gets the same bits, and so does every run with the same placement
+// of ranks on hosts. It is collective.
+//
+// The function op folds its second argument into its first. It must be associative and
+// commutative, and sees whole buffers unless it is [Sum], [Prod], [Min] or [Max].
 func Allreduce[T Element](ctx context.Context, c *Comm, buf []T, op func(acc, in []T)) error {
 	if c == nil {
 		return core.ErrNilComm

@@ -2,8 +2,16 @@
 // MPI, over shared memory, RDMA verbs and TCP.
 //
 // A program calls [Init], uses the [Comm] that it returns, and closes that. Start it
-// with `tryst run -n N`, or under a launcher that serves PMI-1. Started by itself it
-// is a job of one rank.
+// with "tryst run -n N", "srun --mpi=pmi2" or mpiexec.hydra. Started by itself it is a
+// job of one rank. Package [github.com/tryst/tryst/engine/enginetest] runs a job
+// inside go test.
+//
+// Calls that carry data are generic functions, not methods:
+//
+//   - Blocking: [Send], [Ssend], [Recv], [RecvGrow], [Sendrecv] and [Probe].
+//   - Not blocking: [Isend], [Issend] and [Irecv], which return a [Request], and [Iprobe].
+//   - Collective: [Bcast], [Reduce], [Allreduce], [Gather], [Allgather], [Scatter] and [Alltoall].
+//   - Planned in advance, for streams of one size: [NewChannel].
 //
 // # Matching
 //
@@ -25,7 +33,16 @@
 // ends, either the message is transferred and the call ends as usual, or nothing is
 // and the error is [ErrCanceled]. Cancelling what a peer knows of waits for that peer.
 //
+// # Collectives
+//
+// All ranks of a communicator make its collective calls in the same order. Once one
+// fails or is cancelled on any rank, it and the later ones fail on all instead of
+// waiting. Their messages never match the program's own receives.
+//
 // # Failure
+//
+// Wrong arguments give [ErrInvalid]. Errors are wrapped, so test for them with
+// [errors.Is] and [errors.As]; their text may change.
 //
 // A call that needs a rank that has died or closed fails with a [*PeerError]; what
 // that rank had fully delivered can still be received. Receives from [AnySource] that
@@ -53,11 +70,12 @@ type Number interface {
 // Element is every type that messages can be made of. For structs, see [Bytes].
 type Element interface{ Number | ~bool }
 
-// These lie far below zero, so that Rank()-1 on rank 0 is an error, not a wildcard.
+// The wildcards, and the rank that is nobody. They lie far below zero, so that Rank()-1
+// on rank 0 is an error, not a wildcard.
 const (
 	// AnySource makes a receive or probe accept every sender.
 	AnySource = core.AnySource
-	// AnyTag makes it accept every tag.
+	// AnyTag makes a receive or probe accept every tag.
 	AnyTag = core.AnyTag
 	// NoRank makes a send or receive succeed at once, with a Count of 0.
 	NoRank = core.NoRank
@@ -74,24 +92,38 @@ var (
 	ErrClosed = core.ErrClosed
 	// ErrInvalid says that an argument is wrong, or that a request has already ended.
 	ErrInvalid = core.ErrInvalid
-	// ErrLimit says that a stated limit has been reached.
+	// ErrLimit says that a limit has been reached, such as that of memory, of a link's
+	// capacity, or of unreceived messages from one sender. Its text says which.
 	ErrLimit = core.ErrLimit
-	// ErrMismatch says that a message's length is no multiple of the element size, or
-	// that ranks brought different lengths to a collective.
+	// ErrMismatch says that a message's length is no multiple of the element size, or that
+	// ranks disagree: on a collective's length, on a Plan, or on what WithCheck checks.
 	ErrMismatch = core.ErrMismatch
-	// ErrRevoked says that some rank has called [Comm.Revoke] on the communicator.
+	// ErrRevoked says that some rank has called Revoke on the communicator.
 	ErrRevoked = core.ErrRevoked
+	// ErrLate says that a message of a planned channel has missed its deadline. The
+	// message is consumed, and the channel goes on.
+	ErrLate = core.ErrLate
 )
 
-// A PeerError reports, as a pointer, that a call needs a rank that is gone. Rank is
-// in the call's communicator, Exited says that the rank left by Close, and Err is
-// what is known of the cause. A receive's buffer is undefined after it.
+// A PeerError reports that a call needs a rank that is gone. A receive's buffer is
+// undefined after it. The error is a *PeerError, with these fields:
+//
+//	Rank   int   // in the call's communicator
+//	Exited bool  // the rank left by Close, and did not die
+//	Err    error // what is known of the cause; Unwrap returns it
 type PeerError = core.PeerError
 
-// Status describes a message. Count is in elements of the call's type.
-type Status struct{ Source, Tag, Count int }
+// A Status describes a message.
+type Status struct {
+	// Source is the sender's rank, and Tag the message's, also after a wildcard.
+	Source, Tag int
+	// Count is the message's length in elements of the call's type, even if the buffer was shorter.
+	Count int
+}
 
-// A Comm is a group of ranks with a space of messages of its own.
+// A Comm, or communicator, is a group of ranks with a space of messages of its own.
+// It is opaque: get one from [Init], [Comm.Dup], [Comm.Split] or [Comm.Shrink], and
+// pass it by pointer.
 type Comm core.Comm
 
 func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }
@@ -144,17 +176,18 @@ func (c *Comm) Close(ctx context.Context) error {
 
 // Stats are a rank's counters since [Init], over all its communicators.
 type Stats struct {
-	// Messages counts the sends that have succeeded, by the protocol that ran.
-	// Collectives' own messages are left out.
+	// Messages counts the sends that have succeeded, by the protocol that ran: "eager", or
+	// a rendezvous that WithProtocol names. Collectives' own messages are left out.
 	Messages map[string]uint64
 	// Moved counts the bytes of rendezvous messages that this rank moved, by how:
 	// "mapped", "cross-memory", "rdma", or "relay" through the channel.
 	Moved map[string]uint64
-	// Devices describes what each transport in use runs on.
+	// Devices describes, for people, what each transport in use runs on.
 	Devices map[string]string
 	// Counters holds what an operator would graph: totals such as "envelopes.received",
 	// levels such as "unexpected.bytes", and those of the transports in use, such as
-	// "shm.channel_bytes". docs/troubleshooting.md lists them.
+	// "shm.channel_bytes". docs/troubleshooting.md lists them. They follow the engine's
+	// design, so a release may add or drop one.
 	Counters map[string]uint64
 }
 

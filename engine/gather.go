@@ -12,8 +12,10 @@ import (
 )
 
 // Gather returns, on root, every rank's out, joined in order of rank. The parts may differ
-// in length. The result is in in if that has the capacity, and counts, unless nil, receives
-// each part's length. Other ranks get an empty slice. It is collective.
+// in length. Other ranks get an empty slice. It is collective.
+//
+// The result reuses the slice in if that has the capacity, and is a new one if not, so in may
+// be nil. Unless counts is nil it needs an element for each rank, and receives the parts' lengths.
 func Gather[T Element](ctx context.Context, c *Comm, root int, out, in []T, counts []int) ([]T, error) {
 	if c == nil {
 		return in[:0], core.ErrNilComm
@@ -38,8 +40,8 @@ func Allgather[T Element](ctx context.Context, c *Comm, out, in []T, counts []in
 		func(g collective.Group) error { return collective.Allgather(g, bytesOf(j.apart(out)), j.join) }))
 }
 
-// Scatter returns, on each rank r, root's out[r], in in if that has the capacity. The parts
-// may differ in length, and other ranks' out is ignored. It is collective.
+// Scatter returns, on each rank r, root's out[r]. Root gives a part for each rank, of any
+// length; other ranks' out is ignored. The result reuses in as in [Gather]. It is collective.
 func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []T) ([]T, error) {
 	if c == nil {
 		return in[:0], core.ErrNilComm
@@ -55,7 +57,8 @@ func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []
 		}))
 }
 
-// Alltoall returns, on each rank r, every rank's out[r], joined as by [Gather]. It is collective.
+// Alltoall returns, on each rank r, every rank's out[r], joined as by [Gather]. Each rank
+// gives a part for each rank, of any length. It is collective.
 func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts []int) ([]T, error) {
 	if c == nil {
 		return in[:0], core.ErrNilComm

@@ -13,6 +13,7 @@ import (
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/machine"
 	"github.com/tryst/tryst/internal/mesh"
+	"github.com/tryst/tryst/internal/pmi"
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/rdma"
@@ -21,7 +22,11 @@ import (
 )
 
 // Init joins this process to its job and returns the world, the communicator of all
-// ranks. It waits for the others to start; ctx covers only that.
+// ranks. It waits for the others to start; ctx covers only that. Close the world before
+// the process exits, or the others take it for dead and its last sends may be lost.
+//
+// Settings come from the TRYST_ variables of the environment, and then from options. A
+// wrong value, or an unknown variable, gives [ErrInvalid].
 func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	var overrides []settings.Override
 	for _, o := range options {
@@ -37,7 +42,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if os.Getenv("PMI_FD") != "" {
+	if os.Getenv(pmi.FD) != "" {
 		shm.AllowLauncher()
 	}
 	job, err := boot.Join(ctx, s)
@@ -127,8 +132,10 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass,
 			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: s.Root, Arena: n.memory,
 		})
+	case "tcp":
+		return tcp.Open(host, s.PeerTimeout), nil
 	}
-	return tcp.Open(host, s.PeerTimeout), nil
+	return nil, errors.New("the engine has no such transport")
 }
 
 func (n *network) Connect(rank int) { n.mesh.Connect(rank) }

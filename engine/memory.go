@@ -8,10 +8,10 @@ import (
 	"github.com/tryst/tryst/internal/core"
 )
 
-// Alloc returns n zeroed elements in memory that other ranks on the node reach
-// directly, which makes long messages to and from it faster. The collector does not
-// free it. It never faults, but its contents are lost on [Free], and when the world
-// is closed.
+// Alloc returns n zeroed elements in memory that other ranks on the host, and RDMA
+// devices, reach directly, which makes long messages to and from it faster. The garbage
+// collector does not free it. Its contents are lost on [Free], and when the world is
+// closed, but touching it never faults. More than the machine has gives [ErrLimit].
 func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	switch {
 	case c == nil:
@@ -26,7 +26,8 @@ func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	return elements[T](block), nil
 }
 
-// Free takes back a slice exactly as [Alloc] gave it.
+// Free takes back a slice exactly as [Alloc] gave it. Any other slice, or a second Free,
+// gives [ErrInvalid].
 func Free[T Element](c *Comm, buf []T) error {
 	switch {
 	case c == nil:
@@ -37,8 +38,9 @@ func Free[T Element](c *Comm, buf []T) error {
 	return c.core().Free(bytesOf(buf))
 }
 
-// Bytes views a slice of structs as bytes, to send or receive it. Both ends must lay
-// the struct out alike. It panics if S holds pointers.
+// Bytes views a slice of structs as bytes, without copying, to send or receive it. Both
+// ends must lay the struct out alike. It panics if S holds pointers, as strings, slices
+// and maps do.
 func Bytes[S any](s []S) []byte {
 	if t := reflect.TypeFor[S](); hasPointers(t) {
 		panic(fmt.Sprintf("engine.Bytes: %v holds pointers", t))
@@ -46,8 +48,9 @@ func Bytes[S any](s []S) []byte {
 	return bytesOf(s)
 }
 
-// View is the reverse of [Bytes]. It fails with [ErrInvalid] if S holds pointers or b
-// is not aligned for it, and also with [ErrMismatch] if b is no whole number of them.
+// View views bytes as a slice of structs, without copying: the reverse of [Bytes]. It
+// gives [ErrInvalid] if S holds pointers or has no size, or if b is not aligned for it. If
+// b is no whole number of them, the error is both ErrInvalid and [ErrMismatch].
 func View[S any](b []byte) ([]S, error) {
 	switch t := reflect.TypeFor[S](); {
 	case hasPointers(t):

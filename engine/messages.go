@@ -34,8 +34,9 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 	return c.core().Ssend(ctx, dst, tag, buffer(buf))
 }
 
-// Recv receives a message from rank src, or [AnySource], with a tag, or [AnyTag].
-// The message may be shorter than buf; a longer one gives [ErrTruncated].
+// Recv waits for a message from rank src, or [AnySource], with a tag, or [AnyTag], and
+// puts it in buf. The message may be shorter than buf. A longer one gives [ErrTruncated],
+// and one that is no whole number of elements [ErrMismatch]; both are consumed.
 func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Status, error) {
 	if c == nil {
 		return Status{}, core.ErrNilComm
@@ -85,6 +86,7 @@ func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T
 }
 
 // Probe waits for a message that [Recv] would get, and describes it without receiving it.
+// Another goroutine may receive it first; [RecvGrow] does both steps as one.
 func Probe[T Element](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	if c == nil {
 		return Status{}, core.ErrNilComm
@@ -102,28 +104,30 @@ func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 	return Status(status), found, err
 }
 
-// Isend starts a [Send]. Its errors come from the request.
+// Isend starts a [Send] and returns at once. The program must not change buf until the
+// request has ended. Errors, even of wrong arguments, come from the request.
 func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
 	if c.core().Watches(len(buf) * sizeOf[T]()) {
-		return Request(watched[T](c, "Isend").Isend(dst, tag, buffer(buf), false))
+		return Request{watched[T](c, "Isend").Isend(dst, tag, buffer(buf), false)}
 	}
-	return Request(c.core().Isend(dst, tag, buffer(buf)))
+	return Request{c.core().Isend(dst, tag, buffer(buf))}
 }
 
-// Issend starts an [Ssend].
+// Issend is like [Isend], but its request succeeds only once a receive has matched the message.
 func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
 	if c.core().Watches(len(buf) * sizeOf[T]()) {
-		return Request(watched[T](c, "Issend").Isend(dst, tag, buffer(buf), true))
+		return Request{watched[T](c, "Issend").Isend(dst, tag, buffer(buf), true)}
 	}
-	return Request(c.core().Issend(dst, tag, buffer(buf)))
+	return Request{c.core().Issend(dst, tag, buffer(buf))}
 }
 
-// Irecv starts a [Recv].
+// Irecv starts a [Recv] and returns at once. The program must not touch buf until the
+// request has ended. Errors, even of wrong arguments, come from the request.
 func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
 	if c.core().Watches(len(buf) * sizeOf[T]()) {
-		return Request(watched[T](c, "Irecv").Irecv(src, tag, buffer(buf)))
+		return Request{watched[T](c, "Irecv").Irecv(src, tag, buffer(buf))}
 	}
-	return Request(c.core().Irecv(src, tag, buffer(buf)))
+	return Request{c.core().Irecv(src, tag, buffer(buf))}
 }
 
 // watched prepares a call that is checked, recorded or tuned. Only the function that the program calls may call it.

@@ -10,7 +10,8 @@ import (
 	"github.com/tryst/tryst/internal/cpu"
 )
 
-// Sum adds in to acc, element by element.
+// Sum adds in to acc, element by element. It is an op for [Reduce] and [Allreduce], as
+// are [Prod], [Min] and [Max].
 func Sum[T Number](acc, in []T) {
 	const worthVectors = 32
 	if len(in) >= worthVectors && len(acc) >= len(in) && !overlap(acc, in) {
@@ -29,14 +30,14 @@ func Prod[T Number](acc, in []T) {
 	}
 }
 
-// Min keeps the lesser of each pair of elements in acc.
+// Min keeps the lesser of each pair of elements in acc. A NaN wins, as in the built-in min.
 func Min[T Ordered](acc, in []T) {
 	for i, x := range in {
 		acc[i] = min(acc[i], x)
 	}
 }
 
-// Max keeps the greater of each pair of elements in acc.
+// Max keeps the greater of each pair of elements in acc. A NaN wins, as in the built-in max.
 func Max[T Ordered](acc, in []T) {
 	for i, x := range in {
 		acc[i] = max(acc[i], x)

@@ -9,42 +9,51 @@ import (
 )
 
 // An Option overrides the environment variable of a setting. [Init] checks its value.
+// The zero Option, and one with an empty string or list, changes nothing.
 type Option struct{ override settings.Override }
 
 func option(name, value string) Option { return Option{settings.Override{Name: name, Value: value}} }
 
-// WithTransport sets TRYST_TRANSPORT: those allowed of "shm", "rdma" and "tcp", best first.
+// WithTransport sets TRYST_TRANSPORT: those allowed of "shm", "rdma" and "tcp", best
+// first. By default all are, in that order. Each pair of ranks uses the first that works.
 func WithTransport(names ...string) Option {
 	return option(settings.Transport, strings.Join(names, ","))
 }
 
-// WithProtocol sets TRYST_PROTOCOL: "auto", or the rendezvous for every message over
-// 8 KiB: "sender-get", "sender-put", "receiver-put", "hybrid" or "cooperative".
+// WithProtocol sets TRYST_PROTOCOL: "auto", the default, which chooses for each message, or
+// the rendezvous for every message over 8 KiB: "sender-get", "sender-put", "receiver-put",
+// "hybrid" or "cooperative". Where the rules of matching forbid that one, the nearest runs.
 func WithProtocol(name string) Option { return option(settings.Protocol, name) }
 
-// WithPeerTimeout sets TRYST_PEER_TIMEOUT: how long a host may be silent before its ranks are dead.
+// WithPeerTimeout sets TRYST_PEER_TIMEOUT: how long a host may be silent before its ranks
+// count as dead. The default is 30 seconds.
 func WithPeerTimeout(d time.Duration) Option { return option(settings.PeerTimeout, d.String()) }
 
 // WithCheck sets TRYST_CHECK: whether ranks check each other's types and collectives, and
 // report sends that rely on buffering. All ranks must have the same.
 func WithCheck(on bool) Option { return option(settings.Check, strconv.FormatBool(on)) }
 
-// WithTrace sets TRYST_TRACE: the folder in which the rank records a trace of its messages.
+// WithTrace sets TRYST_TRACE: the folder in which the rank records a trace of its
+// messages, for "tryst tune report".
 func WithTrace(dir string) Option { return option(settings.Trace, dir) }
 
-// WithProfile sets TRYST_PROFILE: the file of a tuning profile to follow.
+// WithProfile sets TRYST_PROFILE: the file of a tuning profile to follow, as "tryst tune"
+// writes one.
 func WithProfile(file string) Option { return option(settings.Profile, file) }
 
-// WithRank sets TRYST_RANK, for a start with no launcher.
+// WithRank sets TRYST_RANK: this process's rank in a job with no launcher. Such a job
+// also needs [WithSize], [WithRoot] and [WithSecret], or their variables.
 func WithRank(rank int) Option { return option(settings.Rank, strconv.Itoa(rank)) }
 
-// WithSize sets TRYST_SIZE: the number of ranks in such a job.
+// WithSize sets TRYST_SIZE: the number of ranks in a job with no launcher.
 func WithSize(size int) Option { return option(settings.Size, strconv.Itoa(size)) }
 
-// WithRoot sets TRYST_ROOT: the host:port on which its rank 0 listens.
+// WithRoot sets TRYST_ROOT: the host:port on which rank 0 of a job with no launcher
+// listens. The ranks may start in any order.
 func WithRoot(address string) Option { return option(settings.Root, address) }
 
-// WithSecret sets TRYST_SECRET, which its ranks prove to each other that they know.
+// WithSecret sets TRYST_SECRET, which the ranks of a job with no launcher prove to each
+// other that they know. It does not encrypt their messages.
 func WithSecret(secret string) Option { return option(settings.Secret, secret) }
 
 // WithInterfaces sets TRYST_INTERFACES: those over which other hosts may be reached, by
@@ -66,12 +75,14 @@ func WithRDMAPartitionKey(key int) Option {
 	return option(settings.RDMAPartitionKey, strconv.Itoa(key))
 }
 
-// WithRDMAServiceLevel sets TRYST_RDMA_SERVICE_LEVEL, from 0 to 15.
+// WithRDMAServiceLevel sets TRYST_RDMA_SERVICE_LEVEL: the service level of RDMA packets,
+// from 0, the default, to 15.
 func WithRDMAServiceLevel(level int) Option {
 	return option(settings.RDMAServiceLevel, strconv.Itoa(level))
 }
 
-// WithRDMATrafficClass sets TRYST_RDMA_TRAFFIC_CLASS, from 0 to 255.
+// WithRDMATrafficClass sets TRYST_RDMA_TRAFFIC_CLASS: the traffic class of routed RDMA
+// packets, from 0, the default, to 255. On RoCE v2 it is the IP header's DSCP and ECN byte.
 func WithRDMATrafficClass(class int) Option {
 	return option(settings.RDMATrafficClass, strconv.Itoa(class))
 }

@@ -9,10 +9,6 @@ import (
 	"github.com/tryst/tryst/internal/core"
 )
 
-// ErrLate says that a message of a planned channel has missed its deadline. The message
-// is consumed, and the channel goes on.
-var ErrLate = core.ErrLate
-
 var errNilChannel = fmt.Errorf("%w: a nil Channel, or one made with a nil Comm", ErrInvalid)
 
 // A Plan describes a one-way channel of messages of one length. Both ends declare the same.
@@ -104,14 +100,18 @@ func (ch *Channel[T]) Close(ctx context.Context) error {
 
 // ChannelStats are the counters of one end of a channel.
 type ChannelStats struct {
-	// Messages counts those that the sender has released, or that the receiver has acquired
-	// or missed. Drops counts, at the receiver, all gaps in seq so far; at the sender, the
-	// messages that never left. Misses counts the receiver's ErrLate.
-	Messages, Drops, Misses uint64
-	// Latency runs from Release to Acquire, and is known to the receiver. If messages are under
-	// 256 KiB and there is no Period or Deadline, one in 64 is timed. ClockError bounds the
-	// error that comes from comparing two ranks' clocks; a miss is late by more than that.
-	MeanLatency, MaxLatency, ClockError time.Duration
+	// Messages counts those that the sender has released, or that the receiver has acquired or missed.
+	Messages uint64
+	// Drops counts, at the receiver, all gaps in seq so far; at the sender, the messages that never left.
+	Drops uint64
+	// Misses counts the receiver's ErrLate.
+	Misses uint64
+	// MeanLatency and MaxLatency run from Release to Acquire, and are known to the receiver. If
+	// messages are under 256 KiB and there is no Period or Deadline, only a sample is timed.
+	MeanLatency, MaxLatency time.Duration
+	// ClockError bounds the error that comes from comparing two ranks' clocks; a miss is late
+	// by more than that.
+	ClockError time.Duration
 }
 
 // Stats returns a copy of this end's counters.

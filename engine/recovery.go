@@ -6,9 +6,9 @@ import (
 	"github.com/tryst/tryst/internal/core"
 )
 
-// Failed returns the ranks of c that this rank knows to have died, in order. Every rank
-// learns of a death soon after it, and has by the end of an [Comm.Agree] or [Comm.Shrink]
-// that any rank began knowing of it. Ranks that left by Close are not listed.
+// Failed returns the ranks of c that this rank knows to have died, in order. Ranks that
+// left by Close are not listed. Word of a death soon reaches every rank; one that any rank
+// knew of when it called [Comm.Agree] or [Comm.Shrink] is known to all once that returns.
 func (c *Comm) Failed() []int {
 	if c == nil {
 		return nil

@@ -9,31 +9,33 @@ import (
 // A Request is a send or receive that has been started. It ends when Wait, Test,
 // [WaitAll] or [WaitAny] reports its outcome; using it after that gives [ErrInvalid].
 // It is a small value that may be copied. The zero Request has already succeeded.
-type Request core.Request
+type Request struct{ core core.Request }
 
-// Wait ends the request. If ctx ends first, it returns ctx's error and the request
-// stays pending.
+// Wait waits for the request, ends it, and returns its outcome. If ctx ends first, it
+// returns ctx's error and the request stays pending: its buffer is still the engine's.
 func (r Request) Wait(ctx context.Context) (Status, error) {
-	status, err := core.Request(r).Wait(ctx)
+	status, err := r.core.Wait(ctx)
 	return Status(status), err
 }
 
-// Test ends the request if that needs no waiting, and reports whether it did.
+// Test ends the request if that needs no waiting. It reports whether it did, and if so
+// returns what Wait would have.
 func (r Request) Test() (Status, bool, error) {
-	status, ended, err := core.Request(r).Test()
+	status, ended, err := r.core.Test()
 	return Status(status), ended, err
 }
 
 // Cancel asks for the request to end with [ErrCanceled] and nothing transferred. If
 // it is too late for that, the request ends as usual. Either way it must still be
 // waited for. Cancel is safe beside Wait, and does nothing once the request has ended.
-func (r Request) Cancel() { core.Request(r).Cancel() }
+func (r Request) Cancel() { r.core.Cancel() }
 
-// Done returns a channel that is closed once Wait would return at once.
-func (r Request) Done() <-chan struct{} { return core.Request(r).Done() }
+// Done returns a channel that is closed once Wait would return at once, for use in a
+// select. It does not end the request.
+func (r Request) Done() <-chan struct{} { return r.core.Done() }
 
-// WaitAll ends every request, and joins their errors. If ctx ends first, it cancels
-// those that are pending.
+// WaitAll waits for every request, and joins their errors. If ctx ends first, it cancels
+// those that are pending. Either way all have ended when it returns.
 func WaitAll(ctx context.Context, requests ...Request) error {
 	return core.WaitAll(ctx, coreRequests(requests))
 }

@@ -40,7 +40,7 @@ func overlap[T any](a, b []T) bool {
 		uintptr(unsafe.Pointer(&b[0])) <= uintptr(unsafe.Pointer(&a[len(a)-1]))
 }
 
-// coreRequests relies on Request being defined as core.Request.
+// coreRequests relies on a Request holding a core.Request and nothing else.
 func coreRequests(requests []Request) []core.Request {
-	return unsafe.Slice((*core.Request)(unsafe.SliceData(requests)), len(requests))
+	return unsafe.Slice((*core.Request)(unsafe.Pointer(unsafe.SliceData(requests))), len(requests))
 }

@@ -15,12 +15,14 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 )
 
-// Run calls f on every rank of a new job, each in a subtest, and returns when all
-// have ended. A rank's world is closed when its f returns. If a rank stops early, by
-// t.Fatal or t.Skip, all worlds are closed, so that the other ranks' calls fail
-// instead of waiting. The subtests already run side by side: f must not call t.Parallel.
+// Run calls f on every rank of a new job, in subtests named rank0, rank1 and so on, and
+// returns when all have ended. They already run side by side: f must not call t.Parallel.
 //
-// The ranks check each other, unless TRYST_CHECK or [engine.WithCheck] says otherwise.
+// A rank's world is closed when its f returns. If a rank stops early, by t.Fatal or
+// t.Skip, all worlds are closed, so that the other ranks' calls fail instead of waiting.
+//
+// Every rank gets the options, and the settings of the environment. The ranks check each
+// other's types and collectives, unless TRYST_CHECK or [engine.WithCheck] says otherwise.
 func Run(t *testing.T, ranks int, f func(*testing.T, *engine.Comm), options ...engine.Option) {
 	t.Helper()
 	if ranks < 1 {
@@ -75,7 +77,7 @@ func runRank(ctx context.Context, t *testing.T, world *engine.Comm, f func(*test
 }
 
 // Kill ends a rank without a word, so that to the others it has crashed. The rank's own
-// pending and later calls give engine.ErrClosed; its function should return. Any rank's
+// pending and later calls give [engine.ErrClosed]; its function should return. Any rank's
 // goroutine may call it.
 func Kill(world *engine.Comm) {
 	if world != nil {

@@ -1,5 +1,7 @@
 // Package settings is the one table of what users can set, whether by an
 // option, an environment variable or a flag of the command.
+//
+// It is a part of the engine; programs import package engine instead.
 package settings
 
 import (

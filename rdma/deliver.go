@@ -85,20 +85,3 @@ func cutRecord(packet []byte) (record, rest []byte, ok bool) {
 	}
 	return rest[:size:size], rest[size:], true
 }
-
-// countPacket returns credit: with a reply if one comes in time, and else alone.
-func (l *link) countPacket() {
-	if l.adapter.lender.clock++; l.lent.loan != nil {
-		l.lent.lastUsed = l.adapter.lender.clock
-	}
-	l.takenPackets++
-	if l.owed&(1<<creditNote) == 0 {
-		l.reportedPackets = l.notes[creditNote].value
-	}
-	switch unreported := l.takenPackets - l.reportedPackets; {
-	case unreported >= packetWindow/2:
-		l.tell(creditNote, note{value: l.takenPackets})
-	case unreported >= packetWindow/4:
-		l.mention(creditNote, note{value: l.takenPackets})
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -84,8 +85,8 @@ func negotiate(ours, theirs hello) (cgo.Path, error) {
 	case theirs.Version != ours.Version:
 		return cgo.Path{}, fmt.Errorf("it speaks version %d and this rank %d: run the same build everywhere", theirs.Version, ours.Version)
 	case theirs.Fabric != ours.Fabric:
-		return cgo.Path{}, fmt.Errorf("its port uses %s and this rank's %s: choose ports of one kind with "+
-			"TRYST_RDMA_DEVICES and TRYST_RDMA_GID, or the tcp transport", theirs.Fabric, ours.Fabric)
+		return cgo.Path{}, fmt.Errorf("its port uses %s and this rank's %s: choose ports of one kind with %s and %s, or the tcp transport",
+			theirs.Fabric, ours.Fabric, settings.RDMADevices, settings.RDMAGID)
 	case theirs.MTU < 256 || bits.OnesCount16(theirs.MTU) != 1 || theirs.Pair >= numberLimit || theirs.PSN >= numberLimit ||
 		theirs.ReadsIn == 0 || theirs.ReadsOut == 0 || theirs.MaxMessage < slotSize:
 		return cgo.Path{}, fmt.Errorf("it describes an impossible queue pair: %+v", theirs)

@@ -131,7 +131,7 @@ func (l *link) Fence() bool {
 	if l.receiver == nil {
 		return true // never started, so nothing is exposed or moving
 	}
-	if !l.fenced() {
+	if !l.fencing() {
 		l.fencedAt, l.deaf = time.Now(), true
 		l.fail(errors.New("fenced"))
 	}
@@ -154,7 +154,8 @@ func (l *link) Fence() bool {
 	return true
 }
 
-func (l *link) fenced() bool { return !l.fencedAt.IsZero() }
+// fencing reports whether Fence has been called, though it may not have succeeded yet.
+func (l *link) fencing() bool { return !l.fencedAt.IsZero() }
 
 func (l *link) Close() {
 	a := l.adapter

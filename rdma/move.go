@@ -132,7 +132,7 @@ func (l *link) registerPiece(m *transport.Move, length int) (*registration, int)
 
 func (l *link) inFlight(m *transport.Move) bool {
 	for id := l.retired; id < l.queued; id++ {
-		if l.ring[id%sendDepth].move == m {
+		if l.entries[id%sendDepth].move == m {
 			return true
 		}
 	}

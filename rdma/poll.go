@@ -6,11 +6,8 @@ package rdma
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/transport"
@@ -62,7 +59,7 @@ func (a *adapter) Poll() bool {
 	a.news = false
 
 	for _, f := range a.finished {
-		if !f.link.fenced() {
+		if !f.link.fencing() {
 			f.link.receiver.Moved(f.move)
 		}
 	}
@@ -71,7 +68,7 @@ func (a *adapter) Poll() bool {
 	a.deliver(down > 0)
 	for _, l := range a.failing[:down] {
 		l.deaf = true
-		if !l.fenced() {
+		if !l.fencing() {
 			l.receiver.Down(l.err)
 		}
 	}
@@ -188,78 +185,4 @@ func (a *adapter) Arm() bool {
 func (a *adapter) announce() {
 	a.news = true
 	a.host.Wake()
-}
-
-// watch registers the device's descriptors, when the first link starts.
-func (a *adapter) watch() error {
-	if a.watching {
-		return nil
-	}
-	err := a.host.Watch(a.queues.NoticeFD(), unix.EPOLLIN, func() {
-		a.queues.ClearNotices()
-		a.armed = false
-		a.host.Wake()
-	})
-	if err != nil {
-		return err
-	}
-	if err := a.host.Watch(a.device.EventFD(), unix.EPOLLIN, a.readEvents); err != nil {
-		a.host.Unwatch(a.queues.NoticeFD())
-		return err
-	}
-	a.watching = true
-	return nil
-}
-
-// readEvents handles the device's asynchronous events. A port that goes down is
-// left to the queue pairs' retries, since it may come back.
-func (a *adapter) readEvents() {
-	for {
-		event, ok := a.device.NextEvent()
-		if !ok {
-			return
-		}
-		switch l := a.links[event.Pair]; {
-		case event.Kind == cgo.DeviceFailed:
-			// A removed device's descriptors stay readable for ever.
-			a.host.Unwatch(a.queues.NoticeFD())
-			a.host.Unwatch(a.device.EventFD())
-			a.failAll(errors.New(event.Text))
-		case event.Kind == cgo.PairFailed && l != nil:
-			l.fail(fmt.Errorf("%s: %s", a.port.device, event.Text))
-		case event.Kind == cgo.PairQuiet && l != nil:
-			l.quiet = true
-			a.harvestAll() // a failed completion names the cause
-			l.fail(fmt.Errorf("%s: the device broke the queue pair", a.port.device))
-		case event.Kind == cgo.PairQuiet:
-			a.reap(event.Pair)
-		case event.Kind == cgo.PortDown && event.Port == a.port.number:
-			a.host.Logger().Warn("an RDMA port is down: its peers will count as dead unless it returns",
-				"device", a.port.device, "port", event.Port, "peer_timeout", a.peerTimeout)
-		case event.Kind == cgo.PortUp && event.Port == a.port.number:
-			a.host.Logger().Warn("an RDMA port is up again", "device", a.port.device, "port", event.Port)
-		}
-	}
-}
-
-// reap notes that a queue pair is quiet, if its link has not started.
-func (a *adapter) reap(pair uint32) {
-	a.harvestAll()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if l := a.unstarted[pair]; l != nil {
-		l.quiet = true
-		l.destroyIfUnused()
-	}
-}
-
-// failAll breaks every link, present and future.
-func (a *adapter) failAll(err error) {
-	err = fmt.Errorf("%s has failed: %w", a.port.device, err)
-	a.mu.Lock()
-	a.broken = err
-	a.mu.Unlock()
-	for _, l := range a.links {
-		l.fail(err)
-	}
 }

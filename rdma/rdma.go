@@ -1,192 +1,38 @@
 // Package rdma carries records and bulk data over InfiniBand and RoCE.
 //
+// The transport is a bundle of adapters, one on each port (open.go, bundle.go, adapter.go).
 // Each link is a reliable queue pair (join.go). Records are packed into slots of
 // one pool (send.go). A packet leaves by SEND, or is written into a ring that its
 // receiver has lent to the sender's whole node (ring*.go, node.go). Either way it is
 // announced through one shared receive queue and completion queue (poll.go,
-// deliver.go). Bulk data moves by RDMA read and write (move.go). The socket on which
-// two ranks met stays open, to report a peer's death (link.go, silence.go).
+// deliver.go). Bulk data moves by RDMA read and write (move.go), between buffers that
+// are registered (registry.go, exposure.go), over every port (stripe.go). The socket on
+// which two ranks met stays open, to report a peer's death (link.go, silence.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package rdma
 
 import (
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/handshake"
-	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/settings"
 )
 
-const (
-	maxLinks     = 4096
-	receiveSlots = 256
-	// sendDepth is the most requests that one link has queued or in flight.
-	sendDepth = 128
-	// sharedRequests bounds the requests of all links, beyond the first of each.
-	sharedRequests = 2048
-	// completionDepth has room for every request, since those of a broken queue
-	// pair all complete, signalled or not, and an overflow would be fatal.
-	completionDepth = receiveSlots + maxLinks + sharedRequests
-	// lockedNeed covers the slots and the queues, which count as locked memory.
-	// Rings are extra, and are done without if there is none left.
-	lockedNeed = 4 << 20
-)
+// A PortName names a device, and one of its ports or, by 0, any.
+type PortName = settings.PortName
 
-// An adapter is the transport on one port of one device.
-type adapter struct {
-	host   transport.Host
-	device cgo.Device
-	port   port
+// Config is what the user and the job ask of the transport.
+type Config struct {
+	Ports                      []PortName // to stripe over; empty: choose one
+	GID, PartitionKey          int        // -1: choose
+	ServiceLevel, TrafficClass int
+	PeerTimeout                time.Duration
 
-	peerTimeout time.Duration
-	nodeKey     handshake.Key
-	unreached   sync.Map // the set of each portAddress whose last trial failed
-
-	// mu guards what Join shares with the core. It is never held while waiting
-	// for a peer, and the path of a record on a started link does not take it.
-	mu        sync.Mutex
-	unstarted map[uint32]*link // by queue-pair number
-	pairs     int
-	broken    error
-	// The first Join sets these, before any Start.
-	queues   cgo.Queues
-	receives *slab
-	node     node
-
-	// The core's lock guards the rest.
-	watching bool             // a link has started
-	links    map[uint32]*link // started, by queue-pair number
-	pool     pool
-	requests share
-	registry registry
-	lender   lender
-	counts   counts
-	progress
-}
-
-// counts are totals since the adapter was opened.
-type counts struct {
-	recordsByRing, recordsBySend, workRequests uint64 // of what it sent
-	ringsReclaimed, ringsAbandoned             uint64
-}
-
-func newAdapter(host transport.Host, device cgo.Device, port port, config Config) *adapter {
-	a := &adapter{
-		host: host, device: device, port: port,
-		peerTimeout: usableTimeout(config.PeerTimeout),
-		nodeKey:     nodeKey(config.Secret, config.Root),
-		unstarted:   map[uint32]*link{},
-		links:       map[uint32]*link{},
-		pool:        pool{device: device, share: share{spare: sendSlots - growSlots}},
-		requests:    share{spare: sharedRequests},
-		registry:    newRegistry(device, port),
-	}
-	// Without a secret, any process of the host could have the ring table.
-	if !port.extra && len(config.Secret) > 0 {
-		a.lender = lender{name: randomName(), budget: maxRings}
-	}
-	return a
-}
-
-func (a *adapter) Name() string    { return "rdma" }
-func (a *adapter) Network() string { return "tcp" }
-func (a *adapter) Device() string  { return a.port.String() }
-
-func (a *adapter) Count(counters map[string]uint64) {
-	counters["rdma.queue_pairs"] += uint64(len(a.links))
-	counters["rdma.rings"] += uint64(len(a.lender.loans))
-	senders, slots := 0, len(a.lender.loans)*ringSlots
-	for _, loan := range a.lender.loans {
-		senders += len(loan.senders)
-	}
-	if a.watching {
-		slots += receiveSlots + a.pool.size()
-	}
-	counters["rdma.ring_senders"] += uint64(senders)
-	counters["rdma.channel_bytes"] += uint64(slots * slotSize)
-	counters["rdma.rings_reclaimed"] += a.counts.ringsReclaimed
-	counters["rdma.rings_abandoned"] += a.counts.ringsAbandoned
-	counters["rdma.records_by_ring"] += a.counts.recordsByRing
-	counters["rdma.records_by_send"] += a.counts.recordsBySend
-	counters["rdma.work_requests"] += a.counts.workRequests
-	a.registry.count(counters)
-}
-
-// prepare makes the queues and slots, unless they exist.
-func (a *adapter) prepare() (err error) {
-	if a.queues != nil {
-		return nil
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(a.explain(err), a.release())
-		}
-	}()
-	if a.receives, err = newSlab(a.device, receiveSlots, cgo.LocalWrite); err != nil {
-		return err
-	}
-	if err = a.pool.grow(sendSlots); err != nil {
-		return err
-	}
-	if a.queues, err = a.device.NewQueues(completionDepth, receiveSlots); err != nil {
-		return err
-	}
-	buffers := make([]cgo.Buffer, receiveSlots)
-	for i := range buffers {
-		buffers[i] = a.receiveBuffer(i)
-	}
-	return a.queues.Receive(buffers)
-}
-
-// release undoes prepare, however far that got.
-func (a *adapter) release() error {
-	var errs []error
-	if a.queues != nil {
-		errs = append(errs, a.queues.Close())
-	}
-	if a.receives != nil {
-		errs = append(errs, a.receives.close(a.device))
-	}
-	a.queues, a.receives = nil, nil
-	return errors.Join(append(errs, a.pool.close())...)
-}
-
-func (a *adapter) Close() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.watching {
-		a.host.Unwatch(a.queues.NoticeFD())
-		a.host.Unwatch(a.device.EventFD())
-		a.watching = false
-	}
-	var errs []error
-	for _, l := range a.unstarted {
-		errs = append(errs, l.pair.Close())
-	}
-	clear(a.unstarted)
-	return errors.Join(append(errs, a.node.close(), a.lender.err, a.release(), a.registry.close(), a.device.Close())...)
-}
-
-func lockedLimit() uint64 {
-	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a bad argument
-	return limit.Cur
-}
-
-// explain adds the device to err, and the remedy if the locked-memory limit may
-// be its cause. The kernel says EPERM when that limit is 0.
-func (a *adapter) explain(err error) error {
-	limit := lockedLimit()
-	if limit == unix.RLIM_INFINITY || !errors.Is(err, unix.ENOMEM) && !errors.Is(err, unix.EPERM) {
-		return fmt.Errorf("%s: %w", a.port.device, err)
-	}
-	return fmt.Errorf("%s: %w: the locked-memory limit (ulimit -l) is %d KiB, and each rank needs %d KiB and a little for each peer: "+
-		"raise it with `ulimit -l unlimited`, memlock in /etc/security/limits.conf, or `docker run --ulimit memlock=-1`",
-		a.port.device, err, limit>>10, lockedNeed>>10)
+	Rank   int
+	Secret []byte // the job's
+	// Root is where the job met, if its secret is the user's. It tells apart jobs that share a secret.
+	Root string
+	// Arena holds the memory of Alloc. Without it, registrations of that memory are not kept.
+	Arena *arena.Arena
 }

@@ -7,7 +7,7 @@ package rdma
 // such as a program's own mapping, is registered for one transfer.
 //
 // A kept registration gives peers no access. They get that through a window
-// (window.go), which ends with the exposure.
+// (window.go), which ends with the exposure (exposure.go).
 
 import (
 	"cmp"
@@ -63,13 +63,6 @@ type registry struct {
 
 func newRegistry(device cgo.Device, port port) registry {
 	return registry{device: device, budget: cacheBudget(lockedLimit(), 1), exposed: map[uint32]exposure{}, binder: newBinder(device, port)}
-}
-
-// cacheBudget divides a limit of locked memory among ports. It leaves half of what
-// is spare for new queue pairs, and for buffers that are not cached.
-func cacheBudget(limit uint64, ports int) int {
-	each := limit / uint64(ports)
-	return int(min((max(each, lockedNeed)-lockedNeed)/2, maxCachedBytes))
 }
 
 // watch lets r keep registrations of memory's blocks.

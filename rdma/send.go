@@ -7,11 +7,6 @@ import (
 	"github.com/tryst/tryst/internal/transport"
 )
 
-// packetWindow is how many packets of records a link may have sent that its peer has
-// not taken. No sender can then keep the shared receive queue empty for the others.
-// Notes need no credit, since each answers something that their receiver did.
-const packetWindow = receiveSlots / 2
-
 // A request is what a work request holds until it completes.
 type request struct {
 	records int   // in a packet, not counting notes
@@ -26,7 +21,7 @@ type request struct {
 // A sendQueue mirrors a queue pair's. Requests are numbered in order, and
 // retired ≤ posted ≤ queued ≤ retired + sendDepth.
 type sendQueue struct {
-	ring                    [sendDepth]request
+	entries                 [sendDepth]request
 	retired, posted, queued uint64
 	unposted                []cgo.Work
 	open                    *slot // of the last unposted packet, which can take more records
@@ -57,7 +52,7 @@ func (l *link) Send(head, body []byte) bool {
 	binary.LittleEndian.PutUint32(room, uint32(size))
 	copy(room[lengthSize:], head)
 	copy(room[lengthSize+len(head):], body)
-	l.ring[(l.queued-1)%sendDepth].records++
+	l.entries[(l.queued-1)%sendDepth].records++
 	return true
 }
 
@@ -86,14 +81,6 @@ func (l *link) openPacket() bool {
 	return true
 }
 
-func (l *link) onCredit(taken uint32) bool {
-	if taken-l.credited > l.sentPackets-l.credited {
-		return false
-	}
-	l.credited = taken
-	return true
-}
-
 // hasRoom leaves a place for the trial, which stays in the queue until a later completion.
 func (l *link) hasRoom() bool {
 	return l.heldRequests < sendDepth-1 && l.adapter.requests.allows(l.heldRequests)
@@ -103,7 +90,7 @@ func (l *link) hasRoom() bool {
 func (l *link) push(r request, work cgo.Work) {
 	l.adapter.requests.take(&l.heldRequests)
 	work.ID = l.queued
-	l.ring[l.queued%sendDepth] = r
+	l.entries[l.queued%sendDepth] = r
 	l.queued++
 	l.unposted = append(l.unposted, work)
 	l.open = r.slot
@@ -124,7 +111,7 @@ func (l *link) Flush() {
 	}
 	l.unposted, l.open = batch[:0], nil
 	for i := range batch {
-		work, r := &batch[i], &l.ring[batch[i].ID%sendDepth]
+		work, r := &batch[i], &l.entries[batch[i].ID%sendDepth]
 		work.Inline = r.slot != nil && int(work.Length) <= l.maxInline
 		if r.records > 0 && l.aimAtRing(work) {
 			counts.recordsByRing += uint64(r.records)
@@ -141,7 +128,7 @@ func (l *link) Flush() {
 	}
 	for i := range batch {
 		if batch[i].Inline {
-			r := &l.ring[batch[i].ID%sendDepth]
+			r := &l.entries[batch[i].ID%sendDepth]
 			l.adapter.pool.give(r.slot, &l.heldSlots)
 			r.slot = nil
 		}
@@ -152,7 +139,7 @@ func (l *link) Flush() {
 func (l *link) retire(end uint64, succeeded bool) {
 	a := l.adapter
 	for ; l.retired < end; l.retired++ {
-		r := &l.ring[l.retired%sendDepth]
+		r := &l.entries[l.retired%sendDepth]
 		a.requests.give(&l.heldRequests)
 		if r.slot != nil {
 			a.pool.give(r.slot, &l.heldSlots)

@@ -77,7 +77,3 @@ func surveyPort(l listing, config Config) PortReport {
 	}
 	return r
 }
-
-// LockedMemory gives the bytes of locked memory that a rank needs on one port, and
-// those past which more makes no message faster that fits the registration cache.
-func LockedMemory() (need, ample uint64) { return lockedNeed, lockedNeed + 2*maxCachedBytes }

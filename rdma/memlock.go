@@ -1,0 +1,41 @@
+package rdma
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// lockedNeed covers the slots and the queues, which count as locked memory.
+// Rings are extra, and are done without if there is none left.
+const lockedNeed = 4 << 20
+
+func lockedLimit() uint64 {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a bad argument
+	return limit.Cur
+}
+
+// explain adds the device to err, and the remedy if the locked-memory limit may
+// be its cause. The kernel says EPERM when that limit is 0.
+func (a *adapter) explain(err error) error {
+	limit := lockedLimit()
+	if limit == unix.RLIM_INFINITY || !errors.Is(err, unix.ENOMEM) && !errors.Is(err, unix.EPERM) {
+		return fmt.Errorf("%s: %w", a.port.device, err)
+	}
+	return fmt.Errorf("%s: %w: the locked-memory limit (ulimit -l) is %d KiB, and each rank needs %d KiB and a little for each peer: "+
+		"raise it with `ulimit -l unlimited`, memlock in /etc/security/limits.conf, or `docker run --ulimit memlock=-1`",
+		a.port.device, err, limit>>10, lockedNeed>>10)
+}
+
+// cacheBudget divides a limit of locked memory among ports. It leaves half of what
+// is spare for new queue pairs, and for buffers that are not cached.
+func cacheBudget(limit uint64, ports int) int {
+	each := limit / uint64(ports)
+	return int(min((max(each, lockedNeed)-lockedNeed)/2, maxCachedBytes))
+}
+
+// LockedMemory gives the bytes of locked memory that a rank needs on one port, and
+// those past which more makes no message faster that fits the registration cache.
+func LockedMemory() (need, ample uint64) { return lockedNeed, lockedNeed + 2*maxCachedBytes }

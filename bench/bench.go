@@ -1,6 +1,9 @@
 // Package bench is the benchmark suite behind "tryst bench": its measurements,
 // statistics, output formats and plots.
 //
+// All lists the benchmarks. Each has a file that runs it, such as sweep.go, and one
+// that shows its results, such as sweep_view.go. Most time a Case (measure.go, lane.go).
+//
 // It is a part of the command, not API.
 package bench
 

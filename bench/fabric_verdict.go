@@ -85,9 +85,9 @@ func (f *Fabric) judge(limits Limits) {
 		case link.Transport == "tcp" && transports["rdma"] > 0:
 			link.Problem = "fell back to tcp, where other links use rdma"
 		case link.Bandwidth < least:
-			link.Problem = fmt.Sprintf("%s MB/s, under the limit of %s", FormatMicros(link.Bandwidth), FormatMicros(least))
+			link.Problem = fmt.Sprintf("%s MB/s, under the limit of %s", FormatFigure(link.Bandwidth), FormatFigure(least))
 		case link.Latency > most && most > 0:
-			link.Problem = fmt.Sprintf("%s us, over the limit of %s", FormatMicros(link.Latency), FormatMicros(most))
+			link.Problem = fmt.Sprintf("%s us, over the limit of %s", FormatFigure(link.Latency), FormatFigure(most))
 		default:
 			link.Problem = ""
 		}

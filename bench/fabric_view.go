@@ -40,7 +40,7 @@ func fabricTable(r *Report) ([]string, [][]string) {
 	f, limits := r.Fabric, r.Options.Limits
 	notes := []string{
 		fmt.Sprintf("Typical, which a quarter of the links reach: %s MB/s, %s us. Limits: --min-bandwidth %s --max-latency %s --max-errors %d",
-			FormatMicros(f.TypicalBandwidth), FormatMicros(f.TypicalLatency), &limits.MinBandwidth, &limits.MaxLatency, limits.MaxErrors),
+			FormatFigure(f.TypicalBandwidth), FormatFigure(f.TypicalLatency), &limits.MinBandwidth, &limits.MaxLatency, limits.MaxErrors),
 		"Figures are medians over a host's links. Errors: the sum of its ports' error counters, before and after.",
 	}
 	bandwidths, latencies := map[side][]float64{}, map[side][]float64{}
@@ -56,7 +56,7 @@ func fabricTable(r *Report) ([]string, [][]string) {
 		if err != nil {
 			return "-"
 		}
-		return FormatMicros(value)
+		return FormatFigure(value)
 	}
 	sides := tallies(f.Links)
 	rows := [][]string{{"Host", "Sends(MB/s)", "Receives(MB/s)", "Latency(us)", "Bad links", "Errors", "Device"}}
@@ -129,10 +129,10 @@ var (
 func fabricPlot(r *Report) (figure, error) {
 	f, hosts := r.Fabric, len(r.Fabric.Hosts)
 	p := NewPlot()
-	p.Title.Text = fmt.Sprintf("Bandwidth (MB/s), coloured by its share of the typical %s; ! marks a bad link", FormatMicros(f.TypicalBandwidth))
+	p.Title.Text = fmt.Sprintf("Bandwidth (MB/s), coloured by its share of the typical %s; ! marks a bad link", FormatFigure(f.TypicalBandwidth))
 	p.X.Label.Text, p.Y.Label.Text = "Receiver", "Sender"
 	if hosts > maxLabelledHosts {
-		p.Title.Text = fmt.Sprintf("Bandwidth, as a share of the typical %s MB/s", FormatMicros(f.TypicalBandwidth))
+		p.Title.Text = fmt.Sprintf("Bandwidth, as a share of the typical %s MB/s", FormatFigure(f.TypicalBandwidth))
 	}
 
 	// The usual shade is one tile behind the others, as there may be a million links.
@@ -163,7 +163,7 @@ func fabricPlot(r *Report) (figure, error) {
 		fill, label := failedColor, ""
 		if link.Error == "" {
 			shade := slices.IndexFunc(bandwidthShades, func(least float64) bool { return link.Bandwidth >= least*f.TypicalBandwidth })
-			if fill, label = shades[shade].color, FormatMicros(link.Bandwidth); link.Problem != "" {
+			if fill, label = shades[shade].color, FormatFigure(link.Bandwidth); link.Problem != "" {
 				label += "!"
 			}
 		}

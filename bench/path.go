@@ -2,18 +2,10 @@ package bench
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
-	"os"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/tryst/tryst/engine"
 )
 
 // A Path is the engine's own account of how the timed messages travelled.
@@ -75,59 +67,4 @@ func shares(counts map[string]uint64) string {
 		return names[0]
 	}
 	return strings.Join(parts, ",")
-}
-
-// A Rank says where one rank ran, and how it reached its partner.
-type Rank struct {
-	Host       string `json:"host"`
-	CPUs       string `json:"cpus"` // those that it may run on
-	GOMAXPROCS int    `json:"gomaxprocs"`
-	Partner    int    `json:"partner"`
-	Transport  string `json:"transport"`
-	Device     string `json:"device"`
-}
-
-func describeRanks(ctx context.Context, c *engine.Comm) ([]Rank, error) {
-	host, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	cpus, err := CPUs(0)
-	if err != nil {
-		return nil, err
-	}
-	transport := c.Transport(partner(c))
-	return collect(ctx, c, Rank{host, FormatCPUs(cpus), runtime.GOMAXPROCS(0), partner(c), transport, c.Stats().Devices[transport]})
-}
-
-// CPUs lists those that a process may run on; pid 0 is the caller.
-func CPUs(pid int) ([]int, error) {
-	var set unix.CPUSet
-	if err := unix.SchedGetaffinity(pid, &set); err != nil {
-		return nil, fmt.Errorf("reading the CPU affinity: %w", err)
-	}
-	var cpus []int
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus, nil
-}
-
-// FormatCPUs writes a sorted list as the kernel does: "0-3,8".
-func FormatCPUs(cpus []int) string {
-	var ranges []string
-	for len(cpus) > 0 {
-		n := 1
-		for n < len(cpus) && cpus[n] == cpus[0]+n {
-			n++
-		}
-		text := strconv.Itoa(cpus[0])
-		if n > 1 {
-			text += "-" + strconv.Itoa(cpus[n-1])
-		}
-		ranges, cpus = append(ranges, text), cpus[n:]
-	}
-	return strings.Join(ranges, ",")
 }

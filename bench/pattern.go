@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/engine"
@@ -98,3 +99,6 @@ func compute(d time.Duration) (stolen time.Duration) {
 	}
 	return stolen
 }
+
+// Patterns lists the arrival orders of the scenarios.
+func Patterns() []Pattern { return slices.Clone(patterns) }

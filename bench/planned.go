@@ -36,8 +36,8 @@ type Ways struct {
 	Planned  Summary `json:"planned"`
 }
 
-// Ratio is the channels' median over that of Send and Recv.
-func (w Ways) Ratio() float64 { return w.Planned.Median / w.Ordinary.Median }
+// ratio is the channels' median over that of Send and Recv.
+func (w Ways) ratio() float64 { return w.Planned.Median / w.Ordinary.Median }
 
 func planned(ctx context.Context, j *job) error {
 	sizes, results := j.options.Sizes.list(2), &PlannedResults{}

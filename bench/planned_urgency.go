@@ -31,8 +31,8 @@ type Crossing struct {
 	Bandwidth float64 `json:"bulk_mb_per_s"`
 }
 
-// Gain is how many times lower the p99 is at the higher priority.
-func (u Urgency) Gain() float64 { return u.Equal.Time.P99 / u.Higher.Time.P99 }
+// gain is how many times lower the p99 is at the higher priority.
+func (u Urgency) gain() float64 { return u.Equal.Time.P99 / u.Higher.Time.P99 }
 
 func measureUrgency(ctx context.Context, c *engine.Comm, k Case) (u Urgency, err error) {
 	if k.Iterations == Automatic {

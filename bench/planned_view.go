@@ -12,8 +12,8 @@ func plannedTable(r *Report) ([]string, [][]string) {
 	for _, c := range r.Planned.Contests {
 		p, s, size := c.PingPong, c.Stream, float64(c.Size)
 		rows = append(rows, strings.Fields(fmt.Sprintf("%d %.3f %.3f %.2f %.1f %.2f %.2f %.2f %.1f", c.Size,
-			p.Ordinary.Median, p.Planned.Median, p.Ratio(), max(p.Ordinary.Spread, p.Planned.Spread),
-			size/s.Ordinary.Median, size/s.Planned.Median, s.Ratio(), max(s.Ordinary.Spread, s.Planned.Spread))))
+			p.Ordinary.Median, p.Planned.Median, p.ratio(), max(p.Ordinary.Spread, p.Planned.Spread),
+			size/s.Ordinary.Median, size/s.Planned.Median, s.ratio(), max(s.Ordinary.Spread, s.Planned.Spread))))
 	}
 	return []string{
 		"Medians with Send and Recv, then with channels of a window of buffers. Latency is half a round trip.",
@@ -25,12 +25,12 @@ func plannedFooter(r *Report) []string {
 	u := r.Planned.Urgency
 	line := func(priority string, c Crossing) string {
 		return fmt.Sprintf("#   at %s priority: median %s us, p99 %s us, with the stream at %.0f MB/s",
-			priority, FormatMicros(c.Time.Median), FormatMicros(c.Time.P99), c.Bandwidth)
+			priority, FormatFigure(c.Time.Median), FormatFigure(c.Time.P99), c.Bandwidth)
 	}
 	return []string{
 		fmt.Sprintf("# Round trip of %d bytes beside a saturating stream of %s messages, %d times:", urgentSize, FormatSize(u.BulkSize), u.Equal.Time.Samples),
 		line("equal", u.Equal), line("higher", u.Higher),
-		fmt.Sprintf("#   p99 at equal over p99 at higher priority: %.1f", u.Gain()),
+		fmt.Sprintf("#   p99 at equal over p99 at higher priority: %.1f", u.gain()),
 	}
 }
 
@@ -39,7 +39,7 @@ func plannedPlot(r *Report) (figure, error) {
 	latency, stream := curve{name: "ping-pong"}, curve{name: "stream"}
 	for _, c := range r.Planned.Contests {
 		sizes = append(sizes, FormatSize(c.Size))
-		latency.values, stream.values = append(latency.values, c.PingPong.Ratio()), append(stream.values, c.Stream.Ratio())
+		latency.values, stream.values = append(latency.values, c.PingPong.ratio()), append(stream.values, c.Stream.ratio())
 	}
 	f, err := curves("Below 1, planned channels are faster", "Message size", "Time, over that of Send and Recv", sizes, latency, stream)
 	if err == nil {

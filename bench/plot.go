@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"image/color"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -136,42 +135,23 @@ func curves(title, xLabel, yLabel string, steps []string, first, second curve) (
 	return figure{p, 8 * vg.Inch, 5 * vg.Inch}, nil
 }
 
-func sweepCurves(r *Report, title, yLabel string, median, p99 column) (figure, error) {
-	var sizes []string
-	first, second := curve{name: "median"}, curve{name: "p99"}
-	for _, row := range r.Rows {
-		sizes = append(sizes, FormatSize(row.Size))
-		first.values, second.values = append(first.values, median.value(row)), append(second.values, p99.value(row))
+func labelTiles(p *plot.Plot, texts plotter.XYLabels) error {
+	labels, err := plotter.NewLabels(texts)
+	if err != nil {
+		return err
 	}
-	return curves(title, "Message size", yLabel, sizes, first, second)
+	for i := range labels.TextStyle {
+		labels.TextStyle[i] = p.X.Tick.Label
+		labels.TextStyle[i].XAlign, labels.TextStyle[i].YAlign = draw.XCenter, draw.YCenter
+	}
+	p.Add(labels)
+	return nil
 }
 
-func latencyPlot(r *Report) (figure, error) {
-	f, err := sweepCurves(r, "Lower is better", "Half a round trip (µs)", latencyColumns[1], latencyColumns[2])
+func newTile(x, bottom, top float64, fill color.Color) (*plotter.Polygon, error) {
+	tile, err := plotter.NewPolygon(plotter.XYs{{X: x - 0.5, Y: bottom}, {X: x + 0.5, Y: bottom}, {X: x + 0.5, Y: top}, {X: x - 0.5, Y: top}})
 	if err == nil {
-		LogScale(&f.Y)
+		tile.Color, tile.LineStyle.Color = fill, color.White
 	}
-	return f, err
-}
-
-func bandwidthPlot(r *Report) (figure, error) {
-	f, err := sweepCurves(r, "Higher is better", "Bandwidth (MB/s)", medianBandwidth, p99Bandwidth)
-	if err == nil {
-		f.Y.Min, f.Y.Max = 0, math.Max(1.15*f.Y.Max, 1) // room for the legend
-	}
-	return f, err
-}
-
-func overlapPlot(r *Report) (figure, error) {
-	var sizes []string
-	send, recv := curve{name: "the sender computes"}, curve{name: "the receiver computes"}
-	for _, row := range r.Overlaps {
-		sizes = append(sizes, FormatSize(row.Size))
-		send.values, recv.values = append(send.values, row.Send.Percent), append(recv.values, row.Recv.Percent)
-	}
-	f, err := curves("Higher is better", "Message size", "Share of the transfer that is hidden (%)", sizes, send, recv)
-	if err == nil {
-		f.Y.Min, f.Y.Max = 0, 115 // room for the legend
-	}
-	return f, err
+	return tile, err
 }

@@ -149,9 +149,9 @@ func TestFormatting(t *testing.T) {
 		"0-2,5,7-8":   FormatCPUs([]int{0, 1, 2, 5, 7, 8}),
 		"1536B":       FormatSize(1536),
 		"4MiB":        FormatSize(4 << 20),
-		"0.123":       FormatMicros(0.1234),
-		"12.3":        FormatMicros(12.34),
-		"1234":        FormatMicros(1234.1),
+		"0.123":       FormatFigure(0.1234),
+		"12.3":        FormatFigure(12.34),
+		"1234":        FormatFigure(1234.1),
 		"b:75%,a:25%": shares(map[string]uint64{"a": 1, "b": 3}),
 	} {
 		if got != want {

@@ -1,15 +1,17 @@
 package bench
 
 import (
+	"fmt"
 	"image/color"
 	"math"
 	"slices"
+	"strconv"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 )
+
+var scenariosView = view{pairsHeader, scenariosTable, nil, heatMap}
 
 // shades colour a time by its ratio to the best forced protocol's.
 var shades = []struct {
@@ -50,7 +52,7 @@ func heatMap(r *Report) (figure, error) {
 			}
 			p.Add(tile)
 			times.XYs = append(times.XYs, plotter.XY{X: float64(x), Y: float64(y)})
-			times.Labels = append(times.Labels, FormatMicros(trial.Total.Median))
+			times.Labels = append(times.Labels, FormatFigure(trial.Total.Median))
 		}
 	}
 	if err := labelTiles(p, times); err != nil {
@@ -70,23 +72,47 @@ func heatMap(r *Report) (figure, error) {
 	return figure{p, 9 * vg.Inch, vg.Inch + vg.Points(17*float64(len(cells)))}, nil
 }
 
-func labelTiles(p *plot.Plot, texts plotter.XYLabels) error {
-	labels, err := plotter.NewLabels(texts)
-	if err != nil {
-		return err
+func scenariosTable(r *Report) ([]string, [][]string) {
+	notes := []string{
+		"Under each protocol: the sender's + the receiver's time inside calls (us, medians over single messages).",
+		"Best and Auto(%) go by the median of both sides' sum; ! marks auto over 10% and 1 us behind.",
+		"Settle: messages that auto sent, after the pattern before, until it kept to its choice.",
 	}
-	for i := range labels.TextStyle {
-		labels.TextStyle[i] = p.X.Tick.Label
-		labels.TextStyle[i].XAlign, labels.TextStyle[i].YAlign = draw.XCenter, draw.YCenter
+	headings := []string{"Pattern", "Size"}
+	for _, trial := range r.Cells[0].trials() {
+		headings = append(headings, trial.Setting)
 	}
-	p.Add(labels)
-	return nil
+	rows := [][]string{append(headings, "Best", "Auto(%)", "Spread(%)", "Settle", "Auto chose")}
+	for _, p := range patterns {
+		notes = append(notes, fmt.Sprintf("  %-14s%s", p.Name, p.Story))
+	}
+	for _, cell := range r.cellsByPattern() {
+		row := []string{cell.Pattern, strconv.Itoa(cell.Size)}
+		for _, trial := range cell.trials() {
+			row = append(row, FormatFigure(trial.Send.Median)+"+"+FormatFigure(trial.Recv.Median))
+		}
+		distance, settle := fmt.Sprintf("%+.0f", cell.Distance), strconv.Itoa(cell.Settle)
+		if !cell.AutoIsClose() {
+			distance += "!"
+		}
+		if cell.Settle == SettleLimit {
+			settle = ">" + strconv.Itoa(SettleLimit-settleRun)
+		}
+		rows = append(rows, append(row, cell.Best, distance, fmt.Sprintf("%.0f", cell.Auto.Total.Spread), settle, cell.Auto.Protocol()))
+	}
+	return notes, rows
 }
 
-func newTile(x, bottom, top float64, fill color.Color) (*plotter.Polygon, error) {
-	tile, err := plotter.NewPolygon(plotter.XYs{{X: x - 0.5, Y: bottom}, {X: x + 0.5, Y: bottom}, {X: x + 0.5, Y: top}, {X: x - 0.5, Y: top}})
-	if err == nil {
-		tile.Color, tile.LineStyle.Color = fill, color.White
+func (c Cell) trials() []Trial { return append(slices.Clone(c.Forced), c.Auto) }
+
+func (r *Report) cellsByPattern() []Cell {
+	var cells []Cell
+	for _, p := range patterns {
+		for _, cell := range r.Cells {
+			if cell.Pattern == p.Name {
+				cells = append(cells, cell)
+			}
+		}
 	}
-	return tile, err
+	return cells
 }

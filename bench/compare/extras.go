@@ -62,8 +62,8 @@ func autoDistance(ctx context.Context, c *comparison, e *extra) error {
 	for _, cell := range cells {
 		if !cell.AutoIsClose() {
 			e.details = append(e.details, fmt.Sprintf("%s %s: auto (%s) %s µs, %s %s µs, %+.0f%%",
-				cell.Pattern, bench.FormatSize(cell.Size), cell.Auto.Protocol(), bench.FormatMicros(cell.Auto.Total.Median),
-				cell.Best, bench.FormatMicros(cell.BestTrial().Total.Median), cell.Distance))
+				cell.Pattern, bench.FormatSize(cell.Size), cell.Auto.Protocol(), bench.FormatFigure(cell.Auto.Total.Median),
+				cell.Best, bench.FormatFigure(cell.BestTrial().Total.Median), cell.Distance))
 		}
 	}
 	e.values = []float64{float64(len(e.details))}

@@ -121,7 +121,7 @@ func (c *comparison) timeOf(r *row, who *contender) string {
 	if !c.finished(r, who) {
 		return "failed"
 	}
-	return bench.FormatMicros(median(r.times[who]))
+	return bench.FormatFigure(median(r.times[who]))
 }
 
 func (c *comparison) ratios() [][]string {
@@ -132,7 +132,7 @@ func (c *comparison) ratios() [][]string {
 			if s.peer == nil {
 				cells = append(cells, "-", "-", "-")
 			} else {
-				cells = append(cells, s.peer.name, bench.FormatMicros(s.time), withRange(s.ratios))
+				cells = append(cells, s.peer.name, bench.FormatFigure(s.time), withRange(s.ratios))
 			}
 			if s.target > 0 {
 				cells = append(cells, fmt.Sprintf("≤ %g", s.target))

@@ -1,6 +1,7 @@
 // Package tcp is the transport that works everywhere: one connection per pair,
-// carrying records, each after its length. The waiter polls the sockets itself.
-// Long records go straight between the socket and the program's buffer.
+// carrying records, each after its length (write.go, read.go). The waiter polls the
+// sockets itself. No memory is exposed, so the core relays long messages, in long
+// records that go straight between the socket and the program's buffer.
 //
 // It is a part of the engine; programs import package engine instead.
 package tcp

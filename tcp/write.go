@@ -25,7 +25,7 @@ type outbound struct {
 	store  []byte
 	listed bool // in tcp.unsent
 	full   bool // the socket has refused bytes, and is watched for room
-	dead   bool // it will take no more
+	shut   bool // it will take no more
 
 	burst     int
 	burstPoll uint64
@@ -39,7 +39,7 @@ func (l *link) Send(head, body []byte) bool {
 			return false
 		}
 	}
-	if l.dead {
+	if l.shut {
 		return false
 	}
 	var length [lengthSize]byte
@@ -64,7 +64,7 @@ func (l *link) Send(head, body []byte) bool {
 }
 
 func (l *link) queue(b []byte) {
-	if len(b) == 0 || l.dead {
+	if len(b) == 0 || l.shut {
 		return
 	}
 	if len(b) > cap(l.out)-len(l.out) {
@@ -124,7 +124,7 @@ func (l *link) transmit(body []byte) int {
 	return n - queued
 }
 
-func (l *link) stopWriting() { l.dead, l.out, l.store = true, nil, nil }
+func (l *link) stopWriting() { l.shut, l.out, l.store = true, nil, nil }
 
 func (l *link) watchRoom(full bool) {
 	if full == l.full {

@@ -22,8 +22,8 @@ const (
 	alignment  = 64
 )
 
-// ErrTooLarge reports a request for more than the machine's memory.
-var ErrTooLarge = errors.New("more than this machine's memory and swap")
+// errTooLarge reports a request for more than the machine's memory.
+var errTooLarge = errors.New("more than this machine's memory and swap")
 
 // A Segment is a range of the file that is mapped as a whole.
 type Segment struct{ Start, Size int }
@@ -148,7 +148,7 @@ func MachineMemory() int {
 func (a *Arena) grow(need int) (*segment, error) {
 	// The file is sparse, so the kernel would agree to any size and kill us later.
 	if need > MachineMemory() {
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	}
 	// Growing in proportion keeps the segments few.
 	size := roundUp(max(need, minSegment, a.size/4), Granule)

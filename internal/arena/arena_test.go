@@ -91,7 +91,7 @@ func TestIdleStagingIsBounded(t *testing.T) {
 }
 
 func TestMoreThanTheMachineIsRefused(t *testing.T) {
-	if _, err := open(t).Alloc(MachineMemory() + 1); !errors.Is(err, ErrTooLarge) {
+	if _, err := open(t).Alloc(MachineMemory() + 1); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,20 +1,22 @@
 // Package boot is how the ranks of a job find each other. Each publishes a
 // card, a short text that says how to reach it, and can then read the others'.
+// Cards go through a launcher (pmi.go), through rank 0 (root.go), or stay in one
+// process (inprocess.go).
+//
+// It is a part of the engine; programs import package engine instead.
 package boot
 
 import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 
 	"github.com/tryst/tryst/internal/pmi"
 	"github.com/tryst/tryst/internal/settings"
 )
 
-// MaxCard is the longest card, in bytes.
-const MaxCard = 4096
+// maxCard is the longest card, in bytes.
+const maxCard = 4096
 
 // A Job is one rank's view of start-up.
 type Job interface {
@@ -64,65 +66,6 @@ func Join(ctx context.Context, s settings.Settings) (Job, error) {
 	return joinRoot(ctx, s)
 }
 
-// Launched reports whether a process with this environment was started as a rank.
-func Launched(environ []string) bool {
-	values := map[string]string{}
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		values[name] = strings.TrimSpace(value)
-	}
-	_, found := findLauncher(func(name string) string { return values[name] })
-	return found || values[settings.Rank] != "" || values[pmi.FD] != ""
-}
-
-// A launcher without PMI-1 tells a process no more than its rank, and perhaps the size.
-type launcher struct{ name, rankVariable, sizeVariable, remedy string }
-
-// Those that can run inside a Slurm step come before it.
-var launchers = []launcher{
-	{"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "mpiexec.hydra or tryst run"},
-	{"a PMI launcher", pmi.Rank, pmi.Size, "one that sets " + pmi.FD},
-	{"Hydra's -pmi-port", "PMI_ID", "", "mpiexec.hydra without that flag"},
-	// SLURM_NTASKS would not do: a batch script has it too, and is one process.
-	{"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "srun --mpi=pmi2"},
-	{"a PMIx launcher", "PMIX_RANK", "", "srun --mpi=pmi2, mpiexec.hydra or tryst run"},
-}
-
-func findLauncher(getenv func(string) string) (launcher, bool) {
-	for _, l := range launchers {
-		if getenv(l.rankVariable) != "" && (l.sizeVariable == "" || getenv(l.sizeVariable) != "") {
-			return l, true
-		}
-	}
-	return launcher{}, false
-}
-
-func (l launcher) join(ctx context.Context, s settings.Settings) (Job, error) {
-	var err error
-	if s.Size == 0 && l.sizeVariable != "" {
-		if s.Size, err = intVariable(l.sizeVariable, 1, settings.MaxSize); err != nil {
-			return nil, err
-		}
-	}
-	if missing := missingSettings(s)[1:]; s.Size != 1 && len(missing) > 0 { // the first is the rank
-		return nil, fmt.Errorf("%s started this process without PMI-1, so it cannot find the other ranks: use %s, or set %s for all of them",
-			l.name, l.remedy, strings.Join(missing, " and "))
-	}
-	if s.Rank, err = intVariable(l.rankVariable, 0, s.Size-1); err != nil {
-		return nil, err
-	}
-	return joinRoot(ctx, s)
-}
-
-func intVariable(name string, least, most int) (int, error) {
-	value := os.Getenv(name)
-	n, err := strconv.Atoi(value)
-	if err != nil || n < least || n > most {
-		return 0, fmt.Errorf("the launcher's %s is %q, not a number from %d to %d", name, value, least, most)
-	}
-	return n, nil
-}
-
 // member is what every kind of Job knows from the start.
 type member struct {
 	rank, size int
@@ -136,8 +79,8 @@ func (m *member) Secret() []byte { return m.secret }
 func (m *member) OneHost() bool  { return m.oneHost }
 
 func checkCard(card string) error {
-	if len(card) > MaxCard {
-		return fmt.Errorf("a card of %d bytes is over the limit of %d", len(card), MaxCard)
+	if len(card) > maxCard {
+		return fmt.Errorf("a card of %d bytes is over the limit of %d", len(card), maxCard)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (r *recording) Read(b []byte) (int, error)  { return r.said.Read(b) }
 func (r *recording) Write(b []byte) (int, error) { return r.written.Write(b) }
 func (r *recording) Close() error                { return nil }
 
-var overlongCard = strings.Repeat("x", MaxCard+1)
+var overlongCard = strings.Repeat("x", maxCard+1)
 
 // FuzzVisitor gives rank 0 of two what a visitor with the secret might say.
 func FuzzVisitor(f *testing.F) {
@@ -39,7 +39,7 @@ func FuzzVisitor(f *testing.F) {
 		conn := &recording{said: bytes.NewReader(input)}
 		g.receive(conn)
 		for rank, card := range g.cards {
-			if rank < 0 || rank > 1 || len(card) > MaxCard || rank == 0 && card != "zero" {
+			if rank < 0 || rank > 1 || len(card) > maxCard || rank == 0 && card != "zero" {
 				t.Errorf("rank 0 keeps a card of %d bytes for rank %d", len(card), rank)
 			}
 		}
@@ -66,7 +66,7 @@ func FuzzRootAnswer(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(cards) != 2 || len(cards[0]) > MaxCard || len(cards[1]) > MaxCard {
+		if len(cards) != 2 || len(cards[0]) > maxCard || len(cards[1]) > maxCard {
 			t.Fatalf("accepted %q", cards)
 		}
 		if again := handshake.AppendText(handshake.AppendText([]byte{0, 0}, cards[0]), cards[1]); !bytes.HasPrefix(input, again) {
@@ -97,7 +97,7 @@ func FuzzPMIClient(f *testing.F) {
 		if len(j.secret) == 0 {
 			t.Error("the job has no secret")
 		}
-		if card, err := j.Card(t.Context(), 0); err == nil && len(card) > MaxCard {
+		if card, err := j.Card(t.Context(), 0); err == nil && len(card) > maxCard {
 			t.Errorf("accepted a card of %d bytes", len(card))
 		}
 	})

@@ -21,7 +21,7 @@ const (
 	// but the last of which end in morePieces.
 	pieceSize  = 500
 	morePieces = "."
-	maxPieces  = MaxCard*4/3/pieceSize + 1
+	maxPieces  = maxCard*4/3/pieceSize + 1
 
 	finalizeTimeout = 5 * time.Second
 )
@@ -128,7 +128,7 @@ func (j *pmiJob) Card(ctx context.Context, rank int) (string, error) {
 			return string(card), errors.Join(err, checkCard(string(card)))
 		}
 	}
-	return "", fmt.Errorf("the card of rank %d is over the limit of %d bytes", rank, MaxCard)
+	return "", fmt.Errorf("the card of rank %d is over the limit of %d bytes", rank, maxCard)
 }
 
 func pieceKey(rank, i int) string { return fmt.Sprintf("tryst-%d-%d", rank, i) }

@@ -61,7 +61,7 @@ func joinLauncher(t *testing.T) Job {
 }
 
 func TestPMICarriesAnyCard(t *testing.T) {
-	for _, size := range []int{0, pieceSize * 3 / 4, MaxCard} {
+	for _, size := range []int{0, pieceSize * 3 / 4, maxCard} {
 		fd, last := strictLauncher(t, "", func(map[string]string) {})
 		job := joinLauncher(t)
 		if flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); flags&unix.FD_CLOEXEC == 0 {
@@ -70,7 +70,7 @@ func TestPMICarriesAnyCard(t *testing.T) {
 		_, err := Join(t.Context(), settings.Settings{Rank: -1})
 		wantError(t, err, "only once")
 
-		card := strings.Repeat(" =\n\xff", MaxCard)[:size]
+		card := strings.Repeat(" =\n\xff", maxCard)[:size]
 		if err := job.Exchange(t.Context(), card); err != nil {
 			t.Fatal(err)
 		}

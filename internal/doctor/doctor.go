@@ -2,6 +2,8 @@
 //
 // It gathers facts (host.go), among them the outcome of real transfers between two
 // processes (loopback.go), and then judges them (checks.go, rdma.go).
+//
+// It is a part of the command, not API.
 package doctor
 
 import (
@@ -40,8 +42,8 @@ type Check struct {
 	Remedy  string   `json:"remedy,omitempty"`
 }
 
-// Title names the check and its subject.
-func (c Check) Title() string { return strings.TrimSpace(c.Name + " " + c.Subject) }
+// title names the check and its subject.
+func (c Check) title() string { return strings.TrimSpace(c.Name + " " + c.Subject) }
 
 func (c Check) is(verdict Verdict, detail, remedy string) Check {
 	c.Verdict, c.Detail, c.Remedy = verdict, detail, remedy
@@ -89,7 +91,7 @@ func newReport(host string, checks ...Check) *Report {
 func (r *Report) Titles(verdict Verdict) (titles []string) {
 	for _, c := range r.Checks {
 		if c.Verdict == verdict {
-			titles = append(titles, c.Title())
+			titles = append(titles, c.title())
 		}
 	}
 	return titles
@@ -102,7 +104,7 @@ func (r *Report) WriteJSON(w io.Writer) error { return json.NewEncoder(w).Encode
 func (r *Report) WriteText(w io.Writer) error {
 	width := 0
 	for _, c := range r.Checks {
-		width = max(width, len(c.Title()))
+		width = max(width, len(c.title()))
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "tryst doctor on %s\n", r.Host)
@@ -111,7 +113,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		if c.Remedy != "" {
 			lines = append(lines, "-> "+c.Remedy)
 		}
-		verdict, title := string(c.Verdict), c.Title()
+		verdict, title := string(c.Verdict), c.title()
 		if c.Verdict == Warning || c.Verdict == Failure {
 			verdict = strings.ToUpper(verdict)
 		}

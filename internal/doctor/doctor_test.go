@@ -95,7 +95,7 @@ func TestVerdictsAndRemedies(t *testing.T) {
 		var got []string
 		for _, c := range r.Checks {
 			if c.Verdict == Warning || c.Verdict == Failure {
-				if got = append(got, string(c.Verdict)+" "+c.Title()); c.Remedy == "" {
+				if got = append(got, string(c.Verdict)+" "+c.title()); c.Remedy == "" {
 					t.Errorf("%s: no remedy in %+v", name, c)
 				}
 			}

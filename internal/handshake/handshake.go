@@ -10,6 +10,8 @@
 // An acceptor that will wait no longer says "busy" in place of either answer (lobby.go).
 //
 // Nothing here reads past the bytes that it needs, so the socket can be handed on.
+//
+// It is a part of the engine; programs import package engine instead.
 package handshake
 
 import (

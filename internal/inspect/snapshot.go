@@ -3,6 +3,8 @@
 // Each rank serves a Snapshot of itself (server.go) on an abstract Unix socket whose
 // name says who it is (name.go). Look finds those sockets and asks (look.go), and
 // works out which ranks wait for each other (cycle.go).
+//
+// It is a part of the engine; programs import package engine instead.
 package inspect
 
 import (

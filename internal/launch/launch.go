@@ -3,7 +3,7 @@
 // Run starts a second copy of this executable, the keeper, which is the parent of
 // the ranks (keeper.go), serves them PMI-1 (pmi.go) and merges their output
 // (output.go). Run itself only passes on signals and waits for the verdict. That
-// leaves someone to clear up even when the process that called Run is killed.
+// leaves someone to clear up (ending.go) even when the process that called Run is killed.
 //
 // Given hosts, that keeper is the top of a tree (tree.go). Each branch (branch.go) is
 // an ssh to an agent (agent.go) with a keeper of its own, for that host's ranks and
@@ -13,6 +13,8 @@
 //	Run ─ keeper ┬ ssh ┄ agent ─ keeper ┬ ranks
 //	             │                      └ ssh ┄ agent ─ keeper ─ ranks
 //	             └ ssh ┄ agent ─ keeper ─ ranks
+//
+// It is a part of the command, not API.
 package launch
 
 import (

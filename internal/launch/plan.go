@@ -5,31 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/tryst/tryst/internal/pmi"
 	"github.com/tryst/tryst/internal/settings"
 )
 
 // childFD is the first descriptor after the standard ones: the keeper's link to its
 // parent, and a rank's socket to the keeper.
 const childFD = 3
-
-// hostVariables describe a login or a host, so they do not go to other hosts.
-var hostVariables = []string{
-	"HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "TMPDIR", "DISPLAY", "XAUTHORITY", "KRB5CCNAME",
-	"SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY",
-	"DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_SESSION_ID",
-}
-
-// rankVariables make a process a rank of some job, and must not reach a new one.
-var rankVariables = []string{settings.Rank, settings.Size, settings.Root, pmi.FD, pmi.Rank, pmi.Size}
 
 // A plan is a Job that has been checked, as one keeper gets it.
 type plan struct {
@@ -122,76 +106,4 @@ func (p *plan) spread(job Job, peerTimeout time.Duration) (err error) {
 		p.Agent, err = os.Executable()
 	}
 	return err
-}
-
-// A program is what a host's ranks have in common.
-type program struct {
-	path string
-	env  []string
-}
-
-// moveIn gives a keeper the job's working directory and PATH, and finds the program there.
-func (p plan) moveIn(login []string) (program, error) {
-	env := p.Env
-	if p.Ranks == 0 {
-		return program{}, nil
-	}
-	if !p.isTop() {
-		env = overlay(without(without(login, rankVariables...), settings.Secret), p.Env)
-		if err := unix.Chdir(p.Dir); err != nil {
-			return program{}, fmt.Errorf("entering %s: %w; start the job in a folder that every host has", p.Dir, err)
-		}
-		for _, entry := range env {
-			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-				_ = os.Setenv("PATH", path) // it was a variable already
-			}
-		}
-	}
-	path, err := findProgram(p.Argv[0])
-	return program{path, env}, err
-}
-
-func findProgram(name string) (string, error) {
-	path, err := exec.LookPath(name)
-	if err == nil {
-		return path, nil
-	}
-	for errors.Unwrap(err) != nil { // the wrappers only repeat the name
-		err = errors.Unwrap(err)
-	}
-	if _, statErr := os.Stat(name); statErr == nil && !strings.Contains(name, "/") {
-		err = fmt.Errorf("%w; for the one in this folder, write ./%s", err, name)
-	}
-	return "", programError{err}
-}
-
-// identity returns the variables that tell a rank which it is.
-func (p plan) identity(rank int) []string {
-	if p.AtRoot {
-		return []string{settings.Rank + "=" + strconv.Itoa(rank)}
-	}
-	return []string{pmi.FD + "=" + strconv.Itoa(childFD), pmi.Rank + "=" + strconv.Itoa(rank), pmi.Size + "=" + strconv.Itoa(p.Size)}
-}
-
-func variableName(entry string) string {
-	name, _, _ := strings.Cut(entry, "=")
-	return name
-}
-
-func without(environ []string, names ...string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool { return slices.Contains(names, variableName(entry)) })
-}
-
-// overlay keeps the last entry for each name.
-func overlay(environ, over []string) (merged []string) {
-	all, last := slices.Concat(environ, over), map[string]int{}
-	for i, entry := range all {
-		last[variableName(entry)] = i
-	}
-	for i, entry := range all {
-		if last[variableName(entry)] == i {
-			merged = append(merged, entry)
-		}
-	}
-	return merged
 }

@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/internal/settings"
 )
 
 // A programError is the kernel's reason for not running the program.
@@ -147,4 +151,45 @@ func ownChildren() []int {
 		// Only a child can be waited for; with these flags, to no effect.
 		return unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil
 	})
+}
+
+// A program is what a host's ranks have in common.
+type program struct {
+	path string
+	env  []string
+}
+
+// moveIn gives a keeper the job's working directory and PATH, and finds the program there.
+func (p plan) moveIn(login []string) (program, error) {
+	env := p.Env
+	if p.Ranks == 0 {
+		return program{}, nil
+	}
+	if !p.isTop() {
+		env = overlay(without(without(login, rankVariables...), settings.Secret), p.Env)
+		if err := unix.Chdir(p.Dir); err != nil {
+			return program{}, fmt.Errorf("entering %s: %w; start the job in a folder that every host has", p.Dir, err)
+		}
+		for _, entry := range env {
+			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+				_ = os.Setenv("PATH", path) // it was a variable already
+			}
+		}
+	}
+	path, err := findProgram(p.Argv[0])
+	return program{path, env}, err
+}
+
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path, nil
+	}
+	for errors.Unwrap(err) != nil { // the wrappers only repeat the name
+		err = errors.Unwrap(err)
+	}
+	if _, statErr := os.Stat(name); statErr == nil && !strings.Contains(name, "/") {
+		err = fmt.Errorf("%w; for the one in this folder, write ./%s", err, name)
+	}
+	return "", programError{err}
 }

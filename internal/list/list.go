@@ -1,5 +1,7 @@
 // Package list is a doubly linked list whose nodes live inside their owners,
-// so that queueing allocates nothing. It is a part of the engine.
+// so that queueing allocates nothing.
+//
+// It is a part of the engine; programs import package engine instead.
 package list
 
 // A Node is in at most one List.

@@ -1,5 +1,7 @@
 // Package loopback is the link from a rank to itself, so that messages to self
-// take the same paths as any other. It is a part of the engine.
+// take the same paths as any other.
+//
+// It is a part of the engine; programs import package engine instead.
 package loopback
 
 import (

@@ -182,3 +182,20 @@ func (r reasons) Error() string {
 }
 
 func (r reasons) Unwrap() []error { return r }
+
+// open makes one attempt to connect, of one period.
+func (m *Mesh) open(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: silence.Period(m.config.PeerTimeout), KeepAlive: -time.Second} // watchSilence sets it
+	return dialer.DialContext(ctx, network, address)
+}
+
+func timedOut(err error) bool {
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout() || errors.Is(err, errSilent)
+}
+
+// noRoute is how an outage looks when it is near.
+func noRoute(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.ENETUNREACH || errno == syscall.EHOSTUNREACH || errno == syscall.ENETDOWN || errno == syscall.EHOSTDOWN
+}

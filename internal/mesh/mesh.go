@@ -2,8 +2,10 @@
 // needs it.
 //
 // Open listens and publishes a card (listen.go, card.go). Connect reads the peer's card and
-// tries each transport in turn: it reaches the peer over the kind of socket that
-// the transport needs (dial.go), and the two agree on it and join (pair.go).
+// tries each transport in turn (connect.go): it reaches the peer over the kind of socket
+// that the transport needs (dial.go), and the two agree on it and join (pair.go).
+//
+// It is a part of the engine; programs import package engine instead.
 package mesh
 
 import (
@@ -135,4 +137,22 @@ func (m *Mesh) stopListening() {
 	for _, listener := range m.listeners {
 		_ = listener.Close()
 	}
+}
+
+type peer struct {
+	rank int
+	// unsettled ends once the board has been told of the peer, or the mesh closes.
+	unsettled context.Context
+	settle    context.CancelCauseFunc
+	dialled   bool // guarded by Mesh.mu
+
+	// turn is held only across I/O that Close interrupts.
+	turn     sync.Mutex
+	failures map[string]error // of joining, by transport
+}
+
+func (m *Mesh) leads(p *peer) bool { return m.config.Job.Rank() < p.rank }
+
+func (m *Mesh) isPeer(rank int) bool {
+	return rank >= 0 && rank < m.config.Job.Size() && rank != m.config.Job.Rank()
 }

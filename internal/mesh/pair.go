@@ -17,11 +17,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"slices"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/tryst/tryst/internal/handshake"
@@ -39,145 +36,10 @@ var (
 	errAbandoned  = errors.New("the other end gave up")
 )
 
-type peer struct {
-	rank int
-	// unsettled ends once the board has been told of the peer, or the mesh closes.
-	unsettled context.Context
-	settle    context.CancelCauseFunc
-	dialled   bool // guarded by Mesh.mu
-
-	// turn is held only across I/O that Close interrupts.
-	turn     sync.Mutex
-	failures map[string]error // of joining, by transport
-}
-
-// connect dials p, and tells the board if no link comes of it.
-func (m *Mesh) connect(p *peer) {
-	var err error
-	if m.leads(p) {
-		p.turn.Lock()
-		err = m.tryTransports(p)
-	} else {
-		err = m.tryTransports(p)
-		p.turn.Lock() // the peer's own attempt may be about to succeed
-	}
-	defer p.turn.Unlock()
-	if p.unsettled.Err() == nil {
-		m.settle(p, errGaveUp)
-		m.config.Board.Unreachable(p.rank, fmt.Errorf("cannot connect: %w", err))
-	}
-}
-
-func (m *Mesh) leads(p *peer) bool { return m.config.Job.Rank() < p.rank }
-
-func (m *Mesh) isPeer(rank int) bool {
-	return rank >= 0 && rank < m.config.Job.Size() && rank != m.config.Job.Rank()
-}
-
-func (m *Mesh) tryTransports(p *peer) error {
-	if !m.isPeer(p.rank) {
-		return fmt.Errorf("%d is not another rank of this job", p.rank)
-	}
-	if len(m.config.Transports) == 0 {
-		return errors.New("this rank has no transport")
-	}
-	text, err := m.config.Job.Card(p.unsettled, p.rank)
-	if err != nil {
-		return err
-	}
-	c, err := decodeCard(text)
-	if err != nil {
-		return err
-	}
-	var failures, surprises reasons
-	refused := false // over the last transport that both ranks have
-	silent := ""     // the network on which there is no use in waiting again
-	for _, t := range m.config.Transports {
-		if t.Network() == silent {
-			continue
-		}
-		if err = m.tryTransport(p, c, t); err == nil && len(surprises) > 0 {
-			m.noticeFallback(p, t, surprises)
-		}
-		if err == nil || p.unsettled.Err() != nil {
-			return err
-		}
-		err = fmt.Errorf("%s: %w", t.Name(), err)
-		if failures = append(failures, err); errors.Is(err, errNotAllowed) {
-			continue
-		}
-		if !errors.Is(err, errElsewhere) {
-			surprises = append(surprises, err)
-		}
-		if errors.Is(err, errSilent) {
-			silent = t.Network()
-		}
-		refused = errors.Is(err, syscall.ECONNREFUSED) && silent == ""
-	}
-	if refused {
-		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
-	}
-	return failures
-}
-
-// noticeFallback warns once for each transport, as one fault can part a rank from thousands.
-func (m *Mesh) noticeFallback(p *peer, used transport.Transport, causes error) {
-	level := slog.LevelWarn
-	if _, again := m.noticed.Swap(used.Name(), true); again {
-		level = slog.LevelDebug
-	}
-	m.config.Logger.Log(m.ctx, level, "cannot connect over a better transport", "peer", p.rank, "using", used.Name(), "error", causes)
-}
-
 // A joinError ends a connection on which both had agreed to join.
 type joinError struct{ error }
 
 func (e joinError) Unwrap() error { return e.error }
-
-func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
-	if !slices.Contains(c.Transports, t.Name()) {
-		return fmt.Errorf("on rank %d: %w", p.rank, errNotAllowed)
-	}
-	err := m.propose(p, c, t)
-	if !errors.As(err, new(joinError)) {
-		return err
-	}
-	// A failed Join leaves the stream in no state to carry its cause, which may be
-	// the peer's. Proposing again gets it as an objection.
-	again := m.propose(p, c, t)
-	if cause := errors.Unwrap(err); errors.Is(cause, errAbandoned) || errors.Is(again, cause) {
-		return again
-	}
-	return reasons{err, again}
-}
-
-// propose dials once more if the peer hangs up without an answer. It does that as it
-// exits, which only the refusal of the next connection tells from a fault.
-func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
-	for again := false; ; again = true {
-		conn, err := m.reach(p.unsettled, c, t.Network())
-		if err != nil {
-			return err
-		}
-		if err = m.proposeOn(conn, p, t); again || !handshake.Dropped(err) {
-			return err
-		}
-	}
-}
-
-func (m *Mesh) proposeOn(conn net.Conn, p *peer, t transport.Transport) error {
-	defer conn.Close()
-	defer handshake.CloseWith(p.unsettled, conn)()
-	silent := m.watchSilence(conn)
-	_, err := conn.Write(handshake.AppendText(handshake.AppendInt(nil, m.config.Job.Rank()), t.Name()))
-	if err == nil {
-		err = m.pair(p, conn, t)
-	}
-	if silent() && err != nil {
-		return m.silent(conn.RemoteAddr().String())
-	}
-	return err
-}
 
 // answer serves an authenticated connection. Failure is the dialler's to report.
 func (m *Mesh) answer(conn net.Conn) {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -84,21 +83,4 @@ func (m *Mesh) knock(ctx context.Context, c card, host netip.Addr) bool {
 		_ = conn.Close()
 	}
 	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
-}
-
-// open makes one attempt to connect, of one period.
-func (m *Mesh) open(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: silence.Period(m.config.PeerTimeout), KeepAlive: -time.Second} // watchSilence sets it
-	return dialer.DialContext(ctx, network, address)
-}
-
-func timedOut(err error) bool {
-	netErr, ok := errors.AsType[net.Error](err)
-	return ok && netErr.Timeout() || errors.Is(err, errSilent)
-}
-
-// noRoute is how an outage looks when it is near.
-func noRoute(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return errno == syscall.ENETUNREACH || errno == syscall.EHOSTUNREACH || errno == syscall.ENETDOWN || errno == syscall.EHOSTDOWN
 }

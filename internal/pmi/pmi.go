@@ -1,5 +1,7 @@
 // Package pmi is the line format of PMI-1, the protocol between a launcher and
 // its ranks: fields of the form key=value, separated by spaces.
+//
+// It is a part of the engine; programs import package engine instead.
 package pmi
 
 import "strings"

@@ -1,10 +1,12 @@
 // Package poller watches the transports' descriptors, and lets one goroutine
-// sleep on them in Go's own poller. It is a part of the engine.
+// sleep on them in Go's own poller.
 //
 // The descriptors are in an inner epoll set, which is in an outer one, which Go
 // polls. The outer set listens to the inner only while the goroutine wants to be
 // woken; otherwise every packet would wake one of the runtime's threads as well
 // as reach the waiter that spins for it.
+//
+// It is a part of the engine; programs import package engine instead.
 package poller
 
 import (

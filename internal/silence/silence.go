@@ -1,11 +1,13 @@
 // Package silence tells a TCP peer whose host has fallen silent from one that is
-// merely stopped. It is a part of the engine.
+// merely stopped.
 //
 // The kernel's own timeouts cannot: keepalive runs only on an idle connection,
 // retransmission goes on for a quarter of an hour, and TCP_USER_TIMEOUT also ends a
 // connection to a stopped process. So both ends send keepalive probes often, and
 // whoever runs counts the segments that arrive. A living kernel always sends some: it
 // answers our probes and bytes, and while its window is full, it sends probes of its own.
+//
+// It is a part of the engine; programs import package engine instead.
 package silence
 
 import (

@@ -1,0 +1,130 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"syscall"
+
+	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/transport"
+)
+
+// connect dials p, and tells the board if no link comes of it.
+func (m *Mesh) connect(p *peer) {
+	var err error
+	if m.leads(p) {
+		p.turn.Lock()
+		err = m.tryTransports(p)
+	} else {
+		err = m.tryTransports(p)
+		p.turn.Lock() // the peer's own attempt may be about to succeed
+	}
+	defer p.turn.Unlock()
+	if p.unsettled.Err() == nil {
+		m.settle(p, errGaveUp)
+		m.config.Board.Unreachable(p.rank, fmt.Errorf("cannot connect: %w", err))
+	}
+}
+
+func (m *Mesh) tryTransports(p *peer) error {
+	if !m.isPeer(p.rank) {
+		return fmt.Errorf("%d is not another rank of this job", p.rank)
+	}
+	if len(m.config.Transports) == 0 {
+		return errors.New("this rank has no transport")
+	}
+	text, err := m.config.Job.Card(p.unsettled, p.rank)
+	if err != nil {
+		return err
+	}
+	c, err := decodeCard(text)
+	if err != nil {
+		return err
+	}
+	var failures, surprises reasons
+	refused := false // over the last transport that both ranks have
+	silent := ""     // the network on which there is no use in waiting again
+	for _, t := range m.config.Transports {
+		if t.Network() == silent {
+			continue
+		}
+		if err = m.tryTransport(p, c, t); err == nil && len(surprises) > 0 {
+			m.noticeFallback(p, t, surprises)
+		}
+		if err == nil || p.unsettled.Err() != nil {
+			return err
+		}
+		err = fmt.Errorf("%s: %w", t.Name(), err)
+		if failures = append(failures, err); errors.Is(err, errNotAllowed) {
+			continue
+		}
+		if !errors.Is(err, errElsewhere) {
+			surprises = append(surprises, err)
+		}
+		if errors.Is(err, errSilent) {
+			silent = t.Network()
+		}
+		refused = errors.Is(err, syscall.ECONNREFUSED) && silent == ""
+	}
+	if refused {
+		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
+	}
+	return failures
+}
+
+// noticeFallback warns once for each transport, as one fault can part a rank from thousands.
+func (m *Mesh) noticeFallback(p *peer, used transport.Transport, causes error) {
+	level := slog.LevelWarn
+	if _, again := m.noticed.Swap(used.Name(), true); again {
+		level = slog.LevelDebug
+	}
+	m.config.Logger.Log(m.ctx, level, "cannot connect over a better transport", "peer", p.rank, "using", used.Name(), "error", causes)
+}
+
+func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
+	if !slices.Contains(c.Transports, t.Name()) {
+		return fmt.Errorf("on rank %d: %w", p.rank, errNotAllowed)
+	}
+	err := m.propose(p, c, t)
+	if !errors.As(err, new(joinError)) {
+		return err
+	}
+	// A failed Join leaves the stream in no state to carry its cause, which may be
+	// the peer's. Proposing again gets it as an objection.
+	again := m.propose(p, c, t)
+	if cause := errors.Unwrap(err); errors.Is(cause, errAbandoned) || errors.Is(again, cause) {
+		return again
+	}
+	return reasons{err, again}
+}
+
+// propose dials once more if the peer hangs up without an answer. It does that as it
+// exits, which only the refusal of the next connection tells from a fault.
+func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
+	for again := false; ; again = true {
+		conn, err := m.reach(p.unsettled, c, t.Network())
+		if err != nil {
+			return err
+		}
+		if err = m.proposeOn(conn, p, t); again || !handshake.Dropped(err) {
+			return err
+		}
+	}
+}
+
+func (m *Mesh) proposeOn(conn net.Conn, p *peer, t transport.Transport) error {
+	defer conn.Close()
+	defer handshake.CloseWith(p.unsettled, conn)()
+	silent := m.watchSilence(conn)
+	_, err := conn.Write(handshake.AppendText(handshake.AppendInt(nil, m.config.Job.Rank()), t.Name()))
+	if err == nil {
+		err = m.pair(p, conn, t)
+	}
+	if silent() && err != nil {
+		return m.silent(conn.RemoteAddr().String())
+	}
+	return err
+}

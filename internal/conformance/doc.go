@@ -17,4 +17,6 @@
 //	-verbs -short    the same for emulated hosts: few jobs, divided between one host and two
 //	-host, -root     for TestAcrossHosts, started on two hosts at once
 //	-cut             with those, for TestCutLinks: the interface that it breaks
+//
+// It is a part of tryst's own tests, not API.
 package conformance

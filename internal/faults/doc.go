@@ -11,4 +11,6 @@
 //	-all    every combination, where the default takes a few that are dear
 //	-short  fewer still, as under the race detector
 //	-slack  how late a loaded machine may make what has a time limit
+//
+// It is a part of tryst's own tests, not API.
 package faults

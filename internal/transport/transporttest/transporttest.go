@@ -1,5 +1,7 @@
 // Package transporttest checks a transport against the contract of package
 // transport, with several instances of it in one process.
+//
+// It is a part of tryst's own tests, not API.
 package transporttest
 
 import (

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,15 +26,14 @@ const (
 	pageName, profileName = "report.html", "tryst.profile"
 )
 
-// ownFlags are run's flags for what tune must decide. With --root, other hosts would not run as often.
-var ownFlags = []string{"protocol", "trace", "profile", "root", "rank", "size", "secret-file"}
-
 // A tuning is what the flags of tryst tune ask for.
 type tuning struct {
 	dir     string
 	runs    int
 	against string
 	cost    bool
+	// insists says that a flag asks for measuring, even of a profile with no entries.
+	insists bool
 }
 
 func newTuneCommand() *cobra.Command {
@@ -43,10 +43,11 @@ func newTuneCommand() *cobra.Command {
 		Long: `Record a program as tryst run would run it, report where it waits, write a profile,
 and measure what the profile gains. The commands below do the steps one by one.
 
-The program runs many times: once to be recorded, then --runs times each with and
-without the profile, in turns, and as often again for each of --against and --cost.
-It must be safe to repeat. Its output is shown once, and every run gets the same
-input, or none from a terminal. A run that fails ends the command with its status.`,
+The program must be safe to repeat: it runs once to be recorded, then --runs times
+each with and without the profile, and as often again for each of --against and --cost.
+A profile with no entries is measured only if one of these flags is given.
+The output is shown once, and every run gets the same input, or none from a terminal.
+A run that fails ends the command with its status.`,
 		Example: `  tryst tune -n 4 -- ./program --its-own-flag
   tryst tune -n 4 --runs 30 --against sender-get --cost -- ./program`,
 		SuggestionsMinimumDistance: 2,
@@ -54,22 +55,24 @@ input, or none from a terminal. A run that fails ends the command with its statu
 	cmd.AddCommand(tuneRecordCommand(), tuneCalibrateCommand(), tuneReportCommand(), tuneProfileCommand())
 
 	var t tuning
-	newJob, flags := jobFlags(cmd), cmd.Flags()
+	flags := cmd.Flags()
 	flags.StringVarP(&t.dir, "output", "o", defaultTraceDir, "the `folder` for the trace, "+pageName+" and "+profileName)
 	flags.IntVar(&t.runs, "runs", 10, "run each way `N` times")
 	flags.StringVar(&t.against, "against", "", "also compare with this fixed `protocol`, such as sender-get")
 	flags.BoolVar(&t.cost, "cost", false, "also measure what recording costs")
-	for _, name := range ownFlags {
-		flags.Lookup(name).Hidden = true
-	}
+	newJob := jobFlags(cmd)
+	// Tune decides the first three itself. With --root, other hosts would not run as often.
+	refused := refuseFlags(cmd, "is for a single run, as in tryst run or tryst tune record",
+		"protocol", "trace", "profile", "root", "rank", "size", "secret-file")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if flags.NFlag() == 0 && len(args) == 0 {
 			return cmd.Help()
 		}
-		if err := t.check(cmd, args); err != nil {
+		if err := cmp.Or(refused(), t.check(cmd, args)); err != nil {
 			return err
 		}
+		t.insists = flags.Changed("runs") || t.against != "" || t.cost
 		job, err := newJob(args)
 		if err != nil {
 			return err
@@ -79,14 +82,24 @@ input, or none from a terminal. A run that fails ends the command with its statu
 	return cmd
 }
 
+// refuseFlags hides flags that cmd has got with others. The function returned says why if one was given.
+func refuseFlags(cmd *cobra.Command, why string, names ...string) func() error {
+	for _, name := range names {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+	return func() error {
+		if i := slices.IndexFunc(names, cmd.Flags().Changed); i >= 0 {
+			return fmt.Errorf("--%s %s; see %s --help", names[i], why, cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
 func (t tuning) check(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().NFlag() == 0 {
 		if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
 			return fmt.Errorf("there is no command %q; did you mean tryst tune %s?", args[0], like[0])
 		}
-	}
-	if i := slices.IndexFunc(ownFlags, cmd.Flags().Changed); i >= 0 {
-		return fmt.Errorf("--%s is for a single run, as in tryst run or tryst tune record; see tryst tune --help", ownFlags[i])
 	}
 	if t.runs < minRuns || t.runs > maxRuns {
 		return fmt.Errorf("--runs must be from %d to %d, not %d", minRuns, maxRuns, t.runs)
@@ -114,19 +127,25 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 	if err := recordJob(ctx, job, t.dir); err != nil {
 		return err
 	}
-	if err := t.report(job.Stdout); err != nil {
+	analysis, err := analyzeTrace([]string{t.dir}, tune.Options{})
+	if err != nil {
+		return fmt.Errorf("the program must call engine.Init, and write its trace where this host can read it: %w", err)
+	}
+	if err := t.report(job.Stdout, analysis); err != nil {
 		return err
+	}
+	if len(analysis.Profile().Entries) == 0 {
+		fmt.Fprintf(job.Stdout, "Expect no gain, since %s.\n", noEntries)
+		if !t.insists {
+			return nil
+		}
 	}
 	job.Env = append(job.Env, settings.Trace+"=")
 	return t.measure(ctx, job, input)
 }
 
 // report prints the analysis of the trace, and saves its page and its profile.
-func (t tuning) report(out io.Writer) error {
-	analysis, err := analyzeTrace([]string{t.dir}, tune.Options{})
-	if err != nil {
-		return fmt.Errorf("the program must call engine.Init, and write its trace where this host can read it: %w", err)
-	}
+func (t tuning) report(out io.Writer, analysis *tune.Analysis) error {
 	var html bytes.Buffer
 	page, profile := filepath.Join(t.dir, pageName), filepath.Join(t.dir, profileName)
 	fmt.Fprintln(out)
@@ -137,9 +156,6 @@ func (t tuning) report(out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "\nThe report is also in %s, and the profile is %s.\n", page, profile)
-	if len(analysis.Profile().Entries) == 0 {
-		fmt.Fprintln(out, "The profile has no entries, so a run with it differs from auto only by noise.")
-	}
 	return nil
 }
 

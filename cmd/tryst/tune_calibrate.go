@@ -27,17 +27,21 @@ func tuneCalibrateCommand() *cobra.Command {
 		Use:   "calibrate",
 		Short: "Measure what each transport costs, and print the choices that follow",
 		Long: `Measure the latency of each transport and its ways to move bytes, and print the
-protocol that the selector would choose for each size and arrival order.
+protocol that the selector then chooses for each size and arrival order.
 
 It starts two ranks on this host for each transport. Under a launcher, it
 measures the transport that its two ranks get.`,
-		Example: "  tryst run --hosts node0,node1 tryst tune calibrate",
+		Example: "  tryst tune calibrate\n  tryst run --hosts node0,node1 tryst tune calibrate",
 		Args:    cobra.NoArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	each := cmd.Flags().Duration("time", 100*time.Millisecond, "how long to measure each size")
 	environment := settingFlags(cmd)
+	refused := refuseFlags(cmd, "would change what is measured", "protocol", "trace", "profile", "check")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := refused(); err != nil {
+			return err
+		}
 		env, err := environment()
 		if err != nil {
 			return err
@@ -53,7 +57,7 @@ measures the transport that its two ranks get.`,
 		if err != nil || transports == nil {
 			return err
 		}
-		report := calibrate.Report{Version: calibrate.Version, Transports: transports}
+		report := calibrate.Report{Format: calibrate.Format, Transports: transports}
 		if *asJSON {
 			return report.WriteJSON(cmd.OutOrStdout())
 		}

@@ -9,13 +9,15 @@ import (
 	"github.com/tryst/tryst/internal/tune"
 )
 
+const noEntries = "the profile has no entries: for no call does another protocol clearly beat those that ran"
+
 func tuneProfileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "profile [DIR] [-o FILE]",
 		Short: "Write the profile of a recorded program",
 		Long: `Write the profile of the program recorded in DIR (default ` + defaultTraceDir + `): a protocol for
-each call site, size class and phase where the trace clearly supports one. It is text that
-you may edit, and TRYST_PROFILE applies it.`,
+each call site, size class and phase in which one clearly beats those that ran. It is text
+that you may edit, and TRYST_PROFILE applies it.`,
 		Example: "  tryst tune profile -o program.profile\n  TRYST_PROFILE=program.profile tryst run -n 4 ./program",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -27,7 +29,9 @@ you may edit, and TRYST_PROFILE applies it.`,
 		}
 		profile := analysis.Profile()
 		if len(profile.Entries) == 0 {
-			fmt.Fprintln(cmd.ErrOrStderr(), "tryst: the profile has no entries: no call has enough long, undisturbed messages that favour one protocol")
+			fmt.Fprintln(cmd.ErrOrStderr(), "tryst:", noEntries)
+		} else if analysis.Steered {
+			fmt.Fprintln(cmd.ErrOrStderr(), "tryst: a setting or a profile chose the protocols of the recorded run, so this profile may be slower than auto")
 		}
 		if cmd.Flags().Changed("output") {
 			return os.WriteFile(*file, profile.Format(), 0o666)

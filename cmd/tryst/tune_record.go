@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,8 +27,9 @@ func tuneRecordCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "record [-o DIR] [-n N] [flags] PROGRAM [ARGS...]",
 		Short: "Run a program as tryst run does, and record its messages",
-		Long: `Run a program as tryst run does, and record its messages in a folder. The trace
-replaces an earlier one there. The exit status is the job's.
+		Long: `Run a program as tryst run does, and record its messages and collectives in a folder,
+in place of an earlier trace. tryst tune report then shows where it waited.
+The exit status is the job's.
 
 As root, or with CAP_BPF and CAP_PERFMON, it also records for how long the ranks
 on this host waited for a CPU, and their TCP retransmissions.`,
@@ -37,8 +37,11 @@ on this host waited for a CPU, and their TCP retransmissions.`,
 	}
 	dir := cmd.Flags().StringP("output", "o", defaultTraceDir, "the `folder` for the trace")
 	newJob := jobFlags(cmd)
-	cmd.Flags().Lookup("trace").Hidden = true
+	refused := refuseFlags(cmd, "is set by this command: give the folder with -o", "trace")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refused(); err != nil {
+			return err
+		}
 		job, err := newJob(args)
 		if err != nil {
 			return err
@@ -50,9 +53,6 @@ on this host waited for a CPU, and their TCP retransmissions.`,
 
 // recordJob runs job, and leaves its trace in dir in place of an earlier one.
 func recordJob(ctx context.Context, job launch.Job, dir string) error {
-	if slices.ContainsFunc(job.Env, func(entry string) bool { return strings.HasPrefix(entry, settings.Trace+"=") }) {
-		return errors.New("give the trace's folder with -o, not --trace")
-	}
 	if len(job.Argv) == 0 {
 		return launch.Run(ctx, job) // which says what is wrong, while the earlier trace stays
 	}

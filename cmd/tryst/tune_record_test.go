@@ -76,7 +76,7 @@ func TestRecordSeesRanksBehindAWrapper(t *testing.T) {
 func TestCalibrateMeasuresEachTransport(t *testing.T) {
 	output, _ := tuneProcess(t, "calibrate", "--json", "--time", "1ms", "--transport", "shm,tcp")
 	var report calibrate.Report
-	if err := json.Unmarshal([]byte(output), &report); err != nil || report.Version != 1 || len(report.Transports) != 2 {
+	if err := json.Unmarshal([]byte(output), &report); err != nil || report.Format != 1 || len(report.Transports) != 2 {
 		t.Fatalf("%v: %s", err, output)
 	}
 	var text strings.Builder
@@ -91,6 +91,12 @@ func TestCalibrateMeasuresEachTransport(t *testing.T) {
 	for _, transport := range report.Transports {
 		if transport.Latency <= 0 || slices.ContainsFunc(transport.Lines, func(l calibrate.Line) bool { return l.Rate <= 0 }) {
 			t.Errorf("%s has a latency of %v, and %v", transport.Name, transport.Latency, transport.Lines)
+		}
+		// Other cells depend on timing.
+		for _, c := range transport.Choices {
+			if eager := c.Protocol == "eager"; c.Protocol == "" || c.Size == 8<<10 && !eager || c.Size >= 1<<20 && eager {
+				t.Errorf("%s has %+v", transport.Name, c)
+			}
 		}
 	}
 }

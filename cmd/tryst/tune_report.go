@@ -19,7 +19,8 @@ func tuneReportCommand() *cobra.Command {
 		Short: "Show where a recorded program waited, and why",
 		Long: `Show where the program recorded in DIR (default ` + defaultTraceDir + `) waited: by call site, which
 side came first, the time lost to late senders, to late receivers and to the protocol,
-and what a model predicts that each other protocol would gain.`,
+and what a model predicts that each other protocol would gain; and the time in each
+collective.`,
 		Example: "  tryst tune report\n  tryst tune report --html report.html\n  tryst tune report --fabric 1.5us,12GB/s",
 		Args:    cobra.MaximumNArgs(1),
 	}

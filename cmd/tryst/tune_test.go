@@ -108,11 +108,15 @@ func TestTuneFromRecordingToGain(t *testing.T) {
 		t.Errorf("%q is left", left)
 	}
 
-	output, status = trystTune("fail", "-n", "2", "-o", "out", self, subjectArgument)
+	// One message makes no entry, which leaves nothing to measure.
+	if output, status = trystTune("once", "-n", "2", "-o", "out", self, subjectArgument); status != 0 || !strings.Contains(output, "no gain") {
+		t.Errorf("status %d:\n%s", status, output)
+	}
+	output, status = trystTune("fail", "-n", "2", "-o", "out", "--runs", "10", self, subjectArgument)
 	if status != 7 || !strings.HasSuffix(output, "its failure\ntryst: run 1 of 10 (tuned): rank 0 exited with status 7\n") {
 		t.Errorf("status %d:\n%s", status, output)
 	}
-	wantCounts(read("log"), map[string]int{"^fail": 3})
+	wantCounts(read("log"), map[string]int{"^once": 1, "^fail": 3})
 }
 
 func TestTuneRefusesBeforeItRuns(t *testing.T) {
@@ -123,6 +127,7 @@ func TestTuneRefusesBeforeItRuns(t *testing.T) {
 		"-n 1":                        "name a program",
 		"-n 1 --runs 5 true":          "--runs must be from 6 to 1000, not 5",
 		"-n 1 --against auto true":    "--against must be one of [sender-get",
+		"calibrate --check":           "--check would change what is measured",
 		"-n 1 --protocol hybrid true": "--protocol is for a single run",
 	} {
 		if output, status := trystTune("", strings.Fields(args)...); status != 1 || !strings.Contains(output, want) {

@@ -1,5 +1,5 @@
-// Package calibrate measures what it costs to move bytes between two ranks, and asks the
-// selector what it would choose at those costs.
+// Package calibrate measures what it costs to move bytes between two ranks, and which
+// protocols the selector chooses at those costs.
 //
 // It is a part of the command, not API.
 package calibrate
@@ -11,7 +11,6 @@ import (
 
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/tuning"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
@@ -40,12 +39,13 @@ type point struct {
 	took time.Duration
 }
 
-// Measure times each case for that long. Both ranks of c call it, and each gets its own results.
+// Measure times each case for that long. Both ranks of c call it, and rank 0 gets the results.
 func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transport, err error) {
 	if c.Size() != 2 {
 		return t, fmt.Errorf("calibrating needs exactly 2 ranks, not %d", c.Size())
 	}
 	defer tuning.ForceProtocol(c, wire.Auto)
+	var moved map[string]uint64 // in the latest case
 	pingPong := func(p wire.Protocol, size int, alloc bool) point {
 		var m bench.Measurement
 		if err == nil {
@@ -54,6 +54,7 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 				Iterations: bench.Automatic, Warmup: bench.Automatic, Time: each, Alloc: alloc,
 			}})
 		}
+		moved = m.Path.Moved
 		return point{size, time.Duration(bench.Summarize(m.Samples).Median * float64(time.Microsecond))}
 	}
 	small := pingPong(wire.Auto, 8, false)
@@ -61,34 +62,21 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 	if err != nil {
 		return t, err
 	}
-	peer := 1 - c.Rank()
-	traits := (*core.Comm)(c).Traits(peer)
-	t = Transport{Name: c.Transport(peer), Latency: small.took, Lines: []Line{eager}}
+	t = Transport{Name: c.Transport(1 - c.Rank()), Latency: small.took, Lines: []Line{eager}}
 
-	// In sender-get one side moves all the bytes, between two records. The engine says by which mover.
-	long := func(alloc bool) Line {
-		before := c.Stats().Moved
-		l := fit("relay", pingPong(wire.SenderGet, 64<<10, alloc), pingPong(wire.SenderGet, 1<<20, alloc), 2*t.Latency)
-		var most uint64
-		for mover, bytes := range c.Stats().Moved {
-			if bytes -= before[mover]; bytes > most {
-				l.Mover, most = mover, bytes
-			}
+	// In sender-get one side moves all the bytes, between two records. The engine says by which mover,
+	// and buffers from Alloc may have one of their own.
+	for _, alloc := range []bool{false, true} {
+		short, long := pingPong(wire.SenderGet, 64<<10, alloc), pingPong(wire.SenderGet, 1<<20, alloc)
+		if mover := commonest(moved); mover != t.Lines[len(t.Lines)-1].Mover {
+			t.Lines = append(t.Lines, fit(mover, short, long, 2*t.Latency))
 		}
-		t.Lines = append(t.Lines, l)
-		return l
 	}
-	traits.Latency, traits.RelayRate, traits.MoveRate = t.Latency, eager.Rate, 0
-	if plain := long(false); plain.Mover == "relay" {
-		traits.RelayRate = plain.Rate
-	} else {
-		traits.Setup, traits.MoveRate = plain.Setup, plain.Rate
+	if err != nil {
+		return t, err
 	}
-	costs := selector.NewCosts(traits)
-	if traits.Maps {
-		costs.SetCopyRate(long(true).Rate)
-	}
-	t.Choices = choices(&costs)
+	tuning.ForceProtocol(c, wire.Auto)
+	t.Choices, err = choices(ctx, c, each)
 	return t, err
 }
 

@@ -1,13 +1,6 @@
 package calibrate
 
-import (
-	"slices"
-	"testing"
-	"time"
-
-	"github.com/tryst/tryst/internal/transport"
-	"github.com/tryst/tryst/selector"
-)
+import "testing"
 
 func TestFit(t *testing.T) {
 	for _, c := range []struct {
@@ -24,22 +17,8 @@ func TestFit(t *testing.T) {
 	}
 }
 
-func TestTheIdleSideMovesTheBytesIfItCan(t *testing.T) {
-	for rate, wants := range map[float64][]Choice{
-		8: {
-			{"together", 8 << 10, "eager"}, {"together", 1 << 20, "cooperative"}, {"recv-computes", 1 << 20, "receiver-put"},
-			{"send-computes", 1 << 20, "sender-get"}, {"recv-late", 1 << 20, "hybrid"}, {"recv-joins", 1 << 20, "sender-put"},
-		},
-		0: {{"send-computes", 1 << 20, "hybrid"}},
-	} {
-		costs := selector.NewCosts(transport.Traits{
-			Maps: true, Pipelined: true, EagerLimit: 64 << 10, Latency: 250, Setup: 2 * time.Microsecond, MoveRate: rate, RelayRate: 16,
-		})
-		all := choices(&costs)
-		for _, want := range wants {
-			if !slices.Contains(all, want) {
-				t.Errorf("at a rate of %v, %v is not among %v", rate, want, all)
-			}
-		}
+func TestCommonest(t *testing.T) {
+	if got := commonest(map[string]uint64{"a": 1, "c": 5, "b": 5, "d": 2}); got != "b" {
+		t.Errorf("got %q", got)
 	}
 }

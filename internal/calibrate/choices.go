@@ -1,12 +1,19 @@
 package calibrate
 
 import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
 	"github.com/tryst/tryst/bench"
-	"github.com/tryst/tryst/internal/wire"
-	"github.com/tryst/tryst/selector"
+	"github.com/tryst/tryst/engine"
 )
 
 var sizes = []int{8 << 10, 32 << 10, 128 << 10, 1 << 20, 16 << 20}
+
+// messageTime is about the longest that a message of the table takes, with its pattern.
+const messageTime = 10 * time.Millisecond
 
 // A Choice is the protocol for one arrival order and size.
 type Choice struct {
@@ -15,38 +22,30 @@ type Choice struct {
 	Protocol string `json:"protocol"`
 }
 
-func choices(costs *selector.Costs) (all []Choice) {
+// choices plays each order to the engine until it has learned it, and as often again to see what it
+// chooses. Only the sender, rank 0, sees that.
+func choices(ctx context.Context, c *engine.Comm, each time.Duration) (all []Choice, _ error) {
+	messages := int(max(each/messageTime, 1))
 	for _, p := range bench.Patterns() {
 		for _, size := range sizes {
-			all = append(all, Choice{p.Name, size, choose(costs, p, size).String()})
+			m, err := bench.Measure(ctx, c, bench.Case{
+				Kind: bench.Arrival, Pattern: p, Size: size, Method: bench.Method{Iterations: messages, Warmup: messages},
+			})
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, Choice{p.Name, size, commonest(m.Path.Protocols)})
 		}
 	}
-	return all
+	return all, nil
 }
 
-// choose puts the engine's questions to the selector, in the engine's order.
-func choose(costs *selector.Costs, p bench.Pattern, size int) wire.Protocol {
-	if size <= selector.SmallLimit {
-		return wire.Eager
+// commonest returns the name with the highest count, and of several the first in the alphabet.
+func commonest(counts map[string]uint64) (best string) {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > counts[best] {
+			best = name
+		}
 	}
-	history := new(selector.Table).History(selector.Receiving, 0, 0, size)
-	m := &selector.Message{Size: size, Sender: selector.Party{Away: p.Sender.During}, Receiver: selector.Party{Away: p.Receiver.During}}
-	receive := &selector.Message{Size: size, Receiver: m.Receiver}
-	late := p.Receiver.Before - p.Sender.Before
-	offered := late <= 0 && costs.Offer(receive, history, costs.AskRelay(receive, history))
-	if costs.Eager(m, offered) {
-		return wire.Eager
-	}
-	if offered {
-		return costs.Deliver(m, wire.RTR)
-	}
-	switch announced := costs.Announce(m); {
-	case announced == wire.Hybrid, announced == wire.SenderGet && costs.Pull(m):
-		return announced
-	case announced == wire.SenderPut && late > m.Sender.Away+costs.Patience(size, history):
-		return wire.Hybrid // the sender has tired of waiting
-	case costs.Deliver(m, wire.CTS) == wire.Cooperative:
-		return wire.Cooperative
-	}
-	return wire.SenderPut
+	return best
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/tryst/tryst/bench"
 )
 
-// Version rises when a field of Report changes its meaning or goes away.
-const Version = 1
+// Format rises when a field of Report changes its meaning or goes away.
+const Format = 1
 
 // A Report has the transports that were tried.
 type Report struct {
-	Version    int         `json:"version"`
+	Format     int         `json:"format"`
 	Transports []Transport `json:"transports"`
 }
 

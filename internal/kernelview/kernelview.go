@@ -27,8 +27,8 @@ import (
 // period is well within a turn of the rings. A later look loses no stall, but misplaces it.
 const period = slots / 4 * tick
 
-// ErrPrivilege is the reason why most users get no view.
-var ErrPrivilege = errors.New("it needs root, or CAP_BPF and CAP_PERFMON")
+// errPrivilege is the reason why most users get no view.
+var errPrivilege = errors.New("it needs root, or CAP_BPF and CAP_PERFMON")
 
 // A View is a measurement under way.
 type View struct {

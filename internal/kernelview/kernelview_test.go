@@ -51,7 +51,7 @@ var roles = map[string]func() int{
 		if err := syscall.Setuid(65534); err != nil {
 			panic(err)
 		}
-		if _, err := Start("", 1); !errors.Is(err, ErrPrivilege) {
+		if _, err := Start("", 1); !errors.Is(err, errPrivilege) {
 			panic(fmt.Sprint("Start gives ", err))
 		}
 		return 1
@@ -184,7 +184,7 @@ func start(t *testing.T) *View {
 		t.Skip("the kernel has no BTF:", err)
 	}
 	v, err := Start(t.TempDir(), 2)
-	if errors.Is(err, ErrPrivilege) {
+	if errors.Is(err, errPrivilege) {
 		t.Skip("no kernel view:", err)
 	}
 	check(t, err)
@@ -290,7 +290,7 @@ func TestWithoutThePrivilege(t *testing.T) {
 	if os.Geteuid() != 0 {
 		if _, err := Start(t.TempDir(), 1); err == nil {
 			t.Skip("this user has the capabilities")
-		} else if !errors.Is(err, ErrPrivilege) {
+		} else if !errors.Is(err, errPrivilege) {
 			t.Error(err)
 		}
 	} else if startChild(t, "unprivileged", 0).finish(t) != 1 {

@@ -88,7 +88,7 @@ func (p *probes) close() {
 
 func refusal(err error) error {
 	if errors.Is(err, unix.EPERM) {
-		return ErrPrivilege
+		return errPrivilege
 	}
 	return fmt.Errorf("it needs Linux 5.12 or later with eBPF, and this kernel refuses: %w", err)
 }

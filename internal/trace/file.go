@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// Version is that of the files' format.
-	Version = 1
+	// version is that of the files' format.
+	version = 1
 
 	maxFileSize = 64 << 20
 	maxClass    = 63
@@ -33,7 +33,7 @@ type file struct {
 
 // Write puts r in dir, as rank-N.json. A reader finds either the old file or the new.
 func Write(dir string, r *Rank) error {
-	text, err := json.Marshal(file{Version, r})
+	text, err := json.Marshal(file{version, r})
 	if err != nil {
 		return err
 	}
@@ -117,8 +117,8 @@ func decode(text []byte) (Rank, error) {
 	}
 	var f file
 	switch err := json.Unmarshal(text, &f); {
-	case f.Version > Version:
-		return Rank{}, fmt.Errorf("its format is version %d, and this tryst reads up to %d; use a newer one", f.Version, Version)
+	case f.Version > version:
+		return Rank{}, fmt.Errorf("its format is version %d, and this tryst reads up to %d; use a newer one", f.Version, version)
 	case err != nil:
 		return Rank{}, fmt.Errorf("it is damaged, or no trace: %w", err)
 	case f.Version < 1 || f.Trace == nil:

@@ -149,7 +149,7 @@ func TestReadDirRejects(t *testing.T) {
 }
 
 func FuzzDecodeTrace(f *testing.F) {
-	seed, err := json.Marshal(file{Version, new(recorded(2, unchanged))})
+	seed, err := json.Marshal(file{version, new(recorded(2, unchanged))})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -159,7 +159,7 @@ func FuzzDecodeTrace(f *testing.F) {
 		if err != nil {
 			return
 		}
-		again, _ := json.Marshal(file{Version, &r})
+		again, _ := json.Marshal(file{version, &r})
 		if second, err := decode(again); err != nil || !reflect.DeepEqual(r, second) {
 			t.Errorf("%+v came back as %+v, %v", r, second, err)
 		}

@@ -1,7 +1,7 @@
 // Package tune finds, from the traces of a job, where it waited and why, what other
 // protocols would have made of that, and the profile that follows.
 //
-// It is a part of the tryst command.
+// It is a part of the command, not API.
 package tune
 
 import (

@@ -27,6 +27,7 @@ func TestProfiles(t *testing.T) {
 	slightlyLate := story{wire.SenderGet, [3]time.Duration{0, 0, 200}, [3]time.Duration{100, 100, 200}}
 	// The sender waits to write while the receiver computes. Staging would free it, and leave the receiver a copy to make.
 	costlyToReceiver := story{wire.SenderPut, [3]time.Duration{0, 0, 600}, [3]time.Duration{500, 2000, 2000}}
+	slower := story{wire.SenderGet, [3]time.Duration{0, 0, 940}, [3]time.Duration{500, 500, 940}}
 	blurred := pair(20, 1, lateReceiver)
 	blurred[1].ClockError = 400 * us
 	disagreeing := newJob(3).phase(0, 1, long, 20, 1, lateReceiver).phase(2, 1, long, 20, 1, absentSender)
@@ -41,6 +42,7 @@ func TestProfiles(t *testing.T) {
 		{"nearly always right", pair(40, 1, odd(staged, lateReceiver)...), ""},
 		{"a trifle in a long run", pair(20, 1, slightlyLate), ""},
 		{"the receiver pays for it", pair(20, 1, costlyToReceiver), ""},
+		{"within the model's error", pair(20, 1, slower), ""},
 		{"clocks too far apart", blurred, ""},
 		{
 			"right in the next phase", pair(20, 1, lateReceiver).phase(0, 1, long, 20, 1, absentSender),

@@ -1,6 +1,6 @@
 // Package tuneview shows a tune.Analysis as a web page, and as trace events for Perfetto.
 //
-// It is a part of the tryst command.
+// It is a part of the command, not API.
 package tuneview
 
 import (

@@ -1,5 +1,7 @@
 // Package tuning lets the project's own tools change what a running engine does,
 // in ways that programs are not offered.
+//
+// It is a part of the command, not API.
 package tuning
 
 import (

@@ -1,5 +1,7 @@
 // Package vet holds the analyzers of tryst vet. They look at one function at a time, and
 // where the source leaves doubt they say nothing.
+//
+// It is a part of the command, not API.
 package vet
 
 import (

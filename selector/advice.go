@@ -42,10 +42,11 @@ func (s *Script) Next(size int) (index int, a Advice) {
 	for len(s.Entries) > 0 && s.Entries[0].From <= s.calls {
 		s.entry, s.Entries, s.doubts, s.overridden, a.begins = &s.Entries[0], s.Entries[1:], 0, false, true
 	}
-	if s.entry != nil {
-		a.script, a.entry, a.follows, a.slack = s, s.entry, !s.overridden, noise+time.Duration(size/copyRate)
-	}
 	s.calls++
+	if s.entry == nil || s.entry.Protocol == wire.Auto { // whose times would mislead the selector
+		return s.calls - 1, Advice{}
+	}
+	a.script, a.entry, a.follows, a.slack = s, s.entry, !s.overridden, noise+time.Duration(size/copyRate)
 	return s.calls - 1, a
 }
 

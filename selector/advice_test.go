@@ -39,7 +39,7 @@ func TestAdviceIsOverriddenOnlyWhileItKeepsProvingWrong(t *testing.T) {
 }
 
 func TestAdviceSeedsHistoryOnceAPhase(t *testing.T) {
-	s := Script{Entries: []profile.Entry{{SenderAway: time.Second}, {From: 2, SenderAway: time.Minute}}}
+	s := Script{Entries: []profile.Entry{{Protocol: wire.Hybrid, SenderAway: time.Second}, {From: 2, Protocol: wire.Hybrid, SenderAway: time.Minute}}}
 	h := new(Table).History(Sending, 0, 0, 1<<20)
 	for i, want := range []time.Duration{time.Second, 0, time.Minute, 0} {
 		index, a := s.Next(1 << 20)
@@ -49,5 +49,13 @@ func TestAdviceSeedsHistoryOnceAPhase(t *testing.T) {
 		for range 4 {
 			h.WasAway(0)
 		}
+	}
+}
+
+func TestAnAutoEntryLeavesTheSelectorAlone(t *testing.T) {
+	s := Script{Entries: []profile.Entry{{Protocol: wire.Hybrid}, {From: 1, Protocol: wire.Auto}}}
+	s.Next(1 << 20)
+	if index, a := s.Next(1 << 20); index != 1 || a != (Advice{}) {
+		t.Errorf("call %d gets %+v", index, a)
 	}
 }

@@ -40,3 +40,21 @@ func TestCollectivesAreRecordedByCallSite(t *testing.T) {
 		}
 	}
 }
+
+func TestSendrecvAtAnEdgeGivesAllItsTimeToTheSend(t *testing.T) {
+	dir := t.TempDir()
+	enginetest.Run(t, 1, func(t *testing.T, c *engine.Comm) {
+		r := engine.Irecv(c, 0, 0, make([]int, 1))
+		_, err := engine.Sendrecv(t.Context(), c, 0, 0, []int{1}, engine.NoRank, 0, []int{})
+		if err := errors.Join(err, engine.WaitAll(t.Context(), r)); err != nil {
+			t.Error(err)
+		}
+	}, engine.WithTrace(dir))
+	ranks, err := trace.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if send := ranks[0].Messages[0]; !send.Sends || send.Waited != send.End-send.Start {
+		t.Errorf("got %+v", send)
+	}
+}

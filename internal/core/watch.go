@@ -102,7 +102,9 @@ func (k Watched) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src
 	defer e.unlock()
 	recv := k.newOp(recvOp, src, recvTag, in)
 	send := k.newOp(sendOp, dst, sendTag, out)
-	send.site.otherHalf = recv.site
+	if src != NoRank { // which is not recorded, so its share of the time would be lost
+		send.site.otherHalf = recv.site
+	}
 	return exchange(ctx, send, recv)
 }
 

@@ -5,6 +5,8 @@
 package tune
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
@@ -149,3 +151,14 @@ type Options struct {
 
 // Profile returns the choices that the traces support. They are for the links of the run, whatever Fabric is.
 func (a *Analysis) Profile() *profile.Profile { return &a.profile }
+
+// ExtremeRanks returns all ranks if there are no more than n, and otherwise those that waited least and most.
+func (a *Analysis) ExtremeRanks(n int) []Rank {
+	if len(a.Ranks) <= n {
+		return a.Ranks
+	}
+	ranks := slices.SortedStableFunc(slices.Values(a.Ranks), func(a, b Rank) int {
+		return cmp.Compare(a.InCalls+a.InCollectives, b.InCalls+b.InCollectives)
+	})
+	return slices.Delete(ranks, n/2, len(ranks)-n/2)
+}

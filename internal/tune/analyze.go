@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -178,7 +179,8 @@ func (e *end) export() End {
 }
 
 func cleanSite(s trace.Site) trace.Site {
-	return trace.Site{Call: clean(s.Call), Function: clean(s.Function), File: clean(s.File), Line: s.Line}
+	_, function := path.Split(s.Function) // which starts with its package's whole path
+	return trace.Site{Call: clean(s.Call), Function: clean(function), File: clean(s.File), Line: s.Line}
 }
 
 // clean makes a trace's text fit to be shown.

@@ -163,12 +163,12 @@ func TestFabric(t *testing.T) {
 func TestCollectivesAreSummedBySite(t *testing.T) {
 	j := newJob(20)
 	for rank := range j {
-		j[rank].End, j[rank].Sites = time.Second, []trace.Site{{Call: "Barrier", File: "a.go", Line: 3}, {Call: "Bcast", File: "a.go", Line: 4}}
+		j[rank].End, j[rank].Sites = time.Second, []trace.Site{{Call: "Barrier", File: "a.go", Line: 3}, {Call: "Bcast", Function: "example.com/a.F", File: "a.go", Line: 4}}
 		j[rank].Collectives = []trace.Collective{{Site: 1, Count: 2, InCalls: time.Duration((rank+3)%20) * time.Millisecond}}
 	}
 	j[0].Collectives = append(j[0].Collectives, trace.Collective{Count: 1, InCalls: 10 * time.Millisecond})
 	wantText(t, j.analyze(t), "200ms in collectives, 1%", "only collectives",
-		"a.go:4, Bcast in : 190ms calls 40, by 20 of 20 ranks spent from 0s on rank 17 to 19ms on rank 16 a.go:3, Barrier in : 10ms",
+		"a.go:4, Bcast in a.F: 190ms calls 40, by 20 of 20 ranks spent from 0s on rank 17 to 19ms on rank 16 a.go:3, Barrier in : 10ms",
 		"IN COLLECTIVES 17 h 1s 0s 0s", "16 h 1s 0s 19ms and 4 more")
 }
 

@@ -1,10 +1,8 @@
 package tune
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -150,7 +148,7 @@ func (a *Analysis) writeRanks(w io.Writer) {
 	if a.Kernel {
 		fmt.Fprint(w, "\tDESCHEDULED\tTCP RETRANSMISSIONS")
 	}
-	shown := a.extremeRanks()
+	shown := a.ExtremeRanks(mostRows)
 	for _, r := range shown {
 		fmt.Fprintf(w, "\n  %d\t%s\t%s\t%s\t%s", r.Rank, r.Host, brief(r.End-r.Start), brief(r.InCalls), brief(r.InCollectives))
 		if a.Kernel {
@@ -160,17 +158,6 @@ func (a *Analysis) writeRanks(w io.Writer) {
 	if fmt.Fprintln(w); len(a.Ranks) > len(shown) {
 		fmt.Fprintf(w, "  and %d more, between those that waited least and most\n", len(a.Ranks)-len(shown))
 	}
-}
-
-// extremeRanks returns all ranks if they fit a table, and otherwise those that waited least and most.
-func (a *Analysis) extremeRanks() []Rank {
-	if len(a.Ranks) <= mostRows {
-		return a.Ranks
-	}
-	ranks := slices.SortedStableFunc(slices.Values(a.Ranks), func(a, b Rank) int {
-		return cmp.Compare(a.InCalls+a.InCollectives, b.InCalls+b.InCollectives)
-	})
-	return slices.Delete(ranks, mostRows/2, len(ranks)-mostRows/2)
 }
 
 // brief rounds to three digits.

@@ -28,6 +28,7 @@ type page struct {
 	Alternatives     []wire.Protocol
 	Shown            []tune.Site
 	ShownCollectives []tune.Collective
+	ShownRanks       []tune.Rank
 	Timeline         timeline
 	Matrices         []matrix
 	Sizes            []sizeBar
@@ -45,8 +46,8 @@ func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	}
 	return t.Execute(w, page{
 		Analysis: a, Length: a.End - a.Start, Alternatives: tune.Alternatives, Shown: a.Sites[:min(len(a.Sites), maxSites)],
-		ShownCollectives: a.Collectives[:min(len(a.Collectives), maxSites)],
-		Timeline:         newTimeline(a), Sizes: newHistogram(a),
+		ShownCollectives: a.Collectives[:min(len(a.Collectives), maxSites)], ShownRanks: a.ExtremeRanks(maxGroups),
+		Timeline: newTimeline(a), Sizes: newHistogram(a),
 		Matrices: []matrix{
 			newMatrix(a, "Bytes sent", formatBytes, func(t tune.Traffic) int { return t.Bytes }),
 			newMatrix(a, "Waiting, at both ends", formatTime, func(t tune.Traffic) time.Duration { return t.SenderWaited + t.ReceiverWaited }),

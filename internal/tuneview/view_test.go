@@ -75,6 +75,7 @@ func TestPageFigures(t *testing.T) {
 	const ms = time.Millisecond
 	page := html(t, &tune.Analysis{
 		Size: 65, Start: time.Hour, End: time.Hour + columns*ms, Fabric: &tune.Fabric{Latency: 1500, Rate: 12.5},
+		Ranks:  []tune.Rank{{Stalled: 9 * ms, Retransmissions: 41}},
 		Kernel: true, Collectives: []tune.Collective{{Least: tune.Share{Rank: 7, InCalls: 3 * ms}}},
 		Sites: []tune.Site{
 			{Waiting: tune.Waiting{Descheduled: 20 * ms, Interrupted: 3 * ms}},
@@ -88,7 +89,7 @@ func TestPageFigures(t *testing.T) {
 	for _, want := range []string{
 		"a model of a fabric with a latency of 1.5 µs and 12.5 GB/s",
 		`"0–2 to 63–64: 6 KiB"`, `"0–2 to 63–64: 1.5 ms"`,
-		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>", "<td>23 ms</td>", "<td>3 ms on rank 7</td>",
+		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>", "<td>23 ms</td>", "<td>9 ms</td><td>41</td>", "<td>3 ms on rank 7</td>",
 		`"protocol" d="M11 75.0h1v25.0h-1z"`, `"sender" d="M10 0.0h1v100.0h-1zM11 25.0h1v50.0h-1z"`, `"descheduled" d="M11 0.0h1v25.0h-1z"`,
 	} {
 		if !strings.Contains(page, want) {

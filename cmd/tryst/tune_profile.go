@@ -9,7 +9,7 @@ import (
 	"github.com/tryst/tryst/internal/tune"
 )
 
-const noEntries = "the profile has no entries: for no call does another protocol clearly beat those that ran"
+const noEntries = "the profile has no entries: no undisturbed stretch of calls would clearly gain from another protocol"
 
 func tuneProfileCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -43,7 +43,7 @@ type Rank struct {
 const (
 	// Unaligned is the ClockError of a rank that could not read the job's clock.
 	Unaligned = time.Hour
-	// Two hosts' clocks are taken to drift apart by no more than one part in MaxDrift.
+	// MaxDrift bounds how two hosts' clocks drift apart: by one part in this many.
 	MaxDrift = 10_000
 )
 

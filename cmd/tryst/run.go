@@ -38,7 +38,11 @@ A flag that names a $TRYST_ variable sets it for the ranks.`,
 		if err != nil {
 			return err
 		}
-		return launch.Run(cmd.Context(), job)
+		err = launch.Run(cmd.Context(), job)
+		if errors.Is(err, launch.ErrProgram) && len(args) > 0 && strings.HasSuffix(args[0], ".go") {
+			return fmt.Errorf("%w; build it with go build, and give the executable", err)
+		}
+		return err
 	}
 	return cmd
 }

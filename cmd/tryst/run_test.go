@@ -69,6 +69,7 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 			"tryst: rank 1 exited with status 7\ntryst: 1 of 2 ranks failed; first, rank 1 exited with status 7\n"},
 		{[]string{"-n", "2", "--timeout", "1ms", "sleep", "1000"}, 124, "tryst: the job timed out after 1ms\n"},
 		{[]string{"-n", "4", "./absent"}, 127, "tryst: cannot run ./absent: no such file or directory\n"},
+		{[]string{"-n", "1", "./run.go"}, 127, "tryst: cannot run ./run.go: permission denied; build it with go build, and give the executable\n"},
 		{[]string{"true"}, 1, "tryst: give the number of ranks before the program, as in: tryst run -n 4 ./program\n"},
 		{[]string{"-n", "1", "--secret-file", "hunter2", "true"}, 1, "tryst: --secret-file: cannot open the file: no such file or directory\n"},
 		{[]string{"-n", "1", "--transport", "ib", "true"}, 1, `tryst: --transport: TRYST_TRANSPORT: "ib" is not a transport; list some of shm, rdma, tcp, separated by commas` + "\n"},

@@ -37,12 +37,12 @@
 //
 // All ranks of a communicator make its collective calls in the same order. Once one
 // fails or is cancelled on any rank, it and the later ones fail on all instead of
-// waiting. Their messages never match the program's own receives.
+// waiting, with an error that names that rank. Their messages never match the program's own receives.
 //
 // # Failure
 //
-// Wrong arguments give [ErrInvalid]. Errors are wrapped, so test for them with
-// [errors.Is] and [errors.As]; their text may change.
+// Wrong arguments give [ErrInvalid], though as anywhere a context must not be nil. Errors
+// are wrapped, so test for them with [errors.Is] and [errors.As]; their text may change.
 //
 // A call that needs a rank that has died or closed fails with a [*PeerError]; what
 // that rank had fully delivered can still be received. Receives from [AnySource] that
@@ -96,7 +96,8 @@ var (
 	// capacity, or of unreceived messages from one sender. Its text says which.
 	ErrLimit = core.ErrLimit
 	// ErrMismatch says that a message's length is no multiple of the element size, or that
-	// ranks disagree: on a collective's length, on a Plan, or on what WithCheck checks.
+	// ranks disagree: on a collective's length, on a Plan, on whether to Agree or Shrink,
+	// or on what WithCheck checks.
 	ErrMismatch = core.ErrMismatch
 	// ErrRevoked says that some rank has called Revoke on the communicator.
 	ErrRevoked = core.ErrRevoked
@@ -166,7 +167,9 @@ func (c *Comm) Transport(rank int) string {
 // on a nil Comm.
 //
 // Closing the world closes every communicator. It first hands each completed send to
-// its receiver's engine; if ctx ends before that, it drops the rest and says so.
+// its receiver's engine; if ctx ends before that, it drops the rest and says so. An
+// [Isend] that has not completed is not waited for, and its message may be lost with no
+// error from Close: wait for requests first.
 func (c *Comm) Close(ctx context.Context) error {
 	if c == nil {
 		return nil
@@ -186,8 +189,8 @@ type Stats struct {
 	Devices map[string]string
 	// Counters holds what an operator would graph: totals such as "envelopes.received",
 	// levels such as "unexpected.bytes", and those of the transports in use, such as
-	// "shm.channel_bytes". docs/troubleshooting.md lists them. They follow the engine's
-	// design, so a release may add or drop one.
+	// "shm.channel_bytes". docs/troubleshooting.md lists them. A name keeps its meaning,
+	// and is absent if the engine does not use what it counts.
 	Counters map[string]uint64
 }
 

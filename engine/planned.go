@@ -49,9 +49,9 @@ func NewChannel[T Element](c *Comm, p Plan) *Channel[T] {
 // Commit opens the channels that have been declared since the last Commit. It is collective.
 //
 // It admits all of them or none, with the same error on every rank: [ErrInvalid] for a wrong
-// plan, [ErrMismatch] if two ends differ, or [ErrLimit] if memory or the links' measured
-// capacity cannot carry them beside the channels that are open. The error names the
-// channel. Refused channels are forgotten, and c remains usable.
+// plan, [ErrMismatch] if two ends differ, or [ErrLimit] for too many Buffers, or if memory
+// or the links' measured capacity cannot carry them beside the channels that are open. The
+// error names the channel. Refused channels are forgotten, and c remains usable.
 func (c *Comm) Commit(ctx context.Context) error {
 	if c == nil {
 		return core.ErrNilComm

@@ -1,4 +1,4 @@
-.PHONY: build test test-race test-rdma test-launchers lint compare soak fuzz qualify
+.PHONY: build dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
 
 LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
 # Else every rank that a test starts sleeps for a second as it exits.
@@ -7,12 +7,16 @@ export GORACE = atexit_sleep_ms=0
 build:
 	go build -o build/tryst ./cmd/tryst
 
-# One package at a time: many of the tests start jobs that want all the CPUs.
+dist:
+	scripts/dist
+
+# One package at a time: many of the tests start jobs that want all the CPUs. That would compile
+# one at a time too, so go list does it first. Vetting is left to lint, which does it once.
 test:
-	go test -p 1 ./...
-	go test -p 1 -race -short $(LIBRARY)
-	CGO_ENABLED=0 go build ./...
-	CGO_ENABLED=0 GOARCH=arm64 go build ./...
+	go list -export -test ./... >/dev/null
+	go test -p 1 -vet=off ./...
+	go list -export -test -race $(LIBRARY) >/dev/null
+	go test -p 1 -vet=off -race -short $(LIBRARY)
 
 test-race:
 	go test -p 1 -race ./...
@@ -22,6 +26,9 @@ test-rdma:
 
 test-launchers:
 	scripts/test-launchers
+
+test-install:
+	scripts/test-install
 
 # The linter's cache names files by their full paths, so checkouts cannot share one.
 lint:

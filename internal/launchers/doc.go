@@ -3,4 +3,5 @@
 // with the flag -launchers, as scripts/test-launchers gives it. Then nothing is skipped.
 //
 // Every job runs in network namespaces that the test makes, and can reach nothing else.
+// It is a part of tryst's own tests, not API.
 package launchers

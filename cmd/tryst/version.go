@@ -26,7 +26,7 @@ func addVersion(root *cobra.Command) {
 		Long: `Print the version, and how this command was built. Ranks can join one job only if
 their wire versions are the same. RDMA support needs a build with cgo; tryst doctor
 says whether this host can use it.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprint(cmd.OutOrStdout(), root.Version)
 			return err

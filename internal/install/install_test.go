@@ -72,9 +72,10 @@ func testCompletion(t *testing.T, u *newcomer) {
 }
 
 func testGoInstall(t *testing.T, u *newcomer) {
-	u.run(t, `go install $module/cmd/tryst@latest
+	u.run(t, `go install $module/cmd/tryst@latest $module/examples/hello@latest
 		go/bin/tryst version
-		go/bin/tryst run --timeout 2m -n 2 job/amd64`, "tryst "+tag+"\n", "rdma:     built in", "0 amd64 shm", "1 amd64 shm")
+		go/bin/tryst run --timeout 2m -n 2 go/bin/hello
+		go/bin/tryst run --timeout 2m -n 2 job/amd64`, "tryst "+tag+"\n", "rdma:     built in", "hello from rank 1 of 2", "0 amd64 shm", "1 amd64 shm")
 }
 
 // One build shows that every package compiles both for arm64 and without cgo.

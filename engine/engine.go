@@ -122,7 +122,7 @@ type Status struct {
 	Count int
 }
 
-// A Comm, or communicator, is a group of ranks with a space of messages of its own.
+// A Comm is a communicator: a group of ranks with a space of messages of its own.
 // It is opaque: get one from [Init], [Comm.Dup], [Comm.Split] or [Comm.Shrink], and
 // pass it by pointer.
 type Comm core.Comm

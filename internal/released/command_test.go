@@ -28,9 +28,13 @@ func TestSettings(t *testing.T) {
 }
 
 func TestCommand(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the command, which takes seconds")
+	}
 	dependOn(t, "cmd/tryst", "bench", "internal/launch", "internal/tune", "internal/tuneview")
 	tryst := command(filepath.Join(t.TempDir(), "tryst"))
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s", "-o", string(tryst), module+"cmd/tryst").CombinedOutput(); err != nil {
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", string(tryst), module+"cmd/tryst")
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	t.Run("has its commands and flags", func(t *testing.T) {

@@ -41,7 +41,7 @@ func TestJSONSamplesOpenWhole(t *testing.T) {
 				// An old trace is written again in the newest version.
 				old = slices.DeleteFunc(old, func(line string) bool { return strings.HasPrefix(line, ".Version ") })
 				if lost := without(old, today); len(lost) > 0 {
-					t.Errorf("%d values are dropped or changed on reading, such as:\n%s", len(lost), strings.Join(lost[:min(len(lost), 10)], "\n"))
+					t.Errorf("reading drops or changes %d of its values, such as:\n%s", len(lost), strings.Join(lost[:min(len(lost), 10)], "\n"))
 				}
 			})
 		}

@@ -140,6 +140,8 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 
 func (n *network) Connect(rank int) { n.mesh.Connect(rank) }
 
+func (n *network) Leaving(dead []int) { boot.NoteLeaving(n.job, dead) }
+
 func (n *network) Close() (err error) {
 	if n.stopTrace != nil {
 		n.stopTrace()

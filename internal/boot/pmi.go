@@ -38,6 +38,7 @@ type pmiJob struct {
 	client    *pmiClient
 	store     string
 	exchanged bool
+	leaving   string // fields for the finalize command
 	closing   sync.Once
 }
 
@@ -133,6 +134,14 @@ func (j *pmiJob) Card(ctx context.Context, rank int) (string, error) {
 
 func pieceKey(rank, i int) string { return fmt.Sprintf("tryst-%d-%d", rank, i) }
 
+// NoteLeaving has the job's Close tell tryst run that this rank began to leave now, and
+// which ranks it knew to be dead. Other launchers are told nothing.
+func NoteLeaving(job Job, dead []int) {
+	if j, ok := job.(*pmiJob); ok && j.store == pmi.OwnStore {
+		j.leaving = " " + pmi.Leaving{At: time.Now(), Dead: dead}.Fields()
+	}
+}
+
 // Close says goodbye, without which Hydra ends the whole job. A rank that did
 // not finish starting leaves without, since the others would wait for it.
 func (j *pmiJob) Close() (err error) {
@@ -141,7 +150,7 @@ func (j *pmiJob) Close() (err error) {
 			ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
 			defer cancel()
 			// A launcher that is stopped or gone takes nothing from the work done.
-			_, _ = j.client.call(ctx, "finalize", "finalize_ack")
+			_, _ = j.client.call(ctx, "finalize"+j.leaving, "finalize_ack")
 		}
 		err = j.client.socket.Close()
 	})

@@ -65,6 +65,12 @@ func endedContext() context.Context {
 	return ctx
 }
 
+// A leaver is a Network that wants to know of Close before any peer does.
+type leaver interface {
+	// Leaving gets the deaths known so far, oldest first. The lock is held.
+	Leaving(dead []int)
+}
+
 func (e *Engine) close(ctx context.Context, crash bool) error {
 	e.lock()
 	if e.closing {
@@ -73,6 +79,9 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 	}
 	e.closing = true
 	defer close(e.closed)
+	if l, ok := e.network.(leaver); ok {
+		l.Leaving(e.deaths)
+	}
 	if e.crashed = crash; crash {
 		for _, p := range e.named {
 			p.Down(net.ErrClosed)

@@ -45,6 +45,7 @@ type keeper struct {
 	running  map[int]int // each live rank, by process ID
 	branches map[*branch]bool
 	verdict  verdict
+	exits    []failure // at the top, the ranks that failed before the job was ending
 
 	interrupted bool             // a signal that ends the job has come from above
 	sweeps      <-chan time.Time // nil until the job is ending
@@ -84,6 +85,7 @@ func keep() {
 		k.fail(k.startFailure(err))
 	}
 	k.supervise()
+	k.findCause()
 	k.drain()
 	parent.send(message{Kind: kindDone, Verdict: k.verdict})
 	for {
@@ -203,7 +205,7 @@ func (k *keeper) reap() (remain bool) {
 		}
 		delete(k.running, pid)
 		k.pmi.leave(rank)
-		f := failure{Exit: &ExitError{Rank: rank, Status: status.ExitStatus()}, Host: k.Host.String(), Ranks: 1}
+		f := failure{Exit: &ExitError{Rank: rank, Status: status.ExitStatus()}, Host: k.Host.String(), Ranks: 1, Left: k.pmi.gone(rank)}
 		if status.Signaled() {
 			f.Exit.Status, f.Exit.Signal, f.Sudden = 128+int(status.Signal()), status.Signal(), !k.ending()
 			crashes = append(crashes, f)

@@ -8,7 +8,7 @@
 // Given hosts, that keeper is the top of a tree (tree.go). Each branch (branch.go) is
 // an ssh to an agent (agent.go) with a keeper of its own, for that host's ranks and
 // further branches. Plans, signals and input go down the links (link.go), output and
-// failures go up, and PMI goes both ways (pmitree.go). Only the top judges (verdict.go).
+// failures go up, and PMI goes both ways (pmitree.go). Only the top judges (verdict.go, cause.go).
 //
 //	Run ─ keeper ┬ ssh ┄ agent ─ keeper ┬ ranks
 //	             │                      └ ssh ┄ agent ─ keeper ─ ranks
@@ -57,7 +57,8 @@ type Job struct {
 	Label bool
 	// Timeout, unless 0, ends the job with ErrTimeout.
 	Timeout time.Duration
-	// Grace is the time between asking ranks to end and killing them.
+	// Grace is the time between asking ranks to end and killing them. If it is under a
+	// second, it is also all that they get between one's failure and being asked.
 	Grace time.Duration
 	// KeepGoing lets the other ranks go on when one fails, which is reported on Stderr.
 	KeepGoing bool

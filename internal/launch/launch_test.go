@@ -22,8 +22,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == "rank" {
-		if err := beRank(context.Background()); err != nil {
+	roles := map[string]func(context.Context) error{"rank": beRank, "cause": beCauseOrVictim}
+	if len(os.Args) == 2 && roles[os.Args[1]] != nil {
+		if err := roles[os.Args[1]](context.Background()); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			syscall.Exit(1)
 		}

@@ -14,7 +14,7 @@ import (
 const (
 	maxKeysPerRank = 256
 	// lastWords is how long a rank that has hung up gets to print why and exit,
-	// before the others are told and their failure ends the job.
+	// before the others are told, and how long all get once one has failed.
 	lastWords = time.Second
 )
 
@@ -31,6 +31,7 @@ type pmiServer struct {
 	branches []*link
 	store    map[string]string
 	puts     map[int]int                              // by rank
+	leavings map[int]pmi.Leaving                      // by rank
 	wanted   map[string][]func(value string, ok bool) // the keys that the parent has been asked for
 	waiting  int                                      // members in the current barrier
 	barriers int                                      // completed so far
@@ -42,7 +43,7 @@ func newPMIServer(size int) *pmiServer {
 	s := &pmiServer{
 		size: size, members: size, aborts: make(chan *ExitError, 1), departed: -1,
 		store: map[string]string{pmi.MappingKey: processMapping([]share{{Ranks: size}})},
-		puts:  map[int]int{}, wanted: map[string][]func(string, bool){},
+		puts:  map[int]int{}, leavings: map[int]pmi.Leaving{}, wanted: map[string][]func(string, bool){},
 	}
 	s.changed.L = &s.mu
 	return s
@@ -52,6 +53,7 @@ func newPMIServer(size int) *pmiServer {
 func (s *pmiServer) serve(rank int, socket io.ReadWriteCloser) {
 	defer time.AfterFunc(lastWords, func() { s.leave(rank) })
 	defer socket.Close()
+	defer s.gone(rank)
 	lines := bufio.NewScanner(socket)
 	lines.Buffer(nil, pmi.MaxLine)
 	for lines.Scan() {
@@ -77,7 +79,7 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 	case "get_universe_size":
 		return "universe_size rc=0 size=" + strconv.Itoa(s.size)
 	case "get_my_kvsname":
-		return "my_kvsname rc=0 kvsname=tryst"
+		return "my_kvsname rc=0 kvsname=" + pmi.OwnStore
 	case "put":
 		if s.puts[rank]++; s.puts[rank] > maxKeysPerRank {
 			return "put_result rc=-1 msg=the_store_is_full"
@@ -92,6 +94,9 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 		}
 		return "barrier_out rc=0"
 	case "finalize":
+		if l, ok := pmi.ParseLeaving(command); ok {
+			s.noteLeaving(rank, l)
+		}
 		return "finalize_ack rc=0"
 	case "abort":
 		status, _ := strconv.Atoi(command["exitcode"])

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+
+	"github.com/tryst/tryst/internal/pmi"
 )
 
 var (
@@ -37,6 +39,8 @@ type failure struct {
 	Ranks int
 	// Sudden marks a crash or a lost host that the end of the job did not bring about.
 	Sudden bool
+	// Left is how Exit's rank left the job, by its host's clock.
+	Left pmi.Leaving
 }
 
 func (f failure) err() error {
@@ -78,16 +82,23 @@ func (k *keeper) fail(f failure) {
 	outlived := k.KeepGoing && f.Ranks > 0 && !k.ending()
 	first := k.verdict.First
 	// News of a crash can be overtaken by that of a rank which exited because of it.
-	chosen := first == nil || f.Sudden && !k.KeepGoing && first.Exit != nil && first.Exit.Signal == 0 && first.Ranks > 0
+	chosen := first == nil || f.Sudden && !k.KeepGoing && first.exited()
 	if chosen {
 		k.verdict.First = &f
 	}
-	if outlived || !chosen && (!k.ending() || f.Sudden && f.Exit == nil) {
+	ownExit := f.exited() && !k.ending()
+	if ownExit {
+		k.exits = append(k.exits, f)
+	}
+	if outlived || !chosen && (k.KeepGoing && !k.ending() || f.Sudden && f.Exit == nil) {
 		k.output.report(f.err().Error())
 	}
-	if outlived {
+	switch {
+	case outlived:
 		k.verdict.Outlived += f.Ranks
-	} else {
+	case !ownExit:
 		k.abort()
+	case chosen:
+		k.abortSoon()
 	}
 }

@@ -76,6 +76,9 @@ func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 			return job, fmt.Errorf("-n must be 1 or more, not %d", job.Ranks)
 		case job.Fanout < 1:
 			return job, fmt.Errorf("--fanout must be 1 or more, not %d", job.Fanout)
+		case flags.ArgsLenAtDash() != 0 && namesSecondProgram(argv):
+			return job, errors.New(`a job has one program, so mpirun's ": -n N PROGRAM" does not work: run a script that ` +
+				`chooses by $PMI_RANK, or put -- before the program if these are its arguments`)
 		case listed:
 			if job.Hosts, err = launch.ReadHosts(strings.NewReader(strings.Join(hosts, ","))); err != nil {
 				return job, fmt.Errorf("--hosts: %w", err)
@@ -109,6 +112,19 @@ func readHostfile(path string) ([]launch.Host, error) {
 // would parse as letters, -np as "-n p".
 var mpirunFlags = map[string]string{
 	"np": "ranks", "host": "hosts", "hosts": "hosts", "hostfile": "hostfile", "machinefile": "hostfile",
+}
+
+// namesSecondProgram recognises mpirun's "./a : -n 1 ./b". Any other colon is just an argument.
+func namesSecondProgram(argv []string) bool {
+	for i := 1; i < len(argv); i++ {
+		flag, _, _ := strings.Cut(argv[i], "=")
+		name, isFlag := strings.CutPrefix(flag, "-")
+		name = strings.TrimPrefix(name, "-")
+		if argv[i-1] == ":" && isFlag && (name == "n" || name == "ranks" || mpirunFlags[name] != "") {
+			return true
+		}
+	}
+	return false
 }
 
 // acceptMpirunFlags respells those that come before the program. Later ones are the program's.

@@ -40,6 +40,8 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 	if err := os.WriteFile(hostfile, []byte("localhost slots=2\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	const twoPrograms = `tryst: a job has one program, so mpirun's ": -n N PROGRAM" does not work: run a script that ` +
+		"chooses by $PMI_RANK, or put -- before the program if these are its arguments\n"
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -60,6 +62,10 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 		{[]string{"-n1", "--check=0", "printenv", "TRYST_CHECK"}, 0, "false\n"},
 		{[]string{"-n1", "printf", "unfinished"}, 0, "unfinished"},
 		{[]string{"-n1", "sh", "-c", "printf unfinished; exit 7"}, 7, "unfinished\ntryst: rank 0 exited with status 7\n"},
+		{[]string{"-n1", "echo", "a", ":", "-n", "1", "echo", "b"}, 1, twoPrograms},
+		{[]string{"-np", "1", "echo", ":", "-np", "1", "echo", "--", "b"}, 1, twoPrograms},
+		{[]string{"-n1", "--", "echo", "a", ":", "-n", "1", "b"}, 0, "a : -n 1 b\n"},
+		{[]string{"-n1", "echo", ":", "n", "-n", ":", "-x", ":"}, 0, ": n -n : -x :\n"},
 		{[]string{"-n1", "--", "echo", "-np", "--help"}, 0, "-np --help\n"},
 		{[]string{"-n", "1", "--transport", "tcp", "printenv", "TRYST_TRANSPORT"}, 0, "tcp\n"},
 		{[]string{"-n", "1", "--root", "127.0.0.1:1", "--size", "1", "--secret-file", secretFile, "printenv", "TRYST_SECRET"}, 0, "hunter2\n"},

@@ -67,6 +67,7 @@ func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 	flags.StringVar(&job.Agent, "agent", "", "the `path` of tryst on the hosts, if it is not the same as here")
 	flags.IntVar(&job.Fanout, "fanout", launch.DefaultFanout, "log in to `N` hosts at most, and let those log in to the rest")
 	environment := settingFlags(cmd)
+	cmd.SetFlagErrorFunc(explainPPN)
 
 	return func(argv []string) (_ launch.Job, err error) {
 		switch listed, filed := flags.Changed("hosts"), flags.Changed("hostfile"); {
@@ -146,4 +147,12 @@ func acceptMpirunFlags(args []string) []string {
 		}
 	}
 	return args
+}
+
+// explainPPN says what takes the place of mpirun's -ppn, and leaves other errors to the root.
+func explainPPN(cmd *cobra.Command, err error) error {
+	if text := err.Error(); strings.HasSuffix(text, "-ppn") || strings.Contains(text, " in -ppn=") {
+		err = errors.New("there is no -ppn: give each host its number of ranks, as in --hosts node1:4,node2:4")
+	}
+	return cmd.Root().FlagErrorFunc()(cmd, err)
 }

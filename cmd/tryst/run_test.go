@@ -40,6 +40,7 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 	if err := os.WriteFile(hostfile, []byte("localhost slots=2\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	const noPPN = "tryst: there is no -ppn: give each host its number of ranks, as in --hosts node1:4,node2:4; see tryst run --help\n"
 	const twoPrograms = `tryst: a job has one program, so mpirun's ": -n N PROGRAM" does not work: run a script that ` +
 		"chooses by $PMI_RANK, or put -- before the program if these are its arguments\n"
 	for _, c := range []struct {
@@ -64,6 +65,10 @@ func TestRunArgumentsAndStatus(t *testing.T) {
 		{[]string{"-n1", "sh", "-c", "printf unfinished; exit 7"}, 7, "unfinished\ntryst: rank 0 exited with status 7\n"},
 		{[]string{"-n1", "echo", "a", ":", "-n", "1", "echo", "b"}, 1, twoPrograms},
 		{[]string{"-np", "1", "echo", ":", "-np", "1", "echo", "--", "b"}, 1, twoPrograms},
+		{[]string{"-n", "8", "-ppn", "4", "true"}, 1, noPPN},
+		{[]string{"-ppn=4", "true"}, 1, noPPN},
+		{[]string{"--ppn=4", "true"}, 1, noPPN},
+		{[]string{"-n1", "echo", "-ppn"}, 0, "-ppn\n"},
 		{[]string{"-n1", "--", "echo", "a", ":", "-n", "1", "b"}, 0, "a : -n 1 b\n"},
 		{[]string{"-n1", "echo", ":", "n", "-n", ":", "-x", ":"}, 0, ": n -n : -x :\n"},
 		{[]string{"-n1", "--", "echo", "-np", "--help"}, 0, "-np --help\n"},

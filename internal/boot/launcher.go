@@ -53,7 +53,7 @@ func (l launcher) join(ctx context.Context, s settings.Settings) (Job, error) {
 	}
 	if missing := missingSettings(s)[1:]; s.Size != 1 && len(missing) > 0 { // the first is the rank
 		return nil, fmt.Errorf("%s started this process without PMI-1, so it cannot find the other ranks: use %s, or set %s for all of them",
-			l.name, l.remedy, strings.Join(missing, " and "))
+			l.name, l.remedy, inWords(missing))
 	}
 	if s.Rank, err = intVariable(l.rankVariable, 0, s.Size-1); err != nil {
 		return nil, err

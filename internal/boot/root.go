@@ -46,13 +46,22 @@ func missingSettings(s settings.Settings) (names []string) {
 	return names
 }
 
+// inWords lists one or more names as a sentence would.
+func inWords(names []string) string {
+	last := len(names) - 1
+	if last == 0 {
+		return names[0]
+	}
+	return strings.Join(names[:last], ", ") + " and " + names[last]
+}
+
 func joinRoot(ctx context.Context, s settings.Settings) (Job, error) {
 	if s.Rank == 0 && s.Size == 1 {
 		return InProcess(1)[0], nil
 	}
 	if missing := missingSettings(s); len(missing) > 0 {
 		return nil, fmt.Errorf("starting without a launcher takes all of %s, %s, %s and %s: set %s too",
-			settings.Rank, settings.Size, settings.Root, settings.Secret, strings.Join(missing, " and "))
+			settings.Rank, settings.Size, settings.Root, settings.Secret, inWords(missing))
 	}
 	host, port, err := net.SplitHostPort(s.Root)
 	if err != nil {

@@ -1,8 +1,11 @@
 package core
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -44,7 +47,7 @@ func (e *Engine) reap() (worked bool) {
 		case p.departure != nil:
 			p.depart(p.departure)
 		case p.met || p.reports > 0:
-			e.sawDie(p.rank, fmt.Errorf("lost the %s link: %w", p.via, p.trouble))
+			e.sawDie(p.rank, linkLost(p.via, p.trouble))
 		default:
 			p.suspect()
 		}
@@ -52,6 +55,15 @@ func (e *Engine) reap() (worked bool) {
 		worked = true
 	}
 	return worked
+}
+
+// linkLost explains a link that ended without Goodbye. It wraps no io.EOF, which a
+// planned channel's receiver would take for a clean end.
+func linkLost(via string, cause error) error {
+	if errors.Is(cause, io.EOF) || errors.Is(cause, syscall.ECONNRESET) || errors.Is(cause, syscall.EPIPE) {
+		return fmt.Errorf("its process ended without Close, or it cut the %s link", via)
+	}
+	return fmt.Errorf("lost the %s link: %w", via, cause)
 }
 
 func (p *peer) suspect() {

@@ -4,11 +4,15 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/transport"
 )
@@ -27,6 +31,34 @@ func TestPeerThatClosesWhileAnsweringHasExited(t *testing.T) {
 					}
 				})
 			})
+		}
+	}
+}
+
+// A spreadJob does not know that its ranks share a host.
+type spreadJob struct{ boot.Job }
+
+func (spreadJob) OneHost() bool { return false }
+
+// To the dialler, a closed rank's socket is as absent as that of a rank on another host.
+func TestShmAloneSaysThatItCannotReachAnotherHost(t *testing.T) {
+	for _, spread := range []bool{false, true} {
+		nodes := []*node{newNode(0), newNode(1)}
+		var opening sync.WaitGroup
+		for rank, job := range boot.InProcess(2) {
+			if spread {
+				job = spreadJob{job}
+			}
+			opening.Go(func() { nodes[rank].open(t, job, time.Minute, shm()) })
+		}
+		if opening.Wait(); t.Failed() {
+			return
+		}
+		_ = nodes[1].Close()
+		nodes[0].Connect(1)
+		err := (<-nodes[0].outcomes).err
+		if !errors.Is(err, transport.ErrNotListening) || strings.Contains(err.Error(), "shm cannot reach another host") != spread {
+			t.Errorf("spread %v: got %v", spread, err)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -45,8 +46,9 @@ func (m *Mesh) tryTransports(p *peer) error {
 		return err
 	}
 	var failures, surprises reasons
-	refused := false // over the last transport that both ranks have
-	silent := ""     // the network on which there is no use in waiting again
+	refused := false   // over the last transport that both ranks have
+	elsewhere := false // that transport reaches only this host
+	silent := ""       // the network on which there is no use in waiting again
 	for _, t := range m.config.Transports {
 		if t.Network() == silent {
 			continue
@@ -61,7 +63,7 @@ func (m *Mesh) tryTransports(p *peer) error {
 		if failures = append(failures, err); errors.Is(err, errNotAllowed) {
 			continue
 		}
-		if !errors.Is(err, errElsewhere) {
+		if elsewhere = errors.Is(err, errElsewhere); !elsewhere {
 			surprises = append(surprises, err)
 		}
 		if errors.Is(err, errSilent) {
@@ -69,11 +71,24 @@ func (m *Mesh) tryTransports(p *peer) error {
 		}
 		refused = errors.Is(err, syscall.ECONNREFUSED) && silent == ""
 	}
-	if refused {
+	switch {
+	case refused && elsewhere && len(surprises) == 0 && !m.config.Job.OneHost():
+		return unsharedError{}
+	case refused:
 		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
 	}
 	return failures
 }
+
+// An unsharedError is a refusal when two ranks have only shm in common. Another host's
+// rank cannot be told from one that has exited, so it counts as that.
+type unsharedError struct{}
+
+func (unsharedError) Error() string {
+	return "shm cannot reach another host: unless the rank has exited, allow tcp or rdma on both ranks in " + settings.Transport
+}
+
+func (unsharedError) Unwrap() error { return transport.ErrNotListening }
 
 // noticeFallback warns once for each transport, as one fault can part a rank from thousands.
 func (m *Mesh) noticeFallback(p *peer, used transport.Transport, causes error) {

@@ -37,7 +37,12 @@
 //
 // All ranks of a communicator make its collective calls in the same order. Once one
 // fails or is cancelled on any rank, it and the later ones fail on all instead of
-// waiting, with an error that names that rank. Their messages never match the program's own receives.
+// waiting, with an error that names that rank. It is a [*PeerError] if a rank is gone, and
+// matches [ErrCanceled] or [ErrMismatch] if that was the cause. After any other cause, such
+// as one rank's wrong argument, it matches none of this package's errors: only the call
+// that failed first returns the cause.
+//
+// The messages of collectives never match the program's own receives.
 //
 // # Failure
 //

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,13 +63,17 @@ func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts
 		return in[:0], core.ErrNilComm
 	}
 	j := &joined[T]{in[:0], counts}
-	if slices.ContainsFunc(out, j.overlaps) {
-		out = slices.Clone(out)
-		for rank, part := range out {
-			out[rank] = j.apart(part)
+	for _, part := range out {
+		if j.overlaps(part) {
+			out = j.allApart(out)
+			break
 		}
 	}
-	return j.result(c.core().Collective(ctx, cmp.Or(c.checkParts(len(out)), c.checkCounts(counts)),
+	invalid := c.checkParts(len(out))
+	if invalid == nil && counts != nil {
+		invalid = c.checkCounts(counts)
+	}
+	return j.result(c.core().Collective(ctx, invalid,
 		func() collective.Signature { return signature[T]("Alltoall", anyCount, NoRank) },
 		func(g collective.Group) error {
 			return collective.Alltoall(g, func(rank int) []byte { return bytesOf(out[rank]) }, j.join)
@@ -126,6 +129,14 @@ func (j *joined[T]) apart(out []T) []T {
 		return slices.Clone(out)
 	}
 	return out
+}
+
+func (j *joined[T]) allApart(parts [][]T) [][]T {
+	parts = slices.Clone(parts)
+	for i, part := range parts {
+		parts[i] = j.apart(part)
+	}
+	return parts
 }
 
 func (j *joined[T]) result(err error) ([]T, error) {

@@ -68,25 +68,40 @@ var errPanicked = errors.New("an op panicked")
 func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	e := c.engine
 	e.lock()
-	defer e.unlock()
 	if c.running {
-		if c.halted {
-			return c.collectives.barred()
-		}
-		turn := e.newOp(probeOp, &c.collectives, NoRank, 0, Buffer{})
-		c.turns.Push(&turn.queued)
-		e.complete(ctx, turn)
-		if _, err := turn.release(); err != nil {
-			c.breakRounds(c.round+1, err)
+		if err := c.awaitTurn(ctx); err != nil {
+			e.unlock()
 			return err
 		}
 	}
 	c.round++
 	c.running, c.stepper.ctx = true, ctx
-	err := cmp.Or(invalid, c.stepper.check())
+	err := invalid
+	if err == nil && (c.isTroubled() || ctx.Err() != nil) {
+		err = c.stepper.check()
+	}
 	if err != nil {
 		c.breakRounds(c.round, err)
 		c.passTurn()
+	}
+	e.unlock()
+	return err
+}
+
+// isTroubled is a quick test, that is true whenever the collectives are barred.
+func (c *Comm) isTroubled() bool { return c.halted || c.broken != nil }
+
+// awaitTurn waits for another goroutine's collective.
+func (c *Comm) awaitTurn(ctx context.Context) error {
+	if c.halted {
+		return c.collectives.barred()
+	}
+	turn := c.engine.newOp(probeOp, &c.collectives, NoRank, 0, Buffer{})
+	c.turns.Push(&turn.queued)
+	c.engine.complete(ctx, turn)
+	_, err := turn.release()
+	if err != nil {
+		c.breakRounds(c.round+1, err)
 	}
 	return err
 }
@@ -94,15 +109,17 @@ func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 func (c *Comm) endRound(breaks uint64, err error) {
 	c.current.End()
 	c.engine.lock()
-	defer c.engine.unlock()
 	if err != nil {
 		c.breakRounds(breaks, err)
 	}
 	c.passTurn()
+	c.engine.unlock()
 }
 
 func (c *Comm) passTurn() {
-	c.stepper.end()
+	if c.stepper.ctx = nil; c.stepper.shared != nil {
+		c.stepper.returnScratch()
+	}
 	if c.running = c.turns.Len() > 0; c.running {
 		next := c.turns.First().Value
 		next.queued.Remove()

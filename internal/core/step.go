@@ -35,47 +35,49 @@ func (s *stepper) check() error {
 }
 
 // Step implements collective.Link.
-func (s *stepper) Step(sends, recvs []collective.Part) error {
-	box, e := s.box, s.box.comm.engine
-	e.lock()
-	defer e.unlock()
-	if err := s.check(); err != nil {
-		return err
-	}
-	tag := s.tag()
-	for len(sends) > 0 && box.sendAtOnce(sends[0].Rank, tag, sends[0].Bytes) {
-		sends = sends[1:]
-	}
-	for ; len(sends) == 0 && len(recvs) > 0; recvs = recvs[1:] {
-		length, ok := box.recvAtOnce(recvs[0].Rank, tag, Buffer{Bytes: recvs[0].Bytes})
-		if !ok {
-			break
+func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
+	box, c := s.box, s.box.comm
+	c.engine.lock()
+	if tag := s.tag(); !c.isTroubled() {
+		for len(sends) > 0 && box.sendAtOnce(sends[0].Rank, tag, sends[0].Bytes) {
+			sends = sends[1:]
 		}
-		if err := settle(&recvs[0], recvs[0].Bytes, length); err != nil {
-			return err
+		for ; len(sends) == 0 && len(recvs) > 0 && err == nil; recvs = recvs[1:] {
+			length, ok := box.recvAtOnce(recvs[0].Rank, tag, Buffer{Bytes: recvs[0].Bytes})
+			if !ok {
+				break
+			}
+			err = takePart(&recvs[0], recvs[0].Bytes, length)
 		}
 	}
-	if len(sends) == 0 && len(recvs) == 0 {
-		return nil
+	if err == nil && len(sends)+len(recvs) > 0 {
+		err = s.transfer(sends, recvs)
 	}
-	return s.transfer(sends, recvs)
+	c.engine.unlock()
+	return err
 }
 
 // Swap implements collective.Link.
-func (s *stepper) Swap(dst int, out []byte, src int, in []byte) error {
-	box, e := s.box, s.box.comm.engine
-	e.lock()
-	defer e.unlock()
-	if err := s.check(); err != nil {
-		return err
+func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
+	box, c := s.box, s.box.comm
+	c.engine.lock()
+	if c.isTroubled() || dst != collective.Nobody && !box.sendAtOnce(dst, s.tag(), out) {
+		err = s.transferPair(dst, out, src, in)
+	} else if src != collective.Nobody {
+		if length, ok := box.recvAtOnce(src, s.tag(), Buffer{Bytes: in}); !ok {
+			err = s.transferPair(collective.Nobody, nil, src, in)
+		} else if length != len(in) {
+			err = otherLength(src, length, len(in))
+		}
 	}
+	c.engine.unlock()
+	return err
+}
+
+func (s *stepper) transferPair(dst int, out []byte, src int, in []byte) error {
 	var sends, recvs []collective.Part
-	if dst != collective.Nobody && !box.sendAtOnce(dst, s.tag(), out) {
+	if dst != collective.Nobody {
 		sends = []collective.Part{{Rank: dst, Bytes: out}}
-	} else if src == collective.Nobody {
-		return nil
-	} else if length, ok := box.recvAtOnce(src, s.tag(), Buffer{Bytes: in}); ok {
-		return expectLength(src, length, len(in))
 	}
 	if src != collective.Nobody {
 		recvs = []collective.Part{{Rank: src, Bytes: in}}
@@ -85,23 +87,25 @@ func (s *stepper) Swap(dst int, out []byte, src int, in []byte) error {
 
 func (s *stepper) tag() int { return int(s.box.comm.round & math.MaxInt32) }
 
-// settle takes the message of a part, which is in buf as far as it fits.
-func settle(part *collective.Part, buf []byte, length int) error {
+// takePart takes the message of a part, which is in buf as far as it fits.
+func takePart(part *collective.Part, buf []byte, length int) error {
 	if part.AnyLength && length <= len(buf) {
 		part.Bytes = buf[:length]
-		return nil
+	} else if length != len(part.Bytes) {
+		return otherLength(part.Rank, length, len(part.Bytes))
 	}
-	return expectLength(part.Rank, length, len(part.Bytes))
+	return nil
 }
 
-func expectLength(rank, length, want int) error {
-	if length == want {
-		return nil
-	}
+func otherLength(rank, length, want int) error {
 	return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d", ErrMismatch, rank, length, want)
 }
 
+// transfer is a step for the messages that need ops.
 func (s *stepper) transfer(sends, recvs []collective.Part) error {
+	if err := s.check(); err != nil {
+		return err
+	}
 	for _, part := range recvs {
 		s.start(recvOp, part, false)
 	}
@@ -154,7 +158,7 @@ func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) 
 			pending++
 		case failure != nil:
 		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, ErrTruncated)):
-			failure = settle(&recvs[i], o.buf, o.status.Count)
+			failure = takePart(&recvs[i], o.buf, o.status.Count)
 		default:
 			failure = o.err
 		}
@@ -192,11 +196,7 @@ func (s *stepper) Mappable(b []byte) bool {
 	return e.shared(b)
 }
 
-// end lets go of what the call held.
-func (s *stepper) end() {
-	if s.ctx = nil; s.shared == nil {
-		return
-	}
+func (s *stepper) returnScratch() {
 	e := s.box.comm.engine
 	if len(s.shared) <= keptSharedScratch {
 		s.shared, e.spareScratch = e.spareScratch, s.shared

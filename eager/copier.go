@@ -9,10 +9,10 @@ import (
 const (
 	// minStreamed is the shortest body that can repay a trip through memory.
 	minStreamed = 4 << 10
-	// Of this many such bodies, one is timed for each way of copying.
-	timeEvery = 128
+	// Each way of copying is timed once in so many bytes, or in two laps if that is more.
+	timingPeriod = 2 << 20
 	// Streaming must be this much faster for the writer, as it is slower for the reader.
-	streamMargin = 3
+	streamMargin = 4
 )
 
 // A copier writes long bodies into a lane. If the reader's core shares a cache with
@@ -20,17 +20,21 @@ const (
 // reader's cache and then fetched back from ours, and stores that stream to memory
 // are about twice as fast. Threads move, so it keeps timing both.
 type copier struct {
-	count           uint32
-	plain, streamed float32 // nanoseconds per byte
-	streams         bool
+	plain, streamed    float32 // nanoseconds per byte
+	streams, comparing bool
 }
 
-func (c *copier) copy(dst, src []byte) {
-	switch c.count++; c.count % timeEvery {
-	case timeEvery / 16:
-		c.plain = timed(c.plain, dst, src, false)
-	case timeEvery/16 + 1:
-		c.streamed = timed(c.streamed, dst, src, true)
+// copy writes the body of the record at a position in a ring of a size. What a plain store
+// costs depends on how its line was written a lap ago, so the one that is timed always
+// begins a lap, and follows another.
+func (c *copier) copy(dst, src []byte, position, ring uint64) {
+	switch at := position % max(timingPeriod, 2*ring); {
+	case at == 0:
+		cpu.Copy(dst, src)
+	case at == ring:
+		c.plain, c.comparing = timed(c.plain, dst, src, false), true
+	case c.comparing:
+		c.streamed, c.comparing = timed(c.streamed, dst, src, true), false
 		c.streams = c.plain > streamMargin*c.streamed
 	default:
 		write(dst, src, c.streams)

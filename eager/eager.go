@@ -7,19 +7,26 @@
 // senders are lent a lane instead: a ring with one writer, in which a record costs
 // one cache line. Records vary in length in both.
 //
+// Over RDMA, the senders of a node divide one ring of the receiver's (ring.go, ringtable.go).
+//
 // Whatever is read from shared memory is checked before it is used as a length or
 // an offset.
 //
 // It is a part of the engine; programs import package engine instead.
 package eager
 
-import "errors"
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/tryst/tryst/internal/wire"
+)
 
 const (
 	// MaxBody is the longest body of a record.
 	MaxBody = 16 << 10
 	// MaxRecord is the longest record, with its head.
-	MaxRecord = MaxBody + 32
+	MaxRecord = MaxBody + wire.MaxHead
 	// Apart is the distance that keeps two words from sharing a cache line, or a
 	// pair of lines that is fetched together.
 	Apart = 128
@@ -29,3 +36,10 @@ const (
 
 // ErrCorrupt reports shared memory that no correct peer could have written.
 var ErrCorrupt = errors.New("a shared channel is corrupt")
+
+// Head returns the bytes of a head of two words.
+func Head(first, second uint64) (head [shortHead]byte) {
+	binary.LittleEndian.PutUint64(head[:], first)
+	binary.LittleEndian.PutUint64(head[8:], second)
+	return head
+}

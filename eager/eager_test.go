@@ -10,25 +10,55 @@ import (
 	"testing"
 )
 
-// decoy returns a record of which every word looks like a header of the next lap.
-func decoy(random *rand.Rand, position uint64) []byte {
+// The shortest ring that is allowed has the most laps, and the least room.
+const ringSize, laneSize = 64 << 10, ringSize + LaneOverhead
+
+// decoy returns a record of which every word looks like a header.
+func decoy(random *rand.Rand) []byte {
 	record := make([]byte, []int{1, 57, 2000, MaxRecord}[random.IntN(4)])
 	record = record[:random.IntN(len(record)+1)]
 	for i := 0; i+8 <= len(record); i += 8 {
-		binary.LittleEndian.PutUint64(record[i:], header(position+ringSize, headerSize, i%50))
+		binary.LittleEndian.PutUint64(record[i:], header(headerSize, random.IntN(50)))
 	}
 	return record
 }
 
+func writeSomehow(random *rand.Rand, w *LaneWriter, record []byte) bool {
+	for random.IntN(2) == 0 && w.Prepare() {
+	}
+	if len(record) >= shortHead && random.IntN(2) == 0 {
+		return w.Put(binary.LittleEndian.Uint64(record), binary.LittleEndian.Uint64(record[8:]), record[shortHead:])
+	}
+	head := min(len(record), 8*random.IntN(4))
+	return w.Write(record[:head], record[head:])
+}
+
+func TestRoomInALaneStaysVisibleAfterPreparing(t *testing.T) {
+	memory := make([]byte, laneSize)
+	r, w := NewLaneReader(memory), NewLaneWriter(memory)
+	for w.Write(nil, make([]byte, 1000)) {
+		w.Prepare()
+	}
+	if w.HasMoved() {
+		t.Fatal("a full lane has moved")
+	}
+	for r.Release() == 0 {
+		r.Next()
+	}
+	if !w.Prepare() || !w.HasMoved() {
+		t.Error("a sender that was refused would sleep, though its peer has made room")
+	}
+}
+
 func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
-	random, memory := rand.New(rand.NewPCG(1, 2)), make([]byte, LaneSize)
+	random, memory := rand.New(rand.NewPCG(1, 2)), make([]byte, laneSize)
 	for range 3 { // each tenant finds what the last one left
 		r, w := NewLaneReader(memory), NewLaneWriter(memory)
 		var queued [][]byte
-		for w.position < 6*ringSize {
+		for w.position < 48*ringSize {
 			for range random.IntN(200) {
-				record := decoy(random, w.position)
-				if head := min(len(record), 8*random.IntN(4)); !w.Write(record[:head], record[head:]) {
+				record := decoy(random)
+				if !writeSomehow(random, w, record) {
 					if len(queued) == 0 {
 						t.Fatal("an empty lane has no room")
 					}
@@ -37,12 +67,13 @@ func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
 				queued = append(queued, record)
 			}
 			for n := random.IntN(300); n > 0 && len(queued) > 0; n-- {
-				ready := r.Ready()
-				got, err := r.Record()
-				if !ready || err != nil || !bytes.Equal(got, queued[0]) {
-					t.Fatalf("at %d: ready %v, %d bytes for %d, %v", r.position, ready, len(got), len(queued[0]), err)
+				r.Release()
+				ready, got := r.Ready(), r.Next()
+				for random.IntN(2) == 0 && w.Prepare() { // which must spare a record that is being read
 				}
-				r.Consume()
+				if !ready || got == nil || !bytes.Equal(got, queued[0]) {
+					t.Fatalf("at %d: ready %v, %d bytes for %d", r.position, ready, len(got), len(queued[0]))
+				}
 				queued = queued[1:]
 			}
 			if len(queued) == 0 && r.Ready() {
@@ -66,7 +97,7 @@ func TestInboxKeepsEachSendersOrder(t *testing.T) {
 	var queued [len(consumed)][][]byte
 	for range 200 {
 		for range random.IntN(100) {
-			sender, record := random.IntN(len(outboxes)), decoy(random, random.Uint64())
+			sender, record := random.IntN(len(outboxes)), decoy(random)
 			if outboxes[sender].Write(7, nil, record) {
 				queued[sender] = append(queued[sender], record)
 			}
@@ -130,7 +161,7 @@ func TestTrimSparesCellsInFlightAndFreesTheRest(t *testing.T) {
 	mostOverflow := 0
 	for range 30 {
 		for range 200 {
-			p, record := &all[random.IntN(peers)], decoy(random, random.Uint64())
+			p, record := &all[random.IntN(peers)], decoy(random)
 			if p.outbox.Write(0, nil, record) {
 				p.queued = append(p.queued, record)
 			} else if len(p.queued) == 0 {

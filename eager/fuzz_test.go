@@ -27,20 +27,20 @@ func fenced(size int) []byte { return slices.Clip(make([]byte, size)) }
 
 // FuzzLaneReader has a writer store any headers, over and over, for two laps.
 func FuzzLaneReader(f *testing.F) {
-	f.Add(wordBytes(header(0, line, MaxRecord), header(0, headerSize, 0)))
-	f.Add(wordBytes(header(0, line+1, 0)))
-	f.Add(wordBytes(header(0, headerSize, MaxRecord+1)))
-	memory := fenced(LaneSize)
+	f.Add(wordBytes(header(line, MaxRecord), header(headerSize, 0)))
+	f.Add(wordBytes(header(line+1, 0)))
+	f.Add(wordBytes(header(headerSize, MaxRecord+1)))
+	memory := fenced(laneSize)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		r, headers := NewLaneReader(memory), words(input)
 		for i := 0; i < 256 && len(headers) > 0 && r.position < 2*ringSize; i++ {
-			r.header.Store(r.stamp<<stampShift | headers[i%len(headers)]&(1<<stampShift-1))
-			record, err := r.Record()
-			if err != nil {
+			r.lineAt(r.position).header.Store(headers[i%len(headers)])
+			before := r.position
+			record := r.Next()
+			if record == nil {
 				return
 			}
-			before := r.position
-			if r.Consume(); len(record) > MaxRecord || r.position <= before || r.position%line != 0 {
+			if r.Release(); len(record) > MaxRecord || r.position <= before || r.position%line != 0 {
 				t.Fatalf("a record of %d bytes took the reader from %d to %d", len(record), before, r.position)
 			}
 		}
@@ -51,7 +51,7 @@ func FuzzLaneReader(f *testing.F) {
 func FuzzWriters(f *testing.F) {
 	f.Add(wordBytes(0), uint16(MaxBody))
 	f.Add(wordBytes(1, 1<<64-1, ringSize, 3), uint16(600))
-	lane, body := fenced(LaneSize), make([]byte, MaxBody)
+	lane, body := fenced(laneSize), make([]byte, MaxBody)
 	cellMemory := fenced(CellsSize(1))
 	f.Fuzz(func(t *testing.T, input []byte, length uint16) {
 		var inbox, consumed atomic.Uint64
@@ -60,8 +60,10 @@ func FuzzWriters(f *testing.F) {
 		for i := 0; i < 64 && len(reports) > 0; i++ {
 			w.reported.Store(reports[i%len(reports)])
 			consumed.Store(reports[i%len(reports)])
-			w.Write(body[:commonHead], body[:int(length)%(MaxBody+1)])
-			o.Write(0, body[:commonHead], body[:int(length)*i%(MaxBody+1)])
+			w.Write(body[:shortHead], body[:int(length)%(MaxBody+1)])
+			w.Put(0, 0, body[:i])
+			w.Prepare()
+			o.Write(0, body[:shortHead], body[:int(length)*i%(MaxBody+1)])
 		}
 		owned, taken := 0, map[uint32]bool{}
 		for class, c := range cells.pool.free {

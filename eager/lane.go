@@ -4,188 +4,100 @@ import (
 	"sync/atomic"
 
 	"github.com/tryst/tryst/internal/cpu"
-	"github.com/tryst/tryst/internal/wire"
 )
 
-// A lane is the reader's position, then a ring. Each record in the ring begins a
-// cache line with a header word, which is stored last and holds the number of the
-// lap, and the record's distance from the header and length. The last record of a lap runs on into slack beyond
-// the ring's end, so no record is ever split.
+// A lane is the reader's position, then a ring. Each record in the ring begins a cache
+// line with a header word, which is stored last and holds the record's distance from the
+// header and its length. The writer has cleared the next header by then, so that the reader
+// cannot take old bytes for one. The last record of a lap runs on into slack beyond the
+// ring's end, so no record is ever split.
 const (
-	ringSize   = 512 << 10
 	headerSize = 8
 	slack      = (line + MaxRecord + Apart - 1) / Apart * Apart
 
-	// LaneSize is the memory of a lane.
-	LaneSize = Apart + ringSize + slack
+	// LaneOverhead is the memory of a lane beside its ring, whose size is a power of two. It takes
+	// 64 KiB to leave room for the longest record whatever the reader has yet to report.
+	LaneOverhead = Apart + slack
+	// ShortBody is the longest body that shares a cache line with a head of two words.
+	ShortBody = line - headerSize - shortHead
 
-	// The reader gives space back in batches, as the writer must fetch each report.
-	reportEvery   = ringSize / 8
-	stampShift    = 24
-	claimDistance = 4 * line
-	maxClaim      = 20 * line
+	// The reader gives space back so many times a lap, as the writer must fetch each report.
+	reportsPerLap = 8
 	// A body this long begins a cache line, which makes copying it faster.
 	alignedBody = 512
-	// commonHead is that of a small message, which is worth copying without a call.
-	commonHead = wire.EnvelopeSize
+	// shortHead is the head of a small message.
+	shortHead = 16
 )
 
-// stamp is the upper part of the header at a position. It is never zero.
-func stamp(position uint64) uint64 { return position/ringSize + 1 }
-
-func header(position uint64, start, length int) uint64 {
-	return stamp(position)<<stampShift | uint64(start)<<16 | uint64(length)
+// A shortRecord is a cache line that holds a header, a head of two words, and a body.
+type shortRecord struct {
+	header        atomic.Uint64
+	first, second uint64
+	body          [ShortBody]byte
 }
 
-// after returns the position that follows a record of a size, with its header.
-func after(position uint64, size int) uint64 {
-	end := position + uint64(size+line-1)&^(line-1)
-	return min(end, position&^(ringSize-1)+ringSize)
-}
+func header(start, length int) uint64 { return uint64(start)<<16 | uint64(length) }
 
-// A LaneWriter is the sender's end of a lane.
-type LaneWriter struct {
+// A laneEnd is what a lane's writer and reader have in common.
+type laneEnd struct {
 	ring     []byte
+	mask     uint64 // one less than the size of the ring without its slack
+	position uint64 // of the next record, in bytes since the lane was reset
+	read     uint64 // the last report
 	reported *atomic.Uint64
-	position uint64
-	read     uint64 // the last report seen
-	copier   copier
-	// clean has a bit for each line that does not begin with old payload, which the
-	// reader could take for a header. Only the other lines have to be cleared ahead.
-	clean [ringSize / line / 64]uint64
 }
 
-// NewLaneWriter begins to write a lane that NewLaneReader has reset.
-func NewLaneWriter(lane []byte) *LaneWriter {
-	return &LaneWriter{reported: Word(lane, 0), ring: lane[Apart:LaneSize]}
+func newLaneEnd(lane []byte) laneEnd {
+	return laneEnd{ring: lane[Apart:], mask: uint64(len(lane) - LaneOverhead - 1), reported: Word(lane, 0)}
 }
 
-// Write adds a record, and reports false if there is no room.
-func (w *LaneWriter) Write(head, body []byte) bool {
-	length := len(head) + len(body)
-	if next := w.position + line; len(head) == commonHead && length <= line-headerSize && next-w.read < ringSize && w.isClean(next) {
-		w.writeLine((*[commonHead]byte)(head), body)
-		return true
-	}
-	start := headerSize
-	if len(body) >= alignedBody && len(head) <= line-headerSize {
-		start = line - len(head)
-	}
-	next := after(w.position, start+length)
-	if next-w.read >= ringSize {
-		if w.read = w.reported.Load(); next-w.read >= ringSize {
-			return false
-		}
-	}
-	offset := int(w.position % ringSize)
-	if index := next % ringSize / line; !w.isClean(next) {
-		cpu.Publish(Word(w.ring, int(index*line)), 0)
-		w.clean[index/64] |= 1 << (index % 64)
-	}
-	record := w.ring[offset+start:][:length]
-	long := len(body) >= minStreamed && start > headerSize
-	if long {
-		w.copier.copy(record[len(head):], body)
-	} else {
-		cpu.Copy(record[len(head):], body)
-	}
-	copy(record, head)
-	cpu.Publish(Word(w.ring, offset), header(w.position, start, length))
-	if lines := int(next-w.position) / line; lines > 1 {
-		w.soil(offset/line+1, offset/line+lines)
-	}
-	// Own the lines of the next such record by the time that it is written, but leave
-	// the nearest to the reader, which is about to poll them.
-	if !long {
-		cpu.Claim(w.ring[next%ringSize+claimDistance:][:min(next-w.position, maxClaim)])
-	}
-	w.position = next
-	return true
+// after returns the position that follows the next record, if that has a size with its header.
+func (l *laneEnd) after(size int) uint64 {
+	return min(l.position+uint64(size+line-1)&^(line-1), (l.position|l.mask)+1)
 }
-
-// writeLine is Write for the usual record: a small message, in one line, with room.
-func (w *LaneWriter) writeLine(head *[commonHead]byte, body []byte) {
-	rest := w.ring[w.position%ringSize:]
-	cell := (*[line]byte)(rest)
-	// In words, as the head was written: a wider load would have to wait for those stores.
-	*(*[8]byte)(cell[8:]), *(*[8]byte)(cell[16:]) = [8]byte(head[:]), [8]byte(head[8:])
-	copy(cell[headerSize+commonHead:], body)
-	cpu.Publish(Word(cell[:], 0), header(w.position, headerSize, commonHead+len(body)))
-	w.position += line
-	cpu.Claim(rest[line+claimDistance:][:line])
-}
-
-func (w *LaneWriter) isClean(position uint64) bool {
-	index := position % ringSize / line
-	return w.clean[index/64]&(1<<(index%64)) != 0
-}
-
-// soil clears the bits of the lines [from, to).
-func (w *LaneWriter) soil(from, to int) {
-	for from < to {
-		n := min(to-from, 64-from%64)
-		w.clean[from/64] &^= ^uint64(0) >> (64 - n) << (from % 64)
-		from += n
-	}
-}
-
-// Reported returns a number that changes when the reader gives space back.
-func (w *LaneWriter) Reported() uint64 { return w.reported.Load() }
-
-// Seen returns what Reported was when Write last looked.
-func (w *LaneWriter) Seen() uint64 { return w.read }
 
 // A LaneReader is the receiver's end of a lane.
-type LaneReader struct {
-	header   *atomic.Uint64 // of the next record
-	stamp    uint64
-	size     int // of the last Record, from its header on
-	ring     []byte
-	reported *atomic.Uint64
-	position uint64
-	read     uint64 // the last report made
-}
+type LaneReader struct{ laneEnd }
 
 // NewLaneReader resets a lane that has no writer.
 func NewLaneReader(lane []byte) LaneReader {
-	r := LaneReader{reported: Word(lane, 0), ring: lane[Apart:LaneSize]}
-	r.seek(0)
-	r.header.Store(0)
+	r := LaneReader{newLaneEnd(lane)}
+	r.lineAt(0).header.Store(0)
 	r.reported.Store(0)
 	return r
 }
 
-func (r *LaneReader) seek(position uint64) {
-	r.position, r.header = position, Word(r.ring, int(position%ringSize))
-	r.stamp = stamp(position) << stampShift >> stampShift
-}
-
 // Ready reports whether a record has arrived.
-func (r *LaneReader) Ready() bool { return r.header.Load()>>stampShift == r.stamp }
+func (r *LaneReader) Ready() bool { return r.lineAt(r.position).header.Load() != 0 }
 
-// Record returns the record that is Ready. It is valid until Consume.
-func (r *LaneReader) Record() ([]byte, error) {
-	word := r.header.Load()
+// Next moves past the record that is Ready and returns it, or nil if it is corrupt. The
+// record is valid until Release.
+func (r *LaneReader) Next() []byte {
+	word, offset := r.lineAt(r.position).header.Load(), int(r.position&r.mask)
 	start, length := int(uint8(word>>16)), int(uint16(word))
-	if r.size = start + length; length > MaxRecord || start < headerSize || start > line {
-		return nil, ErrCorrupt
+	switch {
+	case length > MaxRecord || start < headerSize || start > line:
+		return nil
+	case start+length <= line:
+		// A branch, so that finding the next header need not wait for this one to be fetched.
+		r.position += line
+	default:
+		r.position = r.after(start + length)
+		if length > 2*line {
+			cpu.Prefetch(r.ring[offset+line : offset+start+length])
+		}
 	}
-	return r.ring[int(r.position%ringSize)+start:][:length], nil
+	return r.ring[offset+start:][:length]
 }
 
-// Consume moves past that record. It reports whether it gave space back, with a
-// store that is ordered before later loads.
-func (r *LaneReader) Consume() (reported bool) {
-	if next := r.position + line; r.size <= line && next%ringSize != 0 {
-		// A branch, so that finding the next header need not wait for this one to be fetched.
-		r.position, r.header = next, Word(r.ring, int(next%ringSize))
-	} else {
-		r.seek(after(r.position, r.size))
-	}
-	if r.position-r.read < reportEvery {
-		return false
+// Release lets go of the records so far, and returns the bytes that it gave back. If there
+// are any, that was a store which is ordered before later loads.
+func (r *LaneReader) Release() (bytes int) {
+	unreported := r.position - r.read
+	if unreported <= r.mask/reportsPerLap {
+		return 0
 	}
 	r.read = r.position
 	r.reported.Store(r.read)
-	return true
+	return int(unreported)
 }

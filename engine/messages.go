@@ -17,7 +17,7 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 	if c == nil {
 		return core.ErrNilComm
 	}
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		return watched[T](c, "Send").Send(ctx, dst, tag, buffer(buf), false)
 	}
 	return c.core().Send(ctx, dst, tag, buffer(buf))
@@ -28,7 +28,7 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 	if c == nil {
 		return core.ErrNilComm
 	}
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		return watched[T](c, "Ssend").Send(ctx, dst, tag, buffer(buf), true)
 	}
 	return c.core().Ssend(ctx, dst, tag, buffer(buf))
@@ -41,7 +41,7 @@ func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Statu
 	if c == nil {
 		return Status{}, core.ErrNilComm
 	}
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		_, status, err := watched[T](c, "Recv").RecvGrow(ctx, src, tag, buffer(buf), 0)
 		return Status(status), err
 	}
@@ -61,7 +61,7 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 	}
 	room := buffer(buf[:min(cap(buf), limit)])
 	receive := c.core().RecvGrow
-	if c.core().Watches(len(room.Bytes)) {
+	if c.watches(len(room.Bytes)) {
 		receive = watched[T](c, "RecvGrow").RecvGrow
 	}
 	used, status, err := receive(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
@@ -77,7 +77,7 @@ func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T
 	if c == nil {
 		return Status{}, core.ErrNilComm
 	}
-	if c.core().Watches(max(len(out), len(in)) * sizeOf[T]()) {
+	if c.watches(max(len(out), len(in)) * sizeOf[T]()) {
 		status, err := watched[T](c, "Sendrecv").Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
 		return Status(status), err
 	}
@@ -107,7 +107,7 @@ func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 // Isend starts a [Send] and returns at once. The program must not change buf until the
 // request has ended. Errors, even of wrong arguments, come from the request.
 func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		return Request{watched[T](c, "Isend").Isend(dst, tag, buffer(buf), false)}
 	}
 	return Request{c.core().Isend(dst, tag, buffer(buf))}
@@ -115,7 +115,7 @@ func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
 
 // Issend is like [Isend], but its request succeeds only once a receive has matched the message.
 func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		return Request{watched[T](c, "Issend").Isend(dst, tag, buffer(buf), true)}
 	}
 	return Request{c.core().Issend(dst, tag, buffer(buf))}
@@ -124,11 +124,15 @@ func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
 // Irecv starts a [Recv] and returns at once. The program must not touch buf until the
 // request has ended. Errors, even of wrong arguments, come from the request.
 func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
-	if c.core().Watches(len(buf) * sizeOf[T]()) {
+	if c.watches(len(buf) * sizeOf[T]()) {
 		return Request{watched[T](c, "Irecv").Irecv(src, tag, buffer(buf))}
 	}
 	return Request{c.core().Irecv(src, tag, buffer(buf))}
 }
+
+// watches is here so that it is inlined into generic code, which is compiled in programs that
+// do not import core.
+func (c *Comm) watches(size int) bool { return c.core().Watches(size) }
 
 // watched prepares a call that is checked, recorded or tuned. Only the function that the program calls may call it.
 //

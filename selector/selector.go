@@ -161,10 +161,10 @@ func (c *Costs) Pull(m *Message) bool {
 	return m.Receiver.Away <= m.Sender.Away+read
 }
 
-// Deliver chooses how a message moves once its receive is known, from an RTR or
+// Choose says how a message moves once its receive is known, from an RTR or
 // a CTS: by ReceiverPut (which after a CTS is SenderPut), Cooperative, or, only
 // for an RTR, SenderGet or Hybrid.
-func (c *Costs) Deliver(m *Message, from wire.Kind) wire.Protocol {
+func (c *Costs) Choose(m *Message, from wire.Kind) wire.Protocol {
 	if m.Forced == wire.Cooperative {
 		return wire.Cooperative
 	}

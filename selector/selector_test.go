@@ -33,7 +33,7 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 		{"a device needs neither", device, computes, waits, wire.ReceiverPut, wire.SenderGet},
 	} {
 		costs, m := NewCosts(test.traits), Message{Size: 1 << 20, Sender: test.sender, Receiver: test.receiver}
-		if offered, first := costs.Deliver(&m, wire.RTR), costs.Announce(&m); offered != test.offered || first != test.first {
+		if offered, first := costs.Choose(&m, wire.RTR), costs.Announce(&m); offered != test.offered || first != test.first {
 			t.Errorf("%s: got %v with an RTR and %v without", test.name, offered, first)
 		}
 	}
@@ -51,7 +51,7 @@ func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 		{waits, mapped, wire.ReceiverPut, false},
 	} {
 		m := Message{Size: 1 << 20, Busy: true, Sender: test.sender, Receiver: test.receiver}
-		offered, first, pulled := costs.Deliver(&m, wire.RTR), costs.Announce(&m), costs.Pull(&m)
+		offered, first, pulled := costs.Choose(&m, wire.RTR), costs.Announce(&m), costs.Pull(&m)
 		if offered != test.offered || first != wire.SenderGet || pulled != test.pulled {
 			t.Errorf("%+v: got %v with an RTR, and %v without, pulled: %v", m, offered, first, pulled)
 		}

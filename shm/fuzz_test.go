@@ -170,7 +170,7 @@ func FuzzSharedMemory(f *testing.F) {
 }
 
 func meaningfulWords(s segment) []int {
-	cells, lanes := cellsAt(s.slots), lanesAt(s.slots)
+	cells, lanes := cellsAt(s.slots), laneAt(s.slots, 0)
 	return []int{
 		armedAt, inboxAt, slotsAt, slotsAt + 8, slotsAt + eager.Apart, slotsAt + eager.Apart + 8,
 		cells, cells + 8, cells + 16, cells + 128, cells + 136, cells + 144,

@@ -38,12 +38,12 @@ func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
 		return nil, err
 	}
 	defer unix.Close(files[0])
-	l := &link{t: t, index: index, here: t.own.slot(index), arena: files[1]}
+	l := &link{t: t, index: index, here: t.own.slot(index), arenaFile: files[1]}
 	if l.peer, err = mapSegment(files[0], int(theirs.Slots)); err != nil {
-		return nil, errors.Join(err, unix.Close(l.arena))
+		return nil, errors.Join(err, unix.Close(l.arenaFile))
 	}
 	if l.socket, err = transport.Keep(conn); err != nil {
-		return nil, errors.Join(err, unix.Close(l.arena), arena.Unmap(l.peer.memory))
+		return nil, errors.Join(err, unix.Close(l.arenaFile), arena.Unmap(l.peer.memory))
 	}
 	l.there, l.peerArmed = l.peer.slot(int(theirs.YourSlot)), l.peer.armed()
 	l.outbox = t.cells.NewOutbox(l.peer.inbox(), l.there.consumed, int(theirs.YourSlot))

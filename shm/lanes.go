@@ -21,14 +21,13 @@ const (
 	leaveCell
 )
 
-// hotCells from one sender earn it a lane.
-const hotCells = 16
-
 type lane struct {
 	reader   eager.LaneReader
 	link     *link // nil if free
 	entered  bool
+	touched  bool   // it has been lent at some time
 	lastUsed uint64 // by shm.clock
+	load     int    // its part of shm.volume
 }
 
 // readLane delivers up to limit records, and reports whether more are wanted.
@@ -36,22 +35,29 @@ func (t *shm) readLane(lane *lane, limit int) (more bool) {
 	l := lane.link
 	lane.lastUsed = t.clock
 	for more = true; more && limit > 0 && lane.reader.Ready(); limit-- {
-		record, err := lane.reader.Record()
-		if err != nil || l.broken {
-			l.fail(err)
+		record := lane.reader.Next()
+		if record == nil || l.broken {
+			l.fail(eager.ErrCorrupt)
 			break
 		}
 		more = l.receiver.Deliver(record)
-		if lane.reader.Consume() {
-			l.offerRoom()
+		if bytes := lane.reader.Release(); bytes > 0 {
+			t.gaveBack(lane, bytes)
 		}
 	}
 	return more
 }
 
+// prepare uses an idle moment for the lane that was written last.
+func (t *shm) prepare() {
+	if w := t.written.writer; w == nil || !w.Prepare() {
+		t.written = nil
+	}
+}
+
 // drainLane delivers all that a sender wrote before it stopped using the lane.
 func (t *shm) drainLane(lane *lane) {
-	for i := 0; i < eager.LaneSize && lane.entered && lane.reader.Ready() && !lane.link.broken; i++ {
+	for i := 0; i < wideLaneSize && lane.entered && lane.reader.Ready() && !lane.link.broken; i++ {
 		t.readLane(lane, math.MaxInt)
 	}
 }
@@ -100,40 +106,6 @@ func (l *link) leave() {
 	}
 }
 
-// considerLending counts a cell from l. Once l is hot it gets a free lane, or else
-// the recall of the one that has been idle longest, if that is as long as this took.
-func (t *shm) considerLending(l *link) {
-	if l.cells++; l.cells < hotCells || l.lane != nil {
-		return
-	}
-	since := l.hotSince
-	l.cells, l.hotSince = 0, t.clock
-	var idlest *lane
-	for i := range t.lanes {
-		switch lane := &t.lanes[i]; {
-		case lane.link == nil:
-			t.lend(i, l)
-			return
-		case !lane.link.broken && lane.lastUsed < since:
-			idlest, since = lane, lane.lastUsed
-		}
-	}
-	if idlest != nil {
-		// Counting it as used moves on to another lane next time, in case this
-		// one's borrower is stopped.
-		idlest.lastUsed = t.clock
-		idlest.link.signal(recallCell, nil)
-	}
-}
-
-func (t *shm) lend(index int, l *link) {
-	lane := &t.lanes[index]
-	lane.reader, t.lanesUsed = eager.NewLaneReader(t.own.lane(index)), max(t.lanesUsed, index+1)
-	if l.signal(grantCell, binary.LittleEndian.AppendUint32(nil, uint32(index))) {
-		lane.link, lane.lastUsed, l.lane = l, t.clock, lane
-	}
-}
-
 // signal sends a cell about a lane.
 func (l *link) signal(kind uint32, record []byte) bool {
 	if !l.sendCell(kind, record, nil) {
@@ -148,6 +120,6 @@ func (t *shm) retire(retired *lane, free bool) {
 	t.active = slices.DeleteFunc(t.active, func(other *lane) bool { return other == retired })
 	retired.link.lane, retired.entered = nil, false
 	if free {
-		retired.link = nil
+		retired.link, retired.load = nil, 0
 	}
 }

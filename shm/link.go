@@ -29,16 +29,19 @@ type link struct {
 	outbox      *eager.Outbox
 	admitted    bool // the peer has opened our slot
 	full        bool
+	replyDue    bool // a short record was Put, and Next has not looked since
+	hold        int
 
-	lane     *lane // lent to the peer
-	cells    int   // taken from it since hotSince
-	hotSince uint64
+	lane      *lane // lent to the peer
+	cells     int   // taken from it since hotSince
+	hotSince  uint64
+	displaced bool // from a wide lane, so it is lent a narrow one if there is a choice
 
-	pid      int   // 0 if cross-memory attach does not work
-	refusal  error // why it did not from the start
-	arena    int
-	mapped   map[arena.Segment][]byte
-	writable int // regions exposed for writing
+	pid       int   // 0 if cross-memory attach does not work
+	refusal   error // why it did not from the start
+	arenaFile int
+	mapped    map[arena.Segment][]byte
+	writable  int // regions exposed for writing
 }
 
 func (l *link) Start(r transport.Receiver) error {
@@ -70,6 +73,7 @@ func (l *link) Traits() transport.Traits {
 
 func (l *link) Send(head, body []byte) bool {
 	if l.writer != nil {
+		l.t.written = l
 		return l.writer.Write(head, body) || l.refuse()
 	}
 	if l.granted != nil && l.enter() {
@@ -95,7 +99,7 @@ func (l *link) sendCell(kind uint32, head, body []byte) bool {
 func (l *link) hasMoved() bool {
 	switch {
 	case l.writer != nil:
-		return l.writer.Reported() != l.writer.Seen()
+		return l.writer.HasMoved()
 	case l.admitted:
 		return l.there.consumed.Load() != l.outbox.Seen()
 	}
@@ -104,21 +108,27 @@ func (l *link) hasMoved() bool {
 
 func (l *link) Flush() {
 	l.t.fence.Add(1) // orders the record's store before the load that follows
-	if l.peerArmed.Load() != 0 && l.peerArmed.CompareAndSwap(1, 0) {
-		l.ring()
+	if l.peerArmed.Load() != 0 {
+		l.wake()
+	}
+}
+
+func (l *link) wake() {
+	if l.peerArmed.CompareAndSwap(1, 0) {
+		l.ringBell()
 	}
 }
 
 // offerRoom wakes a peer that sleeps for want of room.
 func (l *link) offerRoom() {
 	if l.here.wantsRoom.Load() != 0 && l.here.wantsRoom.CompareAndSwap(1, 0) {
-		l.ring()
+		l.ringBell()
 	}
 }
 
 var chime = []byte{0}
 
-func (l *link) ring() {
+func (l *link) ringBell() {
 	// A full socket has been rung enough, and a broken one will tell onSocket.
 	_ = unix.Send(l.socket, chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
@@ -174,6 +184,6 @@ func (l *link) Close() {
 	for _, memory := range l.mapped {
 		_ = arena.Unmap(memory)
 	}
-	_ = unix.Close(l.arena)
+	_ = unix.Close(l.arenaFile)
 	_ = unix.Close(l.socket)
 }

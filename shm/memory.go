@@ -52,7 +52,7 @@ func (t *shm) trim() {
 	if t.cells.Overflow() < before {
 		unused := cellsAt(t.own.slots) + eager.PoolSize + t.cells.Overflow()
 		// Were this refused, the pages would merely stay.
-		_ = unix.Fallocate(t.file, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(unused), int64(lanesAt(t.own.slots)-unused))
+		_ = unix.Fallocate(t.file, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(unused), int64(laneAt(t.own.slots, 0)-unused))
 	}
 	if t.cells.Overflow() > 0 {
 		t.trimLater()
@@ -76,14 +76,15 @@ func (t *shm) Count(counters map[string]uint64) {
 			peers++
 		}
 	}
-	for _, lane := range t.lanes {
+	bytes := pagesOf(0, slotsAt+len(t.links)*slotSize) + pagesOf(cellsAt(t.own.slots), eager.PoolSize+t.cells.Overflow())
+	for i, lane := range t.lanes {
 		if lane.link != nil {
 			lent++
 		}
+		if lane.touched {
+			bytes += pagesOf(laneAt(t.own.slots, i), len(t.own.lane(i)))
+		}
 	}
-	bytes := pagesOf(0, slotsAt+len(t.links)*slotSize) +
-		pagesOf(cellsAt(t.own.slots), eager.PoolSize+t.cells.Overflow()) +
-		pagesOf(lanesAt(t.own.slots), t.lanesUsed*eager.LaneSize)
 
 	counters["shm.peers"] = uint64(peers)
 	counters["shm.channels"] = uint64(1 + lent) // the inbox too

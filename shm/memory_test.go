@@ -62,7 +62,7 @@ func TestMemoryIsBoundedAfterABurst(t *testing.T) {
 			return counted, allocated
 		}
 		for spoke := range laneCount + 1 {
-			s.sendInward(spoke, transporttest.Records(spoke, 4*hotCells+eager.LaneSize/eager.MaxBody, eager.MaxRecord))
+			s.sendInward(spoke, transporttest.Records(spoke, 4*hotCells+wideLaneSize/eager.MaxBody, eager.MaxRecord))
 		}
 		burst := transporttest.Records(0, 1, eager.MaxRecord)
 		for peer, end := range s.inner {
@@ -85,47 +85,5 @@ func TestMemoryIsBoundedAfterABurst(t *testing.T) {
 	few, many := settled(40), settled(127)
 	if perPeer := (many - few) / (127 - 40); many > 4<<20 || perPeer > 1<<10 {
 		t.Errorf("127 peers take %d bytes, and each added one %d", many, perPeer)
-	}
-}
-
-func TestAHotSenderGetsALaneWhenAllAreLent(t *testing.T) {
-	earn := transporttest.Records(0, hotCells, 24)
-	for name, borrow := range map[string]func(s *star, spoke int){
-		"idle": func(s *star, spoke int) { s.sendInward(spoke, earn) },
-		"all but one stopped": func(s *star, spoke int) {
-			s.sendInward(spoke, earn)
-			s.Until("the lane to be entered", func() bool { return s.spokes[spoke].Link.(*link).writer != nil })
-			s.spokes[spoke].Node.Stopped = spoke < laneCount-1
-		},
-		"never entered": func(s *star, spoke int) {
-			// The grant finds the borrower with no room to answer, and it has no more to send.
-			end, filler := s.spokes[spoke], transporttest.Records(1, eager.MaxCellsInFlight, 24)
-			end.Node.Stopped = true
-			end.Sending(earn)()
-			s.Expect(s.inner[spoke], earn)
-			end.Sending(filler)()
-			end.Node.Stopped, s.hub.Stopped = false, true
-			s.Until("the grant", func() bool { return end.Link.(*link).granted != nil })
-			s.hub.Stopped = false
-			s.Expect(s.inner[spoke], filler)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newStar(t, laneCount+1)
-			for spoke := range laneCount {
-				borrow(s, spoke)
-			}
-			if channels := s.counter("shm.channels"); channels != 1+laneCount {
-				t.Fatalf("%d channels", channels)
-			}
-			for range 4 * laneCount {
-				s.sendInward(laneCount, earn)
-			}
-			before := s.counter("shm.inbox_records")
-			s.sendInward(laneCount, earn)
-			if n := s.counter("shm.inbox_records") - before; n > 0 {
-				t.Errorf("%d of its %d records still came through the inbox", n, len(earn))
-			}
-		})
 	}
 }

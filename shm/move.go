@@ -110,7 +110,7 @@ func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {
 	memory := l.mapped[where]
 	if memory == nil && len(l.mapped) < maxMapped {
 		var err error
-		if memory, err = arena.Map(l.arena, where.Start, where.Size); err != nil {
+		if memory, err = arena.Map(l.arenaFile, where.Start, where.Size); err != nil {
 			return 0
 		}
 		if l.mapped == nil {

@@ -9,8 +9,14 @@ import (
 
 const (
 	// maxSlots bounds the peers on one node.
-	maxSlots  = 8192
-	laneCount = 6
+	maxSlots = 8192
+
+	// The first lanes are wide. A line that the writer comes round to has by then left the
+	// reader's own cache, which halves the time of a long record.
+	laneCount      = 7
+	wideLanes      = 2
+	wideLaneSize   = 1<<20 + eager.LaneOverhead
+	narrowLaneSize = 256<<10 + eager.LaneOverhead
 
 	armedAt     = 0
 	inboxAt     = eager.Apart
@@ -28,8 +34,12 @@ type segment struct {
 }
 
 func cellsAt(slots int) int     { return slotsAt + slots*slotSize }
-func lanesAt(slots int) int     { return cellsAt(slots) + eager.CellsSize(slots) }
-func segmentSize(slots int) int { return lanesAt(slots) + laneCount*eager.LaneSize }
+func segmentSize(slots int) int { return laneAt(slots, laneCount) }
+
+func laneAt(slots, index int) int {
+	wide := min(index, wideLanes)
+	return cellsAt(slots) + eager.CellsSize(slots) + wide*wideLaneSize + (index-wide)*narrowLaneSize
+}
 
 func mapSegment(file, slots int) (segment, error) {
 	memory, err := arena.Map(file, 0, segmentSize(slots))
@@ -42,10 +52,10 @@ func (s segment) inbox() *atomic.Uint64 { return eager.Word(s.memory, inboxAt) }
 
 // witness is random, so a peer that finds it at its address in a process has found the owner.
 func (s segment) witness() []byte { return s.memory[witnessAt:][:witnessSize] }
-func (s segment) cells() []byte   { return s.memory[cellsAt(s.slots):lanesAt(s.slots)] }
+func (s segment) cells() []byte   { return s.memory[cellsAt(s.slots):laneAt(s.slots, 0)] }
 
 func (s segment) lane(index int) []byte {
-	return s.memory[lanesAt(s.slots)+index*eager.LaneSize:][:eager.LaneSize]
+	return s.memory[laneAt(s.slots, index):laneAt(s.slots, index+1)]
 }
 
 // A slot is what a segment's owner and one peer tell each other.

@@ -3,8 +3,8 @@
 // Each rank has a segment (segment.go) with its inbox, its lanes and the cells that
 // it sends from, which peers map from a memfd passed over a Unix socket (join.go).
 // The socket stays, as a doorbell and to report the peer's end. Records go through
-// package eager (link.go, lanes.go). What a burst adds to the segment is given back
-// (memory.go).
+// package eager (link.go, shortcut.go, lanes.go), in lanes for the busiest senders
+// (lending.go). What a burst adds to the segment is given back (memory.go).
 //
 // Long messages have three movers: a plain copy if the peer's buffer is from Alloc,
 // and process_vm_readv or writev if not (move.go), both without the peer's help;
@@ -36,21 +36,21 @@ type shm struct {
 	file  int
 	own   segment
 
-	armed  *atomic.Uint64
-	inbox  eager.Inbox
-	cells  *eager.Cells
-	links  []*link // by slot; nil until started
-	lanes  [laneCount]lane
-	active []*lane // those being written
-	clock  uint64  // counts the records that came through the inbox
-	full   []*link // have refused a record
-	pins   pins
-	fence  atomic.Uint32
+	armed   *atomic.Uint64
+	inbox   eager.Inbox
+	cells   *eager.Cells
+	links   []*link // by slot; nil until started
+	lanes   [laneCount]lane
+	active  []*lane // those being written
+	clock   uint64  // counts the records that came through the inbox
+	volume  int     // bytes through the lanes since their last review
+	full    []*link // have refused a record
+	written *link   // its lane may want preparing
+	pins    pins
+	fence   atomic.Uint32
 
 	refusalNoticed bool
-
-	lanesUsed int // the first so many have been lent at some time
-	trimmer   trimmer
+	trimmer        trimmer
 
 	// Join runs without the core's lock.
 	joining sync.Mutex
@@ -99,6 +99,9 @@ func (t *shm) Poll() (worked bool) {
 	if t.inbox.Ready() {
 		t.readInbox()
 		return true
+	}
+	if !worked && t.written != nil {
+		t.prepare()
 	}
 	return worked
 }

@@ -19,7 +19,7 @@ const (
 	// chunk is long enough to amortise a system call, and short enough that small
 	// records pass a long message.
 	chunk     = 512 << 10
-	maxRecord = chunk + 32
+	maxRecord = chunk + wire.MaxHead
 )
 
 type link struct {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	// is read into it has to be copied again.
 	inSize = 12 << 10
 	// landingStart is how much of a long record says where the rest belongs.
-	landingStart = 32
+	landingStart = wire.MaxHead
 	// maxReads bounds one turn of a link.
 	maxReads = 4
 )

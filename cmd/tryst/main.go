@@ -24,13 +24,8 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "tryst",
-		Short: "MPI-style messaging for Go, over RDMA, shared memory and TCP",
-		Long: `MPI-style messaging for Go, over RDMA, shared memory and TCP.
-
-The exit status is that of the first rank to fail, or else 1 for an error, 3 for a check
-that found something wrong, 124 after --timeout, and 127 if the program cannot be run.`,
-		Example:       "  tryst run -n 4 ./program\n  tryst bench latency\n  tryst doctor",
+		Use:           "tryst",
+		Short:         "MPI-style messaging for Go, over RDMA, shared memory and TCP",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -41,21 +36,7 @@ that found something wrong, 124 after --timeout, and 127 if the program cannot b
 	root.AddCommand(newCompletionCommand())
 	addVersion(root)
 	addCompletions(root)
-	refuseUnknownHelp(root)
 	return root
-}
-
-// refuseUnknownHelp makes help fail for what is not a command. Cobra's would succeed.
-func refuseUnknownHelp(root *cobra.Command) {
-	root.InitDefaultHelpCmd()
-	help, _, _ := root.Find([]string{"help"})
-	help.Args = func(_ *cobra.Command, args []string) error {
-		cmd, rest, err := root.Find(args)
-		if err == nil && len(rest) > 0 {
-			return fmt.Errorf("unknown command %q for %q", rest[0], cmd.CommandPath())
-		}
-		return err
-	}
 }
 
 // exitStatus follows the conventions of the shell and of timeout(1). A check that ran

@@ -32,7 +32,7 @@ protocol that the selector then chooses for each size and arrival order.
 It starts two ranks on this host for each transport. Under a launcher, it
 measures the transport that its two ranks get.`,
 		Example: "  tryst tune calibrate\n  tryst run --hosts node0,node1 tryst tune calibrate",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	each := cmd.Flags().Duration("time", 100*time.Millisecond, "how long to measure each size")

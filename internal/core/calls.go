@@ -4,46 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/tryst/tryst/internal/match"
 )
 
-// Wildcards, and the rank that is nobody.
-const (
-	AnySource = -1<<30 - iota
-	AnyTag
-	NoRank
-)
-
-// check validates a call's arguments, and the communicator's state.
-func (c *Comm) check(kind opKind, rank, tag int) error {
-	if uint(rank) < uint(len(c.members)) && uint(tag) <= math.MaxInt32 && !c.halted {
-		return nil
-	}
-	return c.checkUnusual(kind >= recvOp, rank, tag)
-}
-
-func (c *Comm) checkUnusual(wildcards bool, rank, tag int) error {
-	switch {
-	case (rank < 0 || rank >= len(c.members)) && rank != NoRank && (rank != AnySource || !wildcards):
-		return fmt.Errorf("%w: rank %s in a communicator of %d", ErrInvalid, spell(rank), len(c.members))
-	case (tag < 0 || tag > math.MaxInt32) && (tag != AnyTag || !wildcards):
-		return fmt.Errorf("%w: tag %s is not from 0 to %d", ErrInvalid, spell(tag), math.MaxInt32)
-	}
-	return c.messages.barred()
-}
-
-func spell(n int) string {
-	if name, ok := map[int]string{AnySource: "AnySource", AnyTag: "AnyTag", NoRank: "NoRank"}[n]; ok {
-		return name
-	}
-	return fmt.Sprint(n)
-}
-
 // start validates and begins o.
 func (o *op) start() {
-	switch err := o.box.comm.check(o.kind, o.rank, o.tag); {
+	switch err := o.box.comm.validate(o.kind, o.rank, o.tag); {
 	case err != nil:
 		o.finish(err)
 	case o.rank == NoRank:
@@ -59,7 +26,7 @@ func (o *op) start() {
 // run carries out a blocking call.
 func (o *op) run(ctx context.Context) {
 	o.blocking = true
-	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.check(o.kind, o.rank, o.tag) == nil {
+	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.validate(o.kind, o.rank, o.tag) == nil {
 		o.finish(canceled(err))
 		return
 	}
@@ -157,7 +124,7 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 func exchange(ctx context.Context, send, recv *op) (Status, error) {
 	// Neither half may begin if the other cannot.
 	c := send.box.comm
-	send.err, recv.err = c.check(sendOp, send.rank, send.tag), c.check(recvOp, recv.rank, recv.tag)
+	send.err, recv.err = c.validate(sendOp, send.rank, send.tag), c.validate(recvOp, recv.rank, recv.tag)
 	if send.err == nil && recv.err == nil {
 		recv.blocking, send.blocking = true, true
 		recv.start()
@@ -239,7 +206,7 @@ func (o *op) startRequest() {
 		return
 	}
 	e := o.engine
-	e.arrive()
+	e.beginCall()
 	o.start()
 	if p := o.peer; !o.done && p != nil {
 		for o.sending != nil && o.sending.promised() {
@@ -254,5 +221,5 @@ func (o *op) startRequest() {
 			}
 		}
 	}
-	e.leave()
+	e.endCall()
 }

@@ -99,6 +99,7 @@ func (p *peer) attach(link transport.Link) {
 
 func (p *peer) onHello() {
 	p.state, p.met = greeted, true
+	p.shortcut, _ = p.link.(transport.Shortcut)
 	p.tellResigned()
 	p.tellNews()
 	p.sendWaiting()

@@ -129,28 +129,6 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 	}
 }
 
-func TestExpectedMessageDoesNotPassOneThatLands(t *testing.T) {
-	const first = 12 << 10
-	s := newScript(t, wire.Auto)
-	s.world.Irecv(1, 1, bytesOf(8))
-	s.say(wire.Control{Kind: wire.Long, Length: first})
-	s.do(func() {
-		s.receiver.Land(s.engine.peers[1].pieceHead(wire.Piece{Kind: wire.More}), wire.PieceSize+first)
-	})
-	s.engine.lock()
-	s.engine.interrupt() // as a waiter would, since the fast path is not for a rank that has slept
-	s.onPoll = func() {
-		s.receiver.Landed()
-		s.receiver.Deliver(short(0, 0, 8))
-	}
-	_, passed := s.world.messages.recvAtOnce(1, 0, bytesOf(8))
-	polled := s.onPoll == nil
-	s.engine.unlock()
-	if status, _ := s.world.Recv(t.Context(), 1, 0, bytesOf(8)); !polled || passed || status.Count != first {
-		t.Errorf("polled: %v, passed: %v, and then came %d bytes", polled, passed, status.Count)
-	}
-}
-
 func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
 	s := newScript(t, wire.Auto)
 	r := s.world.Issend(1, 0, bytesOf(8))

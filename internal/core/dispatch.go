@@ -11,9 +11,6 @@ import (
 // Deliver implements transport.Receiver. A record that makes no sense ends the link.
 func (p *peer) Deliver(record []byte) bool {
 	raceSync()
-	if x := &p.engine.expected; x.peer != nil && x.meets(p, record) {
-		return false
-	}
 	if p.state == greeted && len(record) > 0 && wire.Kind(record[0]) == wire.Short {
 		if envelope, ok := wire.ParseEnvelope(record); ok {
 			p.onEager(envelope, record[wire.EnvelopeSize:], false)
@@ -166,7 +163,7 @@ func (p *peer) toReceiving(c *wire.Control) error {
 type landing struct {
 	more    bool
 	planned bool
-	fetched *job
+	fetched *part
 	written *receiving
 }
 
@@ -195,7 +192,7 @@ func (p *peer) Land(start []byte, size int) []byte {
 
 // Landed implements transport.Receiver.
 func (p *peer) Landed() bool {
-	switch j := p.landing.fetched; {
+	switch pt := p.landing.fetched; {
 	case !p.up():
 	case p.landing.planned:
 		return p.planned.landed()
@@ -205,8 +202,8 @@ func (p *peer) Landed() bool {
 		if err := p.landing.written.machine.Written(); err != nil {
 			p.Down(err)
 		}
-	case j != nil && j.move.Done == len(j.move.Local):
-		j.finish()
+	case pt != nil && pt.move.Done == len(pt.move.Local):
+		pt.finish()
 	}
 	return p.engine.wantsMore()
 }

@@ -2,7 +2,7 @@
 // progress loop. It takes its transports as arguments.
 //
 // One lock guards everything. A message goes from calls.go through send.go and
-// channel.go to a link, and from a link through dispatch.go and arrive.go to the
+// post.go to a link, and from a link through dispatch.go and arrive.go to the
 // receive that recv.go posted. A long one takes a rendezvous on the way
 // (sending.go, receiving.go, mover.go). Whoever waits drives all this (wait.go,
 // progress.go), and background.go steps in when nobody does.
@@ -67,7 +67,6 @@ type Engine struct {
 	transfers int              // live sendings and receivings
 	stalled   int              // peers at their envelope limit
 
-	expected expectation
 	waitState
 	backgroundState
 	membershipState
@@ -206,11 +205,4 @@ func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
 		values = append(values, m[key])
 	}
 	return values
-}
-
-// ForceProtocol changes the rank's protocol setting.
-func (c *Comm) ForceProtocol(p wire.Protocol) {
-	c.engine.lock()
-	defer c.engine.unlock()
-	c.engine.forced = p
 }

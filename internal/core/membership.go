@@ -29,7 +29,7 @@ type membershipState struct {
 // Down implements transport.Receiver. The rest waits until the link is fenced.
 func (p *peer) Down(err error) {
 	if p.up() {
-		p.state, p.trouble = fencing, err
+		p.state, p.shortcut, p.trouble = fencing, nil, err
 		p.engine.fencing = append(p.engine.fencing, p)
 	}
 }

@@ -75,7 +75,6 @@ func (m *message) keep(data []byte, flags wire.Flags) {
 
 // enqueue makes m available to receives, and shows it to the probes that wait.
 func (m *message) enqueue() {
-	m.peer.engine.expected.peer = nil // a later message must not pass this one
 	m.box.unexpected.Add(&m.entry)
 	for n := m.box.probes.First(); n != nil; {
 		o := n.Value

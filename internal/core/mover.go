@@ -18,9 +18,9 @@ const (
 	launchSteps = 16
 )
 
-// A job is one side's part of a message.
-type job struct {
-	node     list.Node[*job] // in peer.direct or peer.relayed
+// A part is what one side moves of a message.
+type part struct {
+	node     list.Node[*part] // in peer.direct or peer.relayed
 	move     transport.Move
 	owner    interface{ moved() } // nil when it serves a Fetch
 	active   bool
@@ -28,35 +28,35 @@ type job struct {
 	shared   bool // the peer's buffer is from Alloc
 }
 
-func (p *peer) startJob(j *job, owner interface{ moved() }, write bool, seq uint64, local []byte, remote wire.Region, from, to int) {
-	j.node.Value, j.owner, j.active = j, owner, true
-	j.move = transport.Move{Write: write, Local: local[from:to], Remote: remote, Offset: from, ID: seq}
+func (p *peer) startPart(pt *part, owner interface{ moved() }, write bool, seq uint64, local []byte, remote wire.Region, from, to int) {
+	pt.node.Value, pt.owner, pt.active = pt, owner, true
+	pt.move = transport.Move{Write: write, Local: local[from:to], Remote: remote, Offset: from, ID: seq}
 	if from == to || uint64(to) <= remote.Len {
-		p.direct.Push(&j.node)
+		p.direct.Push(&pt.node)
 		p.markBusy()
 		return
 	}
-	p.startRelay(j)
+	p.startRelay(pt)
 }
 
-func (p *peer) startRelay(j *job) {
-	if m := &j.move; !m.Write {
+func (p *peer) startRelay(pt *part) {
+	if m := &pt.move; !m.Write {
 		p.post(&wire.Control{Kind: wire.Fetch, Seq: m.ID, Offset: m.Offset + m.Done, Length: m.Offset + len(m.Local)})
-		j.move.Remote = wire.Region{}
+		pt.move.Remote = wire.Region{}
 		return
 	}
-	p.relayed.Push(&j.node)
+	p.relayed.Push(&pt.node)
 	p.markBusy()
 }
 
-// fetching reports whether j is a read that waits for Data.
-func (j *job) fetching() bool { return j.active && j.move.Remote.Len == 0 && !j.node.Listed() }
+// fetching reports whether pt is a read that waits for Data.
+func (pt *part) fetching() bool { return pt.active && pt.move.Remote.Len == 0 && !pt.node.Listed() }
 
-func (j *job) finish() {
-	j.node.Remove()
-	j.active = false
-	if j.owner != nil {
-		j.owner.moved()
+func (pt *part) finish() {
+	pt.node.Remove()
+	pt.active = false
+	if pt.owner != nil {
+		pt.owner.moved()
 	}
 }
 
@@ -76,32 +76,32 @@ func (p *peer) launch() {
 // moveDirect does one step of copying, or hands a device all that it will take.
 func (p *peer) moveDirect() (worked bool) {
 	for p.direct.Len() > 0 {
-		j := p.direct.First().Value
-		if len(j.move.Local) == 0 {
-			j.finish()
+		pt := p.direct.First().Value
+		if len(pt.move.Local) == 0 {
+			pt.finish()
 			return true
 		}
 		if p.dirty && p.traits.Pipelined {
 			p.flush() // a peer that has to wake up does so during the copy
 		}
-		switch p.step(j) {
+		switch p.step(pt) {
 		case transport.Retry:
 			return worked
 		case transport.Pending:
-			j.node.Remove()
+			pt.node.Remove()
 			p.markDirty()
 			worked = true
 			continue
 		case transport.Finished:
-			p.engine.moved[j.move.Mover] += uint64(len(j.move.Local))
-			j.finish()
+			p.engine.moved[pt.move.Mover] += uint64(len(pt.move.Local))
+			pt.finish()
 		case transport.Refused:
-			if j.move.Done > 0 {
-				p.engine.moved[j.move.Mover] += uint64(j.move.Done)
+			if pt.move.Done > 0 {
+				p.engine.moved[pt.move.Mover] += uint64(pt.move.Done)
 			}
 			p.costs.Relayed()
-			j.node.Remove()
-			p.startRelay(j)
+			pt.node.Remove()
+			p.startRelay(pt)
 		case transport.Advanced:
 		}
 		return true
@@ -110,15 +110,15 @@ func (p *peer) moveDirect() (worked bool) {
 }
 
 // step calls the link's Move, and now and then tells the selector how long it took.
-func (p *peer) step(j *job) transport.Outcome {
+func (p *peer) step(pt *part) transport.Outcome {
 	const timeEvery = 3 // odd, so that both directions of an exchange are timed
 	if p.steps++; p.traits.Offloaded || p.steps%timeEvery != 1 {
-		return p.link.Move(&j.move)
+		return p.link.Move(&pt.move)
 	}
-	before, start := j.move.Done, p.engine.now()
-	outcome := p.link.Move(&j.move)
-	if j.move.Done > before {
-		p.costs.Moved(j.move.Done-before, j.shared, p.engine.now()-start)
+	before, start := pt.move.Done, p.engine.now()
+	outcome := p.link.Move(&pt.move)
+	if pt.move.Done > before {
+		p.costs.Moved(pt.move.Done-before, pt.shared, p.engine.now()-start)
 	}
 	return outcome
 }
@@ -144,22 +144,22 @@ func (p *peer) Moved(m *transport.Move) {
 func (p *peer) relay() (worked bool) {
 	sent := 0
 	for p.relayed.Len() > 0 && sent < relayStep {
-		j := p.relayed.First().Value
-		m := &j.move
+		pt := p.relayed.First().Value
+		m := &pt.move
 		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.traits.Chunk)]; len(piece) > 0 {
 			head := wire.Piece{Kind: wire.Data, Seq: m.ID, Offset: m.Offset + m.Done}
-			if j.owner != nil && m.Done+len(piece) == len(m.Local) {
+			if pt.owner != nil && m.Done+len(piece) == len(m.Local) {
 				head.Flags = wire.Last
 			}
 			if !p.trySend(p.pieceHead(head), piece) {
 				break
 			}
-			j.reported = head.Flags == wire.Last
+			pt.reported = head.Flags == wire.Last
 			m.Done += len(piece)
 			sent += len(piece)
 		}
 		if worked = true; m.Done == len(m.Local) {
-			j.finish()
+			pt.finish()
 		}
 	}
 	if sent > 0 {
@@ -175,7 +175,7 @@ func (s *sending) onFetch(fetch *wire.Control) error {
 	if s.staging == nil {
 		s.peer.costs.Relayed()
 	}
-	s.peer.startJob(&s.fetched, nil, true, s.seq, s.data, wire.Region{}, fetch.Offset, fetch.Length)
+	s.peer.startPart(&s.fetched, nil, true, s.seq, s.data, wire.Region{}, fetch.Offset, fetch.Length)
 	return nil
 }
 

@@ -24,13 +24,14 @@ const (
 
 // A peer is another rank, or this one, from the first time that it is named.
 type peer struct {
-	engine *Engine
-	rank   int // in the world
-	state  peerState
-	link   transport.Link
-	via    string
-	traits transport.Traits
-	costs  selector.Costs
+	engine   *Engine
+	rank     int // in the world
+	state    peerState
+	link     transport.Link
+	shortcut transport.Shortcut // nil unless the link has one and the peer is greeted
+	via      string
+	traits   transport.Traits
+	costs    selector.Costs
 
 	// departure is set once no more envelopes can come or go.
 	departure    *departure
@@ -75,7 +76,7 @@ type peer struct {
 
 	busy            list.Node[*peer]
 	steps           uint
-	direct, relayed list.List[*job]
+	direct, relayed list.List[*part]
 	planned         *planLink // nil until a planned channel joins the two
 }
 
@@ -85,7 +86,7 @@ func (e *Engine) peer(rank int) *peer {
 		p = &peer{
 			engine: e, rank: rank, credit: e.window, envelopes: e.maxEnvelopes,
 		}
-		if p.busy.Value = p; e.records() {
+		if p.busy.Value = p; e.traces() {
 			p.note = noNote
 		}
 		if p.departure = e.dead[rank]; p.departure != nil {

@@ -3,11 +3,13 @@ package core
 import (
 	"cmp"
 	"time"
+
+	"github.com/tryst/tryst/internal/trace"
 )
 
 const (
 	// Two hosts' clocks are taken to drift apart by no more than one part in maxDrift.
-	maxDrift   = 10_000
+	maxDrift   = trace.MaxDrift
 	probeEvery = time.Second
 )
 

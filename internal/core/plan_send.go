@@ -118,14 +118,14 @@ func (ch *Channel) send(s *slot) {
 	}
 	ch.enqueue(s, &ch.level.sends)
 
-	e.arrive()
+	e.beginCall()
 	for deadline := e.now() + releasePatience; ch.queued > 0; e.breathe() {
 		// A goroutine that has been woken may need this processor, and then drives in turn.
 		if worked := e.progress(); ch.queued == 0 || e.waking > 0 || !worked && !ch.moving || e.now() > deadline {
 			break
 		}
 	}
-	e.leave()
+	e.endCall()
 	e.leaveSends()
 }
 

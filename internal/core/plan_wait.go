@@ -31,7 +31,7 @@ func (ch *Channel) spin(rounds int) {
 // wait returns once something has happened to ch, or with ctx's error.
 func (ch *Channel) wait(ctx context.Context) error {
 	e := ch.engine
-	e.arrive()
+	e.beginCall()
 	w := e.newWaiter()
 	w.remaining = 1
 	ch.waiters = append(ch.waiters, w)
@@ -41,7 +41,7 @@ func (ch *Channel) wait(ctx context.Context) error {
 		err = canceled(err)
 	}
 	e.spareWaiters.Put(w)
-	e.leave()
+	e.endCall()
 	e.leaveSends()
 	return err
 }

@@ -17,7 +17,7 @@ type receiving struct {
 	pulled  *message // instead of op
 	buf     []byte
 	machine rendezvous.Receiver
-	own     job
+	own     part
 
 	// For a cooperative transfer that is being timed.
 	since   time.Duration
@@ -89,7 +89,7 @@ func (r *receiving) Expose() (wire.Region, wire.Flags) {
 }
 
 func (r *receiving) Move(source wire.Region, from, to int) {
-	r.peer.startJob(&r.own, r, false, r.seq, r.buf, source, from, to)
+	r.peer.startPart(&r.own, r, false, r.seq, r.buf, source, from, to)
 }
 
 func (r *receiving) Finish() {

@@ -53,6 +53,9 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	}
 	e.lock()
 	defer e.unlock()
+	if r.pending() && e.calm() {
+		r.op.finishAtOnce(0)
+	}
 	if r.pending() {
 		if err := e.awaitRequests(ctx, []Request{r}, 1); err != nil {
 			return Status{}, err
@@ -70,12 +73,12 @@ func (r Request) Test() (Status, bool, error) {
 	e.lock()
 	defer e.unlock()
 	if r.pending() {
-		if e.arrive(); e.records() {
+		if e.beginCall(); e.traces() {
 			r.testRecorded()
 		} else {
 			e.progress()
 		}
-		e.leave()
+		e.endCall()
 		if r.pending() {
 			return Status{}, false, nil
 		}
@@ -125,18 +128,14 @@ func WaitAll(ctx context.Context, requests []Request) error {
 			continue
 		}
 		// Requests of one engine, which nearly always means all, share one lock.
-		end := first + 1
+		e.lock()
+		first += e.endAtOnce(requests[first:])
+		end := first
 		for end < len(requests) && (requests[end].op == nil || requests[end].op.engine == e) {
 			end++
 		}
-		e.lock()
-		e.completeRequests(ctx, requests[first:end])
-		for ; first < end; first++ {
-			switch r := requests[first]; {
-			case r.op == nil:
-			case !r.ended() && r.op.plain():
-				e.recycle(r.op)
-			default:
+		for e.completeRequests(ctx, requests[first:end]); first < end; first++ {
+			if r := requests[first]; r.op != nil {
 				_, err := r.end()
 				failures = appendFailure(failures, first, err)
 			}

@@ -40,7 +40,7 @@ type rounds struct {
 func (c *Comm) Collective(
 	ctx context.Context, invalid error, describe func() collective.Signature, algorithm func(collective.Group) error,
 ) (err error) {
-	if e := c.engine; e.records() {
+	if e := c.engine; e.traces() {
 		defer e.recordCollective(e.now())
 	}
 	if err := c.beginRound(ctx, invalid); err != nil {

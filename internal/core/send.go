@@ -19,14 +19,19 @@ func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
 	}
 	raceSync()
 	envelope := wire.Envelope{Context: b.contextAt(dst), Tag: uint32(tag)}
-	if envelope.Put(&e.envelope); !p.link.Send(e.envelope[:], data) {
+	if p.shortcut != nil {
+		if first, second := envelope.Words(); !p.shortcut.Put(first, second, data) {
+			return false
+		}
+	} else if envelope.Put(&e.envelope); p.link.Send(e.envelope[:], data) {
+		p.link.Flush()
+	} else {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
-	p.number(envelope)
+	p.countEnvelope(envelope)
 	p.credit -= len(data)
 	b.count(wire.Eager)
-	p.link.Flush()
 	return true
 }
 
@@ -166,15 +171,15 @@ func (o *op) sendEnvelope() {
 	o.finishSend(wire.Eager)
 }
 
-// number counts an envelope that is about to enter the channel.
-func (p *peer) number(envelope wire.Envelope) {
+// countEnvelope numbers an envelope that is about to enter the channel.
+func (p *peer) countEnvelope(envelope wire.Envelope) {
 	p.envelopes--
 	p.offers.Number(envelope.Context, envelope.Tag)
 }
 
 // sendEager sends a message with its bytes, on credit.
 func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
-	p.number(envelope)
+	p.countEnvelope(envelope)
 	p.credit -= len(data)
 	if len(data) > p.wholeLimit() {
 		p.sendInPieces(envelope, data)

@@ -38,7 +38,7 @@ type sending struct {
 	copied  int
 	stageAt time.Duration
 
-	own, fetched job // its own part, and the receiver's if that has to be relayed
+	own, fetched part // its own part, and the receiver's if that has to be relayed
 }
 
 // newSending prepares for the next envelope to o's peer.
@@ -56,7 +56,7 @@ func (o *op) newSending(kind sendingKind) *sending {
 // begin chooses a rendezvous and sends its envelope.
 func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.Message) {
 	p := s.peer
-	p.number(envelope)
+	p.countEnvelope(envelope)
 	s.machine = rendezvous.NewSender(s, len(s.data))
 	rts := wire.Control{
 		Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Away: m.Sender.Away,
@@ -64,7 +64,7 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 	var protocol wire.Protocol
 	if rtr != nil && (m.Forced == wire.Auto || m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative) {
 		s.arrival, s.receiverAway = selector.Early, rtr.Away
-		protocol = p.costs.Deliver(m, wire.RTR)
+		protocol = p.costs.Choose(m, wire.RTR)
 	} else {
 		s.arrival, m.Receiver.Away = selector.Late, s.history.ReceiverAway()
 		protocol = p.costs.Announce(m)
@@ -113,7 +113,7 @@ func (s *sending) onCTS(cts *wire.Control) {
 	s.dropStaging()
 	m := s.op.asSender()
 	m.Receiver = party(cts)
-	if s.peer.costs.Deliver(&m, wire.CTS) == wire.Cooperative {
+	if s.peer.costs.Choose(&m, wire.CTS) == wire.Cooperative {
 		s.cooperate(wire.Control{Kind: wire.Share}, cts, &m)
 		return
 	}
@@ -132,7 +132,7 @@ func (s *sending) onTaken(taken *wire.Control) error {
 
 // deferPayload sends the envelope of a small message that has no credit.
 func (s *sending) deferPayload(envelope wire.Envelope) {
-	s.peer.number(envelope)
+	s.peer.countEnvelope(envelope)
 	s.Post(wire.Control{
 		Kind: wire.RTS, Protocol: wire.Eager, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data),
 	})
@@ -188,7 +188,7 @@ func (s *sending) Expose() (wire.Region, wire.Flags) {
 }
 
 func (s *sending) Move(target wire.Region, from, to int) {
-	s.peer.startJob(&s.own, s, true, s.seq, s.data, target, from, to)
+	s.peer.startPart(&s.own, s, true, s.seq, s.data, target, from, to)
 }
 
 func (s *sending) Finish() {

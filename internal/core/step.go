@@ -47,7 +47,7 @@ func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
 			if !ok {
 				break
 			}
-			err = takePart(&recvs[0], recvs[0].Bytes, length)
+			err = settlePart(&recvs[0], recvs[0].Bytes, length)
 		}
 	}
 	if err == nil && len(sends)+len(recvs) > 0 {
@@ -87,8 +87,8 @@ func (s *stepper) transferPair(dst int, out []byte, src int, in []byte) error {
 
 func (s *stepper) tag() int { return int(s.box.comm.round & math.MaxInt32) }
 
-// takePart takes the message of a part, which is in buf as far as it fits.
-func takePart(part *collective.Part, buf []byte, length int) error {
+// settlePart takes the message of a part, which is in buf as far as it fits.
+func settlePart(part *collective.Part, buf []byte, length int) error {
 	if part.AnyLength && length <= len(buf) {
 		part.Bytes = buf[:length]
 	} else if length != len(part.Bytes) {
@@ -158,7 +158,7 @@ func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) 
 			pending++
 		case failure != nil:
 		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, ErrTruncated)):
-			failure = takePart(&recvs[i], o.buf, o.status.Count)
+			failure = settlePart(&recvs[i], o.buf, o.status.Count)
 		default:
 			failure = o.err
 		}

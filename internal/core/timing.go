@@ -17,16 +17,16 @@ type absenceClock struct {
 	leftAt   time.Duration // 0 during a call
 }
 
-// arrive marks the start of a call that makes progress.
-func (e *Engine) arrive() {
+// beginCall marks the start of a call that makes progress.
+func (e *Engine) beginCall() {
 	if e.leftAt != 0 {
 		e.absence += e.now() - e.leftAt
 		e.leftAt = 0
 	}
 }
 
-// leave marks its end.
-func (e *Engine) leave() {
+// endCall marks its end.
+func (e *Engine) endCall() {
 	if e.timedOps > 0 {
 		e.leftAt = e.now()
 	}
@@ -44,13 +44,13 @@ func (o *op) attended() {
 	}
 	e := o.engine
 	inCall := e.leftAt == 0
-	e.arrive()
+	e.beginCall()
 	if o.history.WasAway(e.absence - o.absence); o.site != nil {
 		o.site.advice.SawAway(o.side(), e.absence-o.absence)
 	}
 	o.timed = false
 	if e.timedOps--; !inCall {
-		e.leave()
+		e.endCall()
 	}
 }
 

@@ -113,7 +113,7 @@ func (t *tuner) end(o *op) {
 		}
 	}
 	if succeeded && t.recorder != nil {
-		t.record(o)
+		t.trace(o)
 	}
 	if o.engine.checker == nil { // which keeps sites
 		*s = site{}

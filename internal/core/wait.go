@@ -62,7 +62,7 @@ func (w *waiter) enlist(o *op) {
 
 // complete waits for the ops of a blocking call, aborting them if ctx ends.
 func (e *Engine) complete(ctx context.Context, ops ...*op) {
-	e.arrive()
+	e.beginCall()
 	w := e.newWaiter()
 	for _, o := range ops {
 		if !o.done {
@@ -76,7 +76,7 @@ func (e *Engine) complete(ctx context.Context, ops ...*op) {
 		_ = e.await(context.Background(), w) // which cannot end
 	}
 	e.spareWaiters.Put(w)
-	e.leave()
+	e.endCall()
 }
 
 // completeRequests is complete for requests.
@@ -89,7 +89,7 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 			continue
 		}
 		awaited := requests[end-1 : end]
-		if e.timedOps > 0 || e.transfers > 0 || e.records() {
+		if e.timedOps > 0 || e.transfers > 0 || e.traces() {
 			awaited = requests
 		}
 		err = e.awaitRequests(ctx, awaited, all)
@@ -107,7 +107,7 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 
 // awaitRequests waits until count of the pending requests are done, or ctx ends.
 func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count int) error {
-	if e.records() {
+	if e.traces() {
 		start := e.beginWait(requests)
 		err := e.awaitCount(ctx, requests, count)
 		e.shareWait(requests, start)
@@ -117,7 +117,7 @@ func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count in
 }
 
 func (e *Engine) awaitCount(ctx context.Context, requests []Request, count int) error {
-	e.arrive()
+	e.beginCall()
 	w := e.newWaiter()
 	for _, r := range requests {
 		if r.op != nil && r.pending() {
@@ -137,7 +137,7 @@ func (e *Engine) awaitCount(ctx context.Context, requests []Request, count int) 
 		}
 	}
 	e.spareWaiters.Put(w)
-	e.leave()
+	e.endCall()
 	return err
 }
 

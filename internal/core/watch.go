@@ -9,7 +9,7 @@ import (
 )
 
 // Messages that are checked, recorded or tuned take the calls below instead of those of
-// calls.go. Each op then has a site, for note.go, record.go and tuning.go.
+// calls.go. Each op then has a site, for note.go, tracing.go and tuning.go.
 
 // A site is where and how the program made a call.
 type site struct {
@@ -120,7 +120,7 @@ func (k Watched) request(kind opKind, rank, tag int, buf Buffer) Request {
 	k.comm.engine.lock()
 	defer k.comm.engine.unlock()
 	o := k.newOp(kind, rank, tag, buf)
-	if o.startRequest(); o.engine.records() {
+	if o.startRequest(); o.engine.traces() {
 		o.site.message.Posted = o.engine.now()
 	}
 	return Request{o, o.generation}

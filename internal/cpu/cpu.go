@@ -1,3 +1,8 @@
 // Package cpu has the few instructions that the hot path needs and Go cannot express.
-// Architectures other than amd64 get plain Go. It is a part of the engine.
+// Architectures other than amd64 get plain Go.
+//
+// It is a part of the engine; programs import package engine instead.
 package cpu
+
+// MinVectorCopy is the length below which Copy is no more than a call to copy.
+const MinVectorCopy = 256

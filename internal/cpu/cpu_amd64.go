@@ -1,32 +1,23 @@
 package cpu
 
 import (
-	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
 )
 
-// Publish is a release store. Go's atomic store is an exchange on amd64, which
-// would wait for a cache line that the reader keeps taking back.
+// Prefetch starts to fetch the cache lines of b, which is not empty.
 //
 //go:noescape
-func Publish(word *atomic.Uint64, value uint64)
-
-// Claim starts to fetch the cache lines of b, which is not empty, for writing.
-//
-//go:noescape
-func Claim(b []byte)
+func Prefetch(b []byte)
 
 // Relax lets the core's other thread have it for a moment.
 func Relax()
 
-const minVectorCopy = 256
-
 // Copy is copy for slices that do not overlap, where one is in another core's cache.
 // There a vector loop beats the string instruction that Go would use.
 func Copy(dst, src []byte) int {
-	if len(src) < minVectorCopy || len(dst) < len(src) || !cpu.X86.HasAVX2 {
+	if len(src) < MinVectorCopy || len(dst) < len(src) || !cpu.X86.HasAVX2 {
 		return copy(dst, src)
 	}
 	vectorCopy(&dst[0], &src[0], len(src))

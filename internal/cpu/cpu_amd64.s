@@ -1,23 +1,16 @@
 #include "textflag.h"
 
-// func Publish(word *atomic.Uint64, value uint64)
-TEXT ·Publish(SB), NOSPLIT, $0-16
-	MOVQ word+0(FP), AX
-	MOVQ value+8(FP), BX
-	MOVQ BX, (AX)
-	RET
-
-// func Claim(b []byte)
-TEXT ·Claim(SB), NOSPLIT, $0-24
+// func Prefetch(b []byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
 	MOVQ b_base+0(FP), AX
 	MOVQ b_len+8(FP), CX
 	ADDQ AX, CX
 
 line:
-	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JB   line
+	PREFETCHT1 (AX)
+	ADDQ       $64, AX
+	CMPQ       AX, CX
+	JB         line
 	RET
 
 // func Relax()

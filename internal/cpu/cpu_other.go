@@ -4,16 +4,12 @@ package cpu
 
 import (
 	"reflect"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-// Publish is a release store.
-func Publish(word *atomic.Uint64, value uint64) { word.Store(value) }
-
-// Claim would fetch b's cache lines for writing.
-func Claim([]byte) {}
+// Prefetch would start to fetch b's cache lines.
+func Prefetch([]byte) {}
 
 // Relax would let the core's other thread have it for a moment.
 func Relax() {}

@@ -74,7 +74,7 @@ var onlyIn = map[string][]string{
 		"engine/unsafe.go",
 		"internal/arena/mapping.go",
 		"internal/core/buffers.go",
-		"internal/cpu/cpu_amd64.go",
+		"internal/cpu/cpu_amd64.go", "internal/cpu/publish_amd64.go",
 		"internal/kernelview/probes.go", "internal/kernelview/programs.go",
 		"internal/poller/syscall.go",
 		"shm/syscall.go",

@@ -17,6 +17,9 @@ func (n *Node[T]) Next() *Node[T] { return n.next }
 // Listed reports whether n is in a list.
 func (n *Node[T]) Listed() bool { return n.list != nil }
 
+// IsFirst reports whether n is the oldest in a list.
+func (n *Node[T]) IsFirst() bool { return n.list != nil && n.prev == nil }
+
 // Remove takes n out of its list, if it is in one.
 func (n *Node[T]) Remove() {
 	l := n.list

@@ -75,19 +75,18 @@ func (o *Offers) Peek(context, tag uint32) *wire.Control {
 	return &q.First().Value.rtr
 }
 
-// Number counts an envelope as it enters the channel, and returns its number.
-// That uses up its RTR, if it has one.
-func (o *Offers) Number(context, tag uint32) uint64 {
+// Number counts an envelope as it enters the channel. That uses up its RTR, if it has one.
+func (o *Offers) Number(context, tag uint32) {
 	if o.sent++; o.pairing != nil {
-		key := envelopeKey(context, tag)
-		if o.log[o.sent%logLength] = key; o.len > 0 {
-			o.pass(key)
-		}
+		o.pass(context, tag)
 	}
-	return o.sent
 }
 
-func (o *Offers) pass(key uint64) {
+func (o *Offers) pass(context, tag uint32) {
+	key := envelopeKey(context, tag)
+	if o.log[o.sent%logLength] = key; o.len == 0 {
+		return
+	}
 	q := o.table.find(key)
 	if q == nil {
 		return

@@ -50,6 +50,9 @@ func (p *Posted[R]) Post(r *Receive[R], key Key) {
 // Takes reports whether a message would match one of the receives.
 func (p *Posted[R]) Takes(message Key) bool { return p.len > 0 && p.earliest(message) != nil }
 
+// IsNext reports whether r, which has no wildcard, is sure to get the next message with its key.
+func (p *Posted[R]) IsNext(r *Receive[R]) bool { return p.wildcards == 0 && r.node.IsFirst() }
+
 // Match removes and returns the earliest receive that accepts a message, or nil.
 func (p *Posted[R]) Match(message Key) *Receive[R] {
 	// The usual case, with no wildcard about and more receives behind this one.

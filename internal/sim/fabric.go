@@ -145,7 +145,7 @@ func (l *link) handOver() {
 		if l.deaf {
 			l.Close()
 		} else {
-			l.engine.Connected(l.other.rank, l.port, l)
+			l.engine.Connected(l.other.rank, l.port, l.offered())
 		}
 	})
 }

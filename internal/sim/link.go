@@ -64,7 +64,7 @@ func (l *link) Send(head, body []byte) bool {
 	switch {
 	case l.closed:
 		l.fail("rank %d sends on a link that it has closed", l.rank)
-	case len(head)+len(body) > max(l.traits.Chunk+32, transport.MinRecord):
+	case len(head)+len(body) > max(l.traits.Chunk+wire.MaxHead, transport.MinRecord):
 		l.fail("rank %d sends a record of %d bytes, which is too long", l.rank, len(head)+len(body))
 	case !l.hasRoom():
 		if !l.cut && !slices.Contains(l.port.refused, l) {
@@ -139,7 +139,7 @@ func (l *link) deliver() (more bool) {
 		return l.land()
 	case !l.traits.Maps && len(l.inbox[0]) > transport.MinRecord && l.chance(75):
 		record := l.inbox[0]
-		if l.landing.place = l.receiver.Land(record[:32], len(record)); l.landing.place == nil {
+		if l.landing.place = l.receiver.Land(record[:wire.MaxHead], len(record)); l.landing.place == nil {
 			l.fail("rank %d has no place for %v from rank %d", l.rank, described(record), l.other.rank)
 		}
 		l.landing.bytes = record[len(record)-len(l.landing.place):]

@@ -20,7 +20,7 @@ import (
 )
 
 // MinRecord is the record size that every link can carry: 8 KiB and a header.
-const MinRecord = 8<<10 + 32
+const MinRecord = 8<<10 + wire.MaxHead
 
 // A Transport makes links and polls them.
 type Transport interface {
@@ -83,13 +83,23 @@ type Link interface {
 	Close()
 }
 
+// A Shortcut is a Link on which a small record costs so little that the calls around it matter.
+type Shortcut interface {
+	// Put is Send and then Flush, for a head of two little-endian words.
+	Put(first, second uint64, body []byte) bool
+	// Next returns, instead of delivering it, the record that Poll would deliver next from
+	// this link. It is valid until the next call of either. If there is none, ask says whether
+	// it may come this way, rather than need a Poll. Next may call the Receiver's Down.
+	Next() (record []byte, ask bool)
+}
+
 // A Receiver takes what arrives on one link.
 type Receiver interface {
 	// Deliver handles a record, whose bytes it does not keep. It returns false if
 	// the waiter has what it came for, as a hint to leave the rest for later.
 	Deliver(record []byte) bool
 	// Land is an alternative to Deliver for a record of size bytes, over
-	// MinRecord, that begins with start (32 bytes at least). It returns where the
+	// MinRecord, that begins with start (wire.MaxHead bytes at least). It returns where the
 	// end of the record belongs; the link puts it there and calls Landed before it
 	// delivers anything else. Nil means that the record is invalid.
 	Land(start []byte, size int) []byte
@@ -137,7 +147,7 @@ const (
 // Traits are a link's limits, and first guesses at its costs, which the
 // selector corrects from real transfers.
 type Traits struct {
-	// Chunk is the longest body that Send takes beside a head of 32 bytes; 8 KiB at least.
+	// Chunk is the longest body that Send takes beside a head of wire.MaxHead bytes; 8 KiB at least.
 	Chunk int
 	// Pipelined says that the receiver's CPU copies one record while the sender's
 	// writes the next, so that relaying is a way for both to share the work.

@@ -91,6 +91,8 @@ const (
 
 // Sizes of the fixed parts of records.
 const (
+	// MaxHead is the longest head that has a body after it.
+	MaxHead      = 32
 	EnvelopeSize = 16
 	PieceSize    = 24
 	controlSize  = 40
@@ -111,6 +113,9 @@ func (e Envelope) Put(b *[EnvelopeSize]byte) {
 	le.PutUint64(b[0:], e.firstWord())
 	le.PutUint64(b[8:], uint64(e.Tag))
 }
+
+// Words returns the same header as two little-endian words.
+func (e Envelope) Words() (first, second uint64) { return e.firstWord(), uint64(e.Tag) }
 
 // Heads reports whether record is a Short with exactly this envelope.
 func (e Envelope) Heads(record []byte) bool {

@@ -9,7 +9,7 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-const headSize = 32
+const headSize = wire.MaxHead
 
 // An End is one side of a link, with a Receiver that notes what it is given and
 // checks that the call was allowed.

@@ -14,8 +14,8 @@ import (
 // noNote stands for a peer's note in a rank that records, so that matching reports to op.matched.
 var noNote = new(note)
 
-// records reports whether the rank records a trace. A rank that watches nothing reads no further field.
-func (e *Engine) records() bool { return e.watchFrom == 0 && e.tuner != nil && e.tuner.recorder != nil }
+// traces reports whether the rank records a trace. A rank that watches nothing reads no further field.
+func (e *Engine) traces() bool { return e.watchFrom == 0 && e.tuner != nil && e.tuner.recorder != nil }
 
 // matched tells a receive of its message's number and note.
 func (o *op) matched(number uint64, n *note) {
@@ -74,8 +74,8 @@ func (r Request) testRecorded() {
 	}
 }
 
-// record adds an op that has succeeded to the trace.
-func (t *tuner) record(o *op) {
+// trace adds an op that has succeeded to the trace.
+func (t *tuner) trace(o *op) {
 	m := &o.site.message
 	m.Peer, m.Size, m.Shared, m.End = o.peer.rank, o.status.Count<<o.shift, o.engine.shared(o.buf), o.engine.now()
 	switch {

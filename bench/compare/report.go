@@ -135,7 +135,7 @@ func (c *comparison) ratios() [][]string {
 				cells = append(cells, s.peer.name, bench.FormatFigure(s.time), withRange(s.ratios))
 			}
 			if s.target > 0 {
-				cells = append(cells, fmt.Sprintf("≤ %g", s.target))
+				cells = append(cells, fmt.Sprintf("≤ %.2g", s.target))
 			} else {
 				cells = append(cells, "")
 			}

@@ -75,11 +75,13 @@ func (o options) allRows() []*row {
 	arrival := func(p bench.Pattern) bench.Case { return bench.Case{Kind: bench.Arrival, Pattern: p} }
 	cached, stream := pingPong(bench.Method{}), bench.Case{Kind: bench.Stream, Method: bench.Method{Window: 64}}
 
-	add(shm, "pingpong", cached, targets{tuned: 1}, 8, 128, KiB, 8*KiB, 16*KiB, 64*KiB)
-	add(shm, "pingpong", cached, targets{0.5, 1}, MiB, 4*MiB)
-	add(shm, "pingpong-fresh", pingPong(bench.Method{Fresh: true}), targets{0.5, 1}, MiB, 4*MiB)
+	add(shm, "pingpong", cached, targets{tuned: 0.8}, 8)
+	add(shm, "pingpong", cached, targets{tuned: 1}, 128, KiB, 8*KiB, 16*KiB, 64*KiB)
+	add(shm, "pingpong", cached, targets{0.5, 0.9}, MiB, 4*MiB)
+	add(shm, "pingpong-fresh", pingPong(bench.Method{Fresh: true}), targets{0.5, 0.9}, MiB, 4*MiB)
 	add(shm, "pingpong-alloc", pingPong(bench.Method{Alloc: true}), targets{tuned: 0.5}, 64*KiB, MiB, 4*MiB)
-	add(shm, "stream", stream, targets{tuned: 1}, 8, KiB, 64*KiB)
+	add(shm, "stream", stream, targets{tuned: 1 / 1.5}, 8)
+	add(shm, "stream", stream, targets{tuned: 1}, KiB, 64*KiB)
 	add(shm, "send-to-busy", arrival(bench.RecvComputes), targets{installed: 0.25}, 256*KiB, 2*MiB)
 	add(shm, "send-to-late", arrival(bench.RecvLate), targets{installed: 0.1}, 256*KiB)
 	add(shm, "recv-from-busy", arrival(bench.SendComputes), targets{installed: 1}, 256*KiB, 2*MiB)

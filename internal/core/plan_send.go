@@ -86,17 +86,19 @@ func (ch *Channel) sendAtOnce(s *slot) bool {
 		}
 	}
 	raceSync()
-	if !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), body) {
+	flushed := p.shortcut != nil
+	if flushed && !p.shortcut.Put(wire.WholeWord(s.index, ch.peerID), ch.seq, body) ||
+		!flushed && !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), body) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
 	ch.seq++
 	ch.stats.Messages++
-	if ch.sent(s); l.due == nil {
-		p.link.Flush()
-	} else {
+	if ch.sent(s); l.due != nil {
 		p.markDirty()
 		l.reportDue()
+	} else if !flushed {
+		p.link.Flush()
 	}
 	return true
 }

@@ -15,6 +15,9 @@ func (ch *Channel) spin(rounds int) {
 		if e.flush(); !e.calm() {
 			return
 		}
+		if ch.deliverNext(rounds) {
+			continue
+		}
 		if e.poll() {
 			continue // what has piled up is cheapest to take all at once
 		}
@@ -26,6 +29,22 @@ func (ch *Channel) spin(rounds int) {
 			return
 		}
 	}
+}
+
+// deliverNext delivers the peer's next record, if the link has a shortcut that gives it soon.
+func (ch *Channel) deliverNext(rounds int) bool {
+	p := ch.link.peer
+	if p.shortcut == nil || p.state != greeted {
+		return false
+	}
+	record, ask := p.shortcut.Next()
+	if record == nil && ask {
+		record = p.lookOut(rounds, 0)
+	}
+	if record != nil {
+		p.Deliver(record)
+	}
+	return record != nil
 }
 
 // wait returns once something has happened to ch, or with ctx's error.

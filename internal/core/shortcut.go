@@ -60,18 +60,10 @@ func (e *Engine) calm() bool {
 func (p *peer) take(envelope wire.Envelope, buf Buffer, behind int) (length int, ok bool) {
 	record, ask := p.shortcut.Next()
 	if record == nil && ask {
-		for range min(behind, maxLag) {
-			cpu.Relax()
-		}
-		if p.engine.pace.crowded > 0 {
-			record, ask = p.yieldForNext(), false
-		}
+		record = p.lookOut(takeRounds, behind)
 	}
-	for round := 0; record == nil; round++ {
-		if !ask || round == takeRounds || p.engine.contenders.Load() > 0 {
-			return 0, false
-		}
-		record, ask = p.shortcut.Next()
+	if record == nil {
+		return 0, false
 	}
 	raceSync()
 	length = len(record) - wire.EnvelopeSize
@@ -87,6 +79,21 @@ func (p *peer) take(envelope wire.Envelope, buf Buffer, behind int) (length int,
 	p.seen++
 	p.repay(length, 1)
 	return length, true
+}
+
+// lookOut returns p's next record if the shortcut gives it within some rounds.
+func (p *peer) lookOut(rounds, behind int) (record []byte) {
+	e := p.engine
+	for range min(behind, maxLag) {
+		cpu.Relax()
+	}
+	if e.pace.crowded > 0 {
+		return p.yieldForNext()
+	}
+	for ask := true; ask && rounds > 0 && e.contenders.Load() == 0; rounds-- {
+		record, ask = p.shortcut.Next()
+	}
+	return record
 }
 
 // yieldForNext is how to look out for a record when threads outnumber CPUs.

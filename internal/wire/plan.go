@@ -70,9 +70,12 @@ func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
 	return b[:]
 }
 
+// WholeWord is the first word that PutWhole stores. The second is seq.
+func WholeWord(slot uint16, channel uint32) uint64 { return firstWord(uint64(Whole), slot, channel) }
+
 // PutWhole is Put for a Whole that is not metered.
 func PutWhole(b *[ParcelSize]byte, slot uint16, channel uint32, seq uint64) []byte {
-	le.PutUint64(b[0:], firstWord(uint64(Whole), slot, channel))
+	le.PutUint64(b[0:], WholeWord(slot, channel))
 	le.PutUint64(b[8:], seq)
 	return b[:WholeSize]
 }
@@ -83,7 +86,7 @@ func ParseWhole(record []byte, channel uint32, seq uint64) (slot uint16, ok bool
 		return 0, false
 	}
 	slot = le.Uint16(record[2:])
-	return slot, le.Uint64(record) == firstWord(uint64(Whole), slot, channel) && le.Uint64(record[8:]) == seq
+	return slot, le.Uint64(record) == WholeWord(slot, channel) && le.Uint64(record[8:]) == seq
 }
 
 func firstWord(step uint64, slot uint16, channel uint32) uint64 {

@@ -183,9 +183,9 @@ func (e *Engine) unlock() {
 	e.mu.Unlock()
 }
 
-// breathe lets those that wait for the lock have it first.
+// breathe lets those that wait for the lock, or have given way, go first.
 func (e *Engine) breathe() {
-	if e.contenders.Load() > 0 {
+	if e.contenders.Load() > 0 || e.yielding > 0 {
 		e.yield()
 	}
 }

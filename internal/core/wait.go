@@ -15,6 +15,7 @@ type waitState struct {
 	driver   *waiter
 	parked   list.List[*waiter]
 	waking   int // woken, and yet to run
+	yielding int // have given way to another, with no need to wait
 	watchers int // pending requests with a Done channel
 	pace     pace
 	// milestone is a wait for a condition, rather than for requests.

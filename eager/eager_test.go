@@ -23,9 +23,14 @@ func decoy(random *rand.Rand) []byte {
 	return record
 }
 
-func writeSomehow(random *rand.Rand, w *LaneWriter, record []byte) bool {
-	for random.IntN(2) == 0 && w.Prepare() {
+func prepareSome(random *rand.Rand, w *LaneWriter) {
+	for more := true; more && random.IntN(2) == 0; {
+		more = w.Prepare()
 	}
+}
+
+func writeSomehow(random *rand.Rand, w *LaneWriter, record []byte) bool {
+	prepareSome(random, w)
 	if len(record) >= shortHead && random.IntN(2) == 0 {
 		return w.Put(binary.LittleEndian.Uint64(record), binary.LittleEndian.Uint64(record[8:]), record[shortHead:])
 	}
@@ -69,8 +74,7 @@ func TestLaneNeverTakesOldBytesForARecord(t *testing.T) {
 			for n := random.IntN(300); n > 0 && len(queued) > 0; n-- {
 				r.Release()
 				ready, got := r.Ready(), r.Next()
-				for random.IntN(2) == 0 && w.Prepare() { // which must spare a record that is being read
-				}
+				prepareSome(random, w) // which must spare a record that is being read
 				if !ready || got == nil || !bytes.Equal(got, queued[0]) {
 					t.Fatalf("at %d: ready %v, %d bytes for %d", r.position, ready, len(got), len(queued[0]))
 				}

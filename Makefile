@@ -1,6 +1,7 @@
 .PHONY: build dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
 
-LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
+# For the race detector. The last three only read source, with packages that are slow to compile.
+LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/ -e /layers -e /released -e /vet)
 # Else every rank that a test starts sleeps for a second as it exits.
 export GORACE = atexit_sleep_ms=0
 
@@ -34,6 +35,7 @@ test-install:
 lint:
 	GOLANGCI_LINT_CACHE=$(CURDIR)/build/lint-cache golangci-lint run ./...
 	go vet ./...
+	GOARCH=arm64 CGO_ENABLED=0 go build ./engine/...
 
 # For example: make compare FLAGS='--rows tcp --rounds 9'
 compare:

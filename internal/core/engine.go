@@ -185,8 +185,10 @@ func (e *Engine) unlock() {
 
 // breathe lets those that wait for the lock, or have given way, go first.
 func (e *Engine) breathe() {
-	if e.contenders.Load() > 0 || e.yielding > 0 {
+	if e.contenders.Load() > 0 {
 		e.yield()
+	} else if e.othersHaveYielded() {
+		e.yieldTurn()
 	}
 }
 

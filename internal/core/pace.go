@@ -77,7 +77,11 @@ func (e *Engine) idle() bool {
 	if p.spun > p.nextRoutine || e.machine.Shared() {
 		p.nextRoutine = 2 * p.spun
 		e.machine.Check()
-		e.yield()
+		if e.turnBegan = t; e.machine.Shared() {
+			e.yield() // the peer may be the goroutine that has the long turns
+		} else {
+			e.yieldTurn()
+		}
 		t = e.now()
 	}
 	if p.spun > p.nextThread || p.crowded > 0 {

@@ -72,8 +72,7 @@ type Channel struct {
 	lent         *slot   // the last that it got
 	seq          uint64  // of the next message to be released, or to arrive
 	waiters      []*waiter
-	stirred      bool          // woken since it began to spin
-	turnBegan    time.Duration // when it last got its processor back
+	stirred      bool // woken since it began to spin
 
 	route
 	transit
@@ -146,7 +145,7 @@ func (ch *Channel) refusal() error {
 // Acquire is engine.Channel.Acquire.
 func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err error) {
 	if ch.engine.lock(); ch.barred == nil && ch.hasRivals() {
-		ch.giveWay()
+		ch.engine.giveWay()
 	}
 	switch {
 	case ch.barred != nil || ch.comm.halted:

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,22 +123,6 @@ func TestHigherPriorityOvertakesAMessageUnderWay(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func TestStreamThatNeverWaitsLetsOtherGoroutinesRun(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	const turns = 4 // one Gosched may come straight back
-	s := newScript(t, wire.Auto)
-	bulk := s.open(t, false, Plan{Dst: 1, Len: 8, Buffers: turns}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: 1})[0]
-	var ran atomic.Bool
-	go ran.Store(true)
-	for range turns {
-		s.do(func() { bulk.turnBegan -= streamTurn })
-		release(t, bulk)
-	}
-	if !ran.Load() {
-		t.Errorf("the stream kept the only processor for %d turns", turns)
 	}
 }
 

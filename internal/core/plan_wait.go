@@ -3,34 +3,7 @@ package core
 import (
 	"context"
 	"slices"
-	"time"
 )
-
-// A stream that never has to wait would keep its processor until Go preempts it, which takes 10 ms
-// or more. So where other goroutines may need it, a channel gives way once in streamTurn.
-const streamTurn = 50 * time.Microsecond
-
-// hasRivals reports whether a higher priority is open, or else another goroutine is in a call.
-func (ch *Channel) hasRivals() bool {
-	if l := ch.link; len(l.levels) > 1 {
-		return l.isMetered(ch.level)
-	}
-	e := ch.engine
-	return e.driver != nil || e.waking|e.parked.Len()|e.yielding != 0
-}
-
-// giveWay yields if a waiter has been served, or the channel has had its turn.
-func (ch *Channel) giveWay() {
-	e := ch.engine
-	served := e.waking > 0 || e.driver != nil && e.driver.remaining <= 0
-	if !served && e.now()-ch.turnBegan < streamTurn {
-		return
-	}
-	e.yielding++
-	e.yield()
-	e.yielding--
-	ch.turnBegan = e.now()
-}
 
 // spin polls until something happens to ch, for a moment at most. For a short wait that is
 // cheaper than becoming a waiter.

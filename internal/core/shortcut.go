@@ -53,7 +53,7 @@ func (o *op) finishAtOnce(behind int) bool {
 
 // calm reports whether nothing but the transports needs the caller's attention.
 func (e *Engine) calm() bool {
-	return e.driver == nil && e.waking|e.parked.Len()|e.timedOps|len(e.dirty) == 0 && !e.listening && !e.hasChores()
+	return e.driver == nil && e.waking|e.circling|e.parked.Len()|e.timedOps|len(e.dirty) == 0 && !e.listening && !e.hasChores()
 }
 
 // take copies p's next record to buf, if that comes soon, has this envelope and fits.

@@ -15,9 +15,9 @@ type waitState struct {
 	driver   *waiter
 	parked   list.List[*waiter]
 	waking   int // woken, and yet to run
-	yielding int // have given way to another, with no need to wait
 	watchers int // pending requests with a Done channel
 	pace     pace
+	turnState
 	// milestone is a wait for a condition, rather than for requests.
 	milestone struct {
 		reached func() bool
@@ -157,6 +157,7 @@ func (e *Engine) awaitMilestone(ctx context.Context, reached func() bool) (err e
 
 // await returns nil once w has nothing left to wait for, or else ctx's error.
 func (e *Engine) await(ctx context.Context, w *waiter) (err error) {
+	e.circle(w)
 	for w.remaining > 0 && err == nil {
 		if e.driver == nil && e.waking == 0 {
 			e.drive(ctx, w)

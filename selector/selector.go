@@ -35,6 +35,9 @@ type Message struct {
 	// Busy says that the sender waits, but has other messages to move meanwhile. With no
 	// idle time to spend, the way that takes the least work is best.
 	Busy bool
+	// Hot says that the bytes have just been written, and both buffers are about to be. Where
+	// cores share no cache, one copy between such lines is far slower than a relay's two.
+	Hot bool
 	// Forced is the protocol setting, or else what a profile advises.
 	Forced wire.Protocol
 }
@@ -58,8 +61,11 @@ func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit &
 // Offered says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
 	return m.Forced == wire.Auto && !m.Sync &&
-		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || m.Busy || !c.bothWait(m)))
+		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || c.savesWork(m) || !c.bothWait(m)))
 }
+
+// savesWork reports whether m should take the way of least work, rather than the one timed fastest.
+func (c *Costs) savesWork(m *Message) bool { return m.Busy && (!m.Hot || !c.traits.Pipelined) }
 
 // bothWait reports whether neither side is away for as long as a copy takes.
 func (c *Costs) bothWait(m *Message) bool {
@@ -76,7 +82,7 @@ func (c *Costs) AskRelay(m *Message, h *History) bool {
 		return true
 	}
 	// The sender writes to a buffer from Alloc with one copy, where a relay takes two.
-	return !m.Receiver.Shared && h.AskRelay()
+	return (m.Hot || !m.Receiver.Shared) && h.AskRelay()
 }
 
 // Offer reports whether that receive should send an RTR.
@@ -116,7 +122,7 @@ func (c *Costs) Announce(m *Message) wire.Protocol {
 	}
 	read, alone := c.alone(m.Size, m.Sender.Shared)
 	switch {
-	case m.Busy && alone:
+	case c.savesWork(m) && alone:
 		return wire.SenderGet
 	case m.Sender.Away < read/2:
 		return wire.SenderPut // back before the receiver could be half done
@@ -135,7 +141,7 @@ func (c *Costs) Announce(m *Message) wire.Protocol {
 // plain copies, one on each side, are better than one slower move.
 func (c *Costs) stagingBeatsWaiting(m *Message) bool {
 	read, _ := c.alone(m.Size, m.Sender.Shared)
-	return c.traits.Maps && !m.Sync && min(m.Sender.Away, m.Receiver.Away) > read && c.copy.of(m.Size) < read
+	return c.traits.Maps && !m.Sync && c.copy.of(m.Size) < min(read, m.Sender.Away, m.Receiver.Away)
 }
 
 // Patience returns how long a blocked sender waits for a CTS before it starts a
@@ -176,7 +182,7 @@ func (c *Costs) Choose(m *Message, from wire.Kind) wire.Protocol {
 	}
 	write, writesAlone := c.alone(m.Size, m.Receiver.Shared)
 	read, readsAlone := c.alone(m.Size, m.Sender.Shared)
-	if m.Busy && (writesAlone || readsAlone) {
+	if c.savesWork(m) && (writesAlone || readsAlone) {
 		if from == wire.RTR && readsAlone && (read <= write || !writesAlone) {
 			return wire.SenderGet
 		}

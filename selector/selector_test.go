@@ -39,6 +39,27 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 	}
 }
 
+func TestTwoThatComputeStageHoweverSlowAReadIs(t *testing.T) {
+	for _, size := range []int{1 << 20, 12 << 20} { // the longer takes over a millisecond to read
+		costs, m := NewCosts(memory), Message{Size: size, Sender: computes, Receiver: computes}
+		if offered, first := costs.Choose(&m, wire.RTR), costs.Announce(&m); offered != wire.Hybrid || first != wire.Hybrid {
+			t.Errorf("%d bytes: got %v with an RTR and %v without", size, offered, first)
+		}
+	}
+}
+
+func TestHotBytesMayBeRelayedOverSharedMemory(t *testing.T) {
+	costs, m := NewCosts(memory), Message{Size: 1 << 20, Busy: true, Hot: true, Receiver: Party{Shared: true}}
+	asks := costs.AskRelay(&m, new(Table).History(Receiving, 1, 0, m.Size))
+	if got := costs.Choose(&m, wire.RTR); got != wire.Cooperative || !asks {
+		t.Errorf("got %v, and a relay is asked for: %v", got, asks)
+	}
+	costs = NewCosts(device)
+	if got := costs.Announce(&m); got != wire.SenderGet {
+		t.Errorf("a device got %v", got)
+	}
+}
+
 func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 	costs, mapped := NewCosts(memory), Party{Shared: true}
 	for _, test := range []struct {

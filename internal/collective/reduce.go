@@ -88,7 +88,7 @@ func (l *level) bcast(buf []byte) error {
 	if err := l.tree(l.root, narrow).scatterBlocks(b); err != nil {
 		return err
 	}
-	return l.shareBlocks(b, l.root)
+	return l.shareBlocks(b, l.root, Group.step)
 }
 
 // Reduce combines every rank's buf into root's, and changes no other.
@@ -181,5 +181,5 @@ func (g Group) combineAll(buf, scratch []byte, op *Op) error {
 	if err := g.reduceBlocks(b, scratch, op); err != nil {
 		return err
 	}
-	return g.shareBlocks(b, Nobody)
+	return g.shareBlocks(b, Nobody, Group.hotStep)
 }

@@ -59,6 +59,7 @@ type op struct {
 
 	limit         int           // a receive may grow buf to this many bytes
 	busy          bool          // a send's call has other messages to move
+	hot           bool          // see selector.Message
 	timed         bool          // its time away is being measured,
 	absence       time.Duration // from this reading of the absenceClock
 	offered       bool          // it sent an RTR

@@ -109,7 +109,7 @@ func (o *op) hopeless() error {
 
 // asReceiver describes a receive of length bytes to the selector.
 func (o *op) asReceiver(length int) selector.Message {
-	m := selector.Message{Size: length, Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)}}
+	m := selector.Message{Size: length, Hot: o.hot, Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)}}
 	o.advise(&m)
 	return m
 }

@@ -106,7 +106,7 @@ func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].conte
 // asSender describes a long send to the selector.
 func (o *op) asSender() selector.Message {
 	m := selector.Message{
-		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy,
+		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy, Hot: o.hot,
 		Sender: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
 	}
 	o.advise(&m)

@@ -129,7 +129,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		e.completeRequests(s.ctx, s.requests)
 	}
 	for _, r := range s.requests {
-		r.op.limit, r.op.busy = 0, false
+		r.op.limit, r.op.busy, r.op.hot = 0, false, false
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]
@@ -137,7 +137,9 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 }
 
 func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
-	o := s.box.comm.engine.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
+	e := s.box.comm.engine
+	o := e.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
+	o.hot = part.Hot && e.pace.crowded == 0 // a relay needs both ranks on a CPU at once
 	if o.blocking, o.busy = true, busy; part.AnyLength {
 		o.limit = collective.MaxBundle
 	}

@@ -35,8 +35,8 @@ type sending struct {
 	receiverAway time.Duration
 
 	staging []byte
-	copied  int
 	stageAt time.Duration
+	stagingCopy
 
 	own, fetched part // its own part, and the receiver's if that has to be relayed
 }

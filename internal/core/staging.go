@@ -9,8 +9,6 @@ const (
 	// The bytes that a rank may have staged, by its own choice and when hybrid is forced.
 	autoStagingLimit   = 64 << 20
 	forcedStagingLimit = 1 << 30
-	// stagingStep is copied between looks for a CTS.
-	stagingStep = 64 << 10
 )
 
 type stagingState struct {
@@ -45,7 +43,7 @@ func (s *sending) reserveStaging() bool {
 	if err != nil {
 		return false // the message can wait in its own buffer
 	}
-	s.staging, s.copied = staging, 0
+	s.staging, s.stagingCopy = staging, stagingCopy{}
 	e.stagedBytes += len(staging)
 	return true
 }
@@ -85,9 +83,10 @@ func (e *Engine) stage(busy bool) (worked bool) {
 			return true
 		}
 	}
-	n := copy(s.staging[s.copied:min(s.copied+stagingStep, len(s.data))], s.data[s.copied:])
-	s.peer.costs.Copied(n, e.now()-start)
-	if s.copied += n; s.copied == len(s.data) {
+	n := s.step(s.staging, s.data)
+	took := e.now() - start
+	s.peer.costs.Copied(n, took)
+	if s.stepped(n, len(s.data), took); s.copied == len(s.data) {
 		s.staged()
 	}
 	return true

@@ -1,7 +1,6 @@
 .PHONY: build dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
 
-# For the race detector. The last three only read source, with packages that are slow to compile.
-LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/ -e /layers -e /released -e /vet)
+LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
 # Else every rank that a test starts sleeps for a second as it exits.
 export GORACE = atexit_sleep_ms=0
 

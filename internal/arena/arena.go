@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,12 +27,11 @@ var errTooLarge = errors.New("more than this machine's memory and swap")
 // A Segment is a range of the file that is mapped as a whole.
 type Segment struct{ Start, Size int }
 
-type span struct{ from, to int }
-
 type segment struct {
 	Segment
 	memory []byte
-	free   []span // in order, and never adjacent
+	// Its holes are listed by both of their ends, so that a freed block finds its neighbours.
+	holeFrom, holeTo map[int]*hole
 	// lent is set once a program may hold a slice of it: it is never unmapped then.
 	lent bool
 }
@@ -43,6 +41,7 @@ type Arena struct {
 	file     int
 	size     int
 	segments []*segment
+	holes    holeTree
 	lent     map[uintptr]int // the length of each live Alloc, by address
 	staging  stagingCache
 	watchers []func(pages []byte)
@@ -109,31 +108,20 @@ func (a *Arena) find(b []byte) (*segment, int) {
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-// carve takes the first free span that fits.
+// carve takes a block from the start of the smallest hole that fits.
 func (a *Arena) carve(size int) (*segment, []byte, error) {
-	for _, s := range a.segments {
-		if block := s.carve(size); block != nil {
-			return s, block, nil
+	h := a.holes.bestFit(size)
+	if h == nil {
+		if err := a.grow(size); err != nil {
+			return nil, nil, err
 		}
+		h = a.holes.bestFit(size)
 	}
-	s, err := a.grow(size)
-	if err != nil {
-		return nil, nil, err
+	a.holes.remove(h)
+	if rest := h.from + roundUp(size, alignment); rest < h.to {
+		a.holes.add(h.segment, rest, h.to)
 	}
-	return s, s.carve(size), nil
-}
-
-func (s *segment) carve(size int) []byte {
-	for i, free := range s.free {
-		if size > free.to-free.from {
-			continue
-		}
-		if s.free[i].from += roundUp(size, alignment); s.free[i].from == free.to {
-			s.free = slices.Delete(s.free, i, i+1)
-		}
-		return s.memory[free.from : free.from+size : free.from+size]
-	}
-	return nil
+	return h.segment, h.segment.memory[h.from : h.from+size : h.from+size], nil
 }
 
 // MachineMemory returns the bytes of memory and swap that the machine has.
@@ -145,24 +133,26 @@ func MachineMemory() int {
 	return int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
 }
 
-func (a *Arena) grow(need int) (*segment, error) {
+// grow adds a segment, which is one hole of at least need bytes.
+func (a *Arena) grow(need int) error {
 	// The file is sparse, so the kernel would agree to any size and kill us later.
 	if need > MachineMemory() {
-		return nil, errTooLarge
+		return errTooLarge
 	}
 	// Growing in proportion keeps the segments few.
 	size := roundUp(max(need, minSegment, a.size/4), Granule)
 	if err := unix.Ftruncate(a.file, int64(a.size+size)); err != nil {
-		return nil, fmt.Errorf("grow shared memory: %w", err)
+		return fmt.Errorf("grow shared memory: %w", err)
 	}
-	s := &segment{Segment: Segment{a.size, size}, free: []span{{0, size}}}
+	s := &segment{Segment: Segment{a.size, size}, holeFrom: map[int]*hole{}, holeTo: map[int]*hole{}}
 	a.size += size
 	var err error
 	if s.memory, err = Map(a.file, s.Start, size); err != nil {
-		return nil, err
+		return err
 	}
 	a.segments = append(a.segments, s)
-	return s, nil
+	a.holes.add(s, 0, size)
+	return nil
 }
 
 // zero clears block, giving its whole pages back to the kernel.
@@ -191,21 +181,19 @@ func (a *Arena) release(block []byte) {
 	a.restore(block)
 }
 
-// restore adds block to the free spans.
+// restore makes a hole of block, together with the holes that it touches.
 func (a *Arena) restore(block []byte) {
-	s, offset := a.find(block)
-	freed := span{offset, offset + roundUp(len(block), alignment)}
-	next, _ := slices.BinarySearchFunc(s.free, offset, func(f span, offset int) int { return f.from - offset })
-	first, end := next, next
-	if next > 0 && s.free[next-1].to == freed.from {
-		first--
-		freed.from = s.free[first].from
+	s, from := a.find(block)
+	to := from + roundUp(len(block), alignment)
+	if previous := s.holeTo[from]; previous != nil {
+		a.holes.remove(previous)
+		from = previous.from
 	}
-	if next < len(s.free) && s.free[next].from == freed.to {
-		freed.to = s.free[next].to
-		end++
+	if next := s.holeFrom[to]; next != nil {
+		a.holes.remove(next)
+		to = next.to
 	}
-	s.free = slices.Replace(s.free, first, end, freed)
+	a.holes.add(s, from, to)
 }
 
 // Close frees the memory. What Alloc gave reads as zeros from then on.
@@ -218,6 +206,6 @@ func (a *Arena) Close() error {
 			err = errors.Join(err, Unmap(s.memory))
 		}
 	}
-	a.segments, a.lent, a.staging = nil, nil, stagingCache{}
+	a.segments, a.holes, a.lent, a.staging = nil, holeTree{}, nil, stagingCache{}
 	return errors.Join(err, unix.Close(a.file))
 }

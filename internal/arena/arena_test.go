@@ -47,8 +47,8 @@ func TestBlocksAreZeroedSeparateAndReused(t *testing.T) {
 	for len(live) > 0 {
 		free(0)
 	}
-	if len(a.segments) != 1 || !slices.Equal(a.segments[0].free, []span{{0, minSegment}}) {
-		t.Errorf("the free space did not merge: %v", a.segments[0].free)
+	if len(a.segments) != 1 || a.holes.bestFit(1).size() != minSegment {
+		t.Errorf("the free space did not merge: %v", a.segments[0].holeFrom)
 	}
 }
 

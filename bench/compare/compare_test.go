@@ -18,9 +18,9 @@ import (
 	"github.com/tryst/tryst/bench"
 )
 
-// TestMain lets the test binary be a rank of tryst, as the command is.
+// TestMain lets the test binary stand in for the command, as a rank of tryst or as a baseline.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "rank" {
+	if len(os.Args) > 1 && (os.Args[1] == "rank" || os.Args[1] == "--rows") {
 		main()
 		return
 	}
@@ -167,7 +167,7 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 		t.Skipf("two ranks cannot be bound to CPUs %v (%v)", cpus, err)
 	}
 	c := &comparison{options: options{rounds: 1, starting: 3, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
-	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall.*/8B|barrier$|stencil/run|sweep/calls|start|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
+	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall.*/8B|barrier$|stencil/run|sweep/calls|start|burst-of-3/|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
 		t.Fatal(err)
 	}
 	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, crowd: {tryst(crowd)}, tcp: {tryst(tcp)}, c.startArena(): {tryst(c.startArena())}}
@@ -176,7 +176,7 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 			r.program.Args = [2]int{100, 5}
 		}
 	}
-	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 12 || len(c.extras) != 2 {
+	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 14 || len(c.extras) != 2 {
 		t.Fatalf("%d rows, %d extras: %v, %q", len(c.table), len(c.extras), err, c.failures)
 	}
 	for _, r := range c.table {
@@ -197,6 +197,57 @@ func TestWrongResultsAreRefused(t *testing.T) {
 		if (err == nil) != ok || ok && !slices.Equal(times, []float64{2, 9}) {
 			t.Errorf("%v: got %v, %v", result, times, err)
 		}
+	}
+}
+
+func TestABurstIsTimedFromItsStartToItsLastArrival(t *testing.T) {
+	sender := answer{Stamps: []time.Duration{1000, 11000, 21000}, Outcome: outcome{Run: 30000}}
+	for _, test := range []struct {
+		mean     bool
+		arrivals []time.Duration
+		want     []float64 // nil for a refusal
+	}{
+		{false, []time.Duration{2000, 13000, 27000}, []float64{2, 31}},
+		{true, []time.Duration{2000, 13000, 27000}, []float64{3, 31}},
+		{false, []time.Duration{2000, 10000, 27000}, nil},
+		{false, []time.Duration{2000, 13000}, nil},
+	} {
+		c := &comparison{options: options{mean: test.mean}}
+		got, err := c.burstTimes(burst{Steps: 3}, sender, answer{Stamps: test.arrivals, Outcome: outcome{Run: 31000}})
+		if !slices.Equal(got, test.want) || (err != nil) != (test.want == nil) {
+			t.Errorf("%+v: got %v, %v", test, got, err)
+		}
+	}
+}
+
+func TestTheBaselineHasItsOwnColumnsAndIsNoPeer(t *testing.T) {
+	for _, test := range []struct {
+		has   string
+		times []float64
+		want  string
+	}{
+		{"shm/row", []float64{0.5, 1, 2}, "| shm/row | 2.00 | 1.00 | 2.00 (2.00–4.00) | steady | 4.00 | 0.50 (0.25–0.80) | ≤ 0.5 |"},
+		{"shm/other", nil, "| shm/row | 2.00 | - | - | steady |"},
+		{"shm/row", []float64{0.5}, "| shm/row | 2.00 | failed | - | steady |"},
+	} {
+		c, r := madeUp(targets{installed: 0.5}, ours, steady, lucky, tuned)
+		c.markdown, c.baseline = true, &baseline{rows: []string{test.has}}
+		who := c.baseline.contender(shm)
+		c.contenders[shm], r.times[who] = slices.Insert(c.contenders[shm], 1, who), test.times
+		var text strings.Builder
+		if err := c.write(&text); err != nil || !strings.Contains(text.String(), test.want) {
+			t.Errorf("no %q in\n%s%v", test.want, &text, err)
+		}
+		if failed := strings.Contains(test.want, "failed"); (c.verdict(r) == met) == failed {
+			t.Errorf("%+v: the verdict is %s", test, c.verdict(r))
+		}
+	}
+}
+
+func TestABuildListsItsRows(t *testing.T) {
+	rows, err := listRows(t.Context(), os.Args[0], 5)
+	if err != nil || rows[0] != "shm/pingpong/8B" || !slices.Contains(rows, "shm/start-of-5") {
+		t.Errorf("got %q, %v", rows, err)
 	}
 }
 
@@ -227,6 +278,7 @@ func TestBadFlags(t *testing.T) {
 		"--rounds 0":             "above zero",
 		"--plot ratios.gif":      ".svg or .png",
 		"--mpicc /no/such/mpicc": "install-peers",
+		"--rows also/idle --baseline /no/such/checkout": "--baseline",
 	} {
 		cmd := newCommand()
 		cmd.SetArgs(strings.Fields(args))

@@ -25,10 +25,11 @@ var twinSources embed.FS
 
 // A contender is one configuration of one library, in one arena.
 type contender struct {
-	name  string
-	arena arena
-	ours  bool
-	tuned bool
+	name       string
+	arena      arena
+	ours       bool // it is tryst: the work tree, or the baseline
+	isBaseline bool
+	tuned      bool
 	// run runs the job until it ends. Its ranks connect to socket.
 	run func(ctx context.Context, socket string, output io.Writer) error
 
@@ -188,9 +189,14 @@ func (lib library) runner(a arena, env []string) func(context.Context, string, i
 		if err != nil {
 			return err
 		}
-		cmd := exec.CommandContext(ctx, lib.mpiexec, slices.Concat(args, argv)...)
-		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), output, output
-		cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
-		return cmd.Run()
+		return runLauncher(ctx, lib.mpiexec, slices.Concat(args, argv), env, output)
 	}
+}
+
+// runLauncher runs a job to its end. If ctx ends first, the launcher gets a moment to end its ranks.
+func runLauncher(ctx context.Context, path string, args, env []string, output io.Writer) error {
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), output, output
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
+	return cmd.Run()
 }

@@ -37,10 +37,11 @@ type rank struct {
 // An answer is what a rank says on connecting, and after each request.
 type answer struct {
 	Rank    int
-	Samples []float64     `json:",omitempty"` // microseconds per message
-	Value   float64       `json:",omitempty"` // of a request that has no samples
-	Report  *bench.Report `json:",omitempty"`
-	Outcome outcome       `json:",omitzero"`
+	Samples []float64       `json:",omitempty"` // microseconds per message
+	Value   float64         `json:",omitempty"` // of a request that has no samples
+	Report  *bench.Report   `json:",omitempty"`
+	Outcome outcome         `json:",omitzero"`
+	Stamps  []time.Duration `json:",omitempty"` // of a burst's steps
 
 	// tryst names its transport. The twin counts the bytes that it received: as
 	// payload, by TCP from a loopback address, and by TCP from any other.

@@ -21,6 +21,7 @@ import (
 type options struct {
 	mpiccs           []string
 	rows, plot       string
+	baselineDir      string
 	rounds, starting int
 	time, timeout    time.Duration
 	mean, markdown   bool
@@ -48,6 +49,7 @@ func newCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.mpiccs, "mpicc", nil, "an MPI's compiler `PATH`, with mpiexec beside it; may be repeated (default: those of scripts/install-peers)")
+	flags.StringVar(&o.baselineDir, "baseline", "", "also measure the checkout of tryst in `DIR`, and print our time over its")
 	flags.StringVar(&o.rows, "rows", "", "measure only the rows whose names match `REGEXP`")
 	flags.IntVar(&o.rounds, "rounds", 10, "how often every library measures every row")
 	flags.DurationVar(&o.time, "time", 20*time.Millisecond, "length of one measurement")

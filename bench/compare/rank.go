@@ -18,10 +18,11 @@ import (
 	"github.com/tryst/tryst/engine"
 )
 
-// A request has one of its fields set. The twin knows only Case and Program.
+// A request has one of its fields set. The twin knows only Case, Program and Burst.
 type request struct {
 	Case      *bench.Case
 	Program   *program
+	Burst     *burst
 	Pending   int           // time matching with that many receives pending
 	Idle      time.Duration // report rank 1's share of a CPU while it waits that long
 	Scenarios bool
@@ -35,6 +36,9 @@ func (q request) line(c *contender) (string, error) {
 	}
 	if p := q.Program; p != nil {
 		return fmt.Sprint(p.Name, " ", p.Args[0], p.Args[1]), nil
+	}
+	if b := q.Burst; b != nil {
+		return fmt.Sprintf("burst %d %d %d %d %d", b.Messages, b.Size, b.Compute, b.Warmup, b.Steps), nil
 	}
 	bit := map[bool]int{true: 1}
 	k, p := q.Case, q.Case.Pattern
@@ -89,6 +93,8 @@ func (q request) carryOut(ctx context.Context, c *engine.Comm) (a answer, err er
 		return answer{Samples: m.Samples, Value: m.Rate}, err
 	case q.Program != nil:
 		a.Outcome, err = q.Program.run(ctx, c)
+	case q.Burst != nil:
+		return q.Burst.run(ctx, c)
 	case q.Pending > 0 && c.Rank() == 0:
 		a.Value, err = timeMatching(ctx, c, q.Pending)
 	case q.Idle > 0:

@@ -85,6 +85,9 @@ func (c *comparison) header() []string {
 	for _, lib := range c.libraries {
 		built = append(built, lib.name+" "+lib.version)
 	}
+	if c.baseline != nil {
+		built = append(built, "baseline "+c.baselineDir)
+	}
 	statistic := "median"
 	if c.mean {
 		statistic = "mean"
@@ -118,6 +121,9 @@ func (c *comparison) header() []string {
 }
 
 func (c *comparison) timeOf(r *row, who *contender) string {
+	if !slices.Contains(c.entrants(r), who) {
+		return "-"
+	}
 	if !c.finished(r, who) {
 		return "failed"
 	}
@@ -126,8 +132,14 @@ func (c *comparison) timeOf(r *row, who *contender) string {
 
 func (c *comparison) ratios() [][]string {
 	rows := [][]string{{"Row", "tryst", "Best as installed", "Time", "Ratio", "Target", "Best, tuned too", "Time", "Ratio", "Target", "Result"}}
+	if c.baseline != nil {
+		rows[0] = slices.Insert(rows[0], 2, "Baseline", "Ratio")
+	}
 	for _, r := range c.table {
 		cells := []string{r.name, c.timeOf(r, c.contenders[r.arena][0])}
+		if c.baseline != nil {
+			cells = append(cells, c.baselineCells(r)...)
+		}
 		for _, s := range c.standings(r) {
 			if s.peer == nil {
 				cells = append(cells, "-", "-", "-")
@@ -135,7 +147,7 @@ func (c *comparison) ratios() [][]string {
 				cells = append(cells, s.peer.name, bench.FormatFigure(s.time), withRange(s.ratios))
 			}
 			if s.target > 0 {
-				cells = append(cells, fmt.Sprintf("≤ %.2g", s.target))
+				cells = append(cells, fmt.Sprintf("≤ %.3g", s.target))
 			} else {
 				cells = append(cells, "")
 			}
@@ -143,6 +155,16 @@ func (c *comparison) ratios() [][]string {
 		rows = append(rows, append(cells, c.verdict(r)))
 	}
 	return rows
+}
+
+// baselineCells gives the baseline's time, and ours over it.
+func (c *comparison) baselineCells(r *row) []string {
+	ours, baseline := c.contenders[r.arena][0], c.contenders[r.arena][1]
+	ratio := "-"
+	if c.finished(r, ours) && c.finished(r, baseline) {
+		ratio = withRange(r.ratios(ours, baseline))
+	}
+	return []string{c.timeOf(r, baseline), ratio}
 }
 
 func (c *comparison) allTimes(a arena) [][]string {

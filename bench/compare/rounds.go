@@ -32,7 +32,8 @@ type comparison struct {
 	table      []*row
 	extras     []*extra
 	libraries  []library
-	contenders map[arena][]*contender // tryst is first
+	baseline   *baseline              // nil without --baseline
+	contenders map[arena][]*contender // tryst is first, and the baseline, if any, second
 	grid       *bench.Report          // of scenarios
 	gridFailed bool
 	serial     map[program]float64 // results
@@ -67,7 +68,7 @@ func (c *comparison) timed(m bench.Method) bench.Method {
 	return m
 }
 
-// enter builds the twins, and lists the contenders.
+// enter builds the twins and the baseline, and lists the contenders.
 func (c *comparison) enter(ctx context.Context) (err error) {
 	if len(c.mpiccs) == 0 {
 		if c.mpiccs, err = installedPeers(); err != nil {
@@ -89,9 +90,17 @@ func (c *comparison) enter(ctx context.Context) (err error) {
 		}
 		c.libraries = append(c.libraries, lib)
 	}
+	if c.baselineDir != "" {
+		if c.baseline, err = buildBaseline(ctx, c.baselineDir, c.dir, c.starting); err != nil {
+			return fmt.Errorf("--baseline: %w", err)
+		}
+	}
 	c.contenders = map[arena][]*contender{}
 	for _, a := range c.arenas() {
 		c.contenders[a] = []*contender{tryst(a)}
+		if c.baseline != nil {
+			c.contenders[a] = append(c.contenders[a], c.baseline.contender(a))
+		}
 		for _, lib := range c.libraries {
 			c.contenders[a] = append(c.contenders[a], lib.contenders(a)...)
 		}
@@ -129,9 +138,16 @@ func (c *comparison) measure(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// entrants lists the contenders that measure r: all of its arena, but for a baseline that lacks it.
+func (c *comparison) entrants(r *row) []*contender {
+	return slices.DeleteFunc(slices.Clone(c.contenders[r.arena]), func(who *contender) bool {
+		return who.isBaseline && !slices.Contains(c.baseline.rows, r.name)
+	})
+}
+
 // takeTurns has every contender measure a row once, in an order that rotates.
 func (c *comparison) takeTurns(ctx context.Context, r *row, round int) {
-	all := c.contenders[r.arena]
+	all := c.entrants(r)
 	// Starting takes much longer than measuring, and must not come between two turns.
 	for _, who := range all {
 		c.ensureRunning(ctx, who)
@@ -160,16 +176,22 @@ func (c *comparison) timeRow(ctx context.Context, who *contender, r *row) ([]flo
 		return c.timeStart(ctx, who)
 	case r.program != nil:
 		return c.timeProgram(ctx, who, *r.program)
+	case r.burst != nil:
+		return c.timeBurst(ctx, who, *r.burst)
 	}
 	answers, err := c.ask(ctx, who, request{Case: &r.Case}, c.timeout)
 	if err != nil {
 		return nil, err
 	}
-	summary := bench.Summarize(answers[r.timedRank].Samples)
-	if c.mean {
-		return []float64{summary.Mean}, nil
+	return []float64{c.statistic(answers[r.timedRank].Samples)}, nil
+}
+
+// statistic makes one figure of a measurement's samples.
+func (o options) statistic(samples []float64) float64 {
+	if o.mean {
+		return bench.Summarize(samples).Mean
 	}
-	return []float64{summary.Median}, nil
+	return median(samples)
 }
 
 func (c *comparison) ensureRunning(ctx context.Context, who *contender) {

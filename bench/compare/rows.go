@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/tryst/tryst/bench"
 )
@@ -39,6 +40,7 @@ type row struct {
 	bench.Case
 	timedRank int
 	program   *program // in place of the Case
+	burst     *burst   // likewise
 	// second, if any, gets the second figure of this row's measurements, and is not measured itself.
 	second   *row
 	isSecond bool
@@ -102,6 +104,12 @@ func (o options) allRows() []*row {
 	add(tcp, "pingpong", cached, targets{installed: 1}, 8, KiB, 8*KiB)
 	add(tcp, "pingpong", cached, targets{installed: 0.6}, 64*KiB)
 	add(tcp, "pingpong", cached, targets{installed: 1}, MiB, 4*MiB)
-	add(tcp, "stream", stream, targets{installed: 0.2}, 8)
+	add(tcp, "stream", stream, targets{tuned: 0.5}, 8)
+	for _, n := range []int{3, 4, 8, 32} {
+		name := fmt.Sprint("burst-of-", n)
+		delay, run := newRow(tcp, name+"/delay", targets{installed: 2}), newRow(tcp, name+"/run", targets{installed: 1.05})
+		delay.burst = &burst{Messages: n, Size: 64, Compute: 5 * time.Millisecond, Warmup: 2, Steps: 8}
+		delay.second, run.isSecond = run, true
+	}
 	return rows
 }

@@ -29,16 +29,22 @@ func (c *comparison) standings(r *row) [2]standing {
 	for i := range both {
 		s := &both[i]
 		for _, peer := range peers {
-			eligible := c.finished(r, ours) && c.finished(r, peer) && (i == 1 || !peer.tuned)
+			eligible := !peer.isBaseline && c.finished(r, ours) && c.finished(r, peer) && (i == 1 || !peer.tuned)
 			if time := median(r.times[peer]); eligible && (s.peer == nil || time < s.time) {
 				s.peer, s.time = peer, time
 			}
 		}
-		for round, time := range r.times[s.peer] {
-			s.ratios = append(s.ratios, r.times[ours][round]/time)
-		}
+		s.ratios = r.ratios(ours, s.peer)
 	}
 	return both
+}
+
+// ratios divides our times by another contender's, round by round.
+func (r *row) ratios(ours, other *contender) (ratios []float64) {
+	for round, time := range r.times[other] {
+		ratios = append(ratios, r.times[ours][round]/time)
+	}
+	return ratios
 }
 
 const (
@@ -53,7 +59,7 @@ func (c *comparison) verdict(r *row) string {
 	if r.targets == (targets{}) {
 		verdict = "-"
 	}
-	if slices.ContainsFunc(c.contenders[r.arena], func(who *contender) bool { return !c.finished(r, who) }) {
+	if slices.ContainsFunc(c.entrants(r), func(who *contender) bool { return !c.finished(r, who) }) {
 		verdict = incomplete
 	}
 	for _, s := range c.standings(r) {

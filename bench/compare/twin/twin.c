@@ -44,7 +44,7 @@ long now(void) {
 	return t.tv_sec * 1000000000L + t.tv_nsec;
 }
 
-static void compute(long duration) {
+void compute(long duration) {
 	if (duration > 0)
 		for (long end = now() + duration; now() < end;) {}
 }
@@ -318,7 +318,24 @@ void conclude(struct outcome *o, double share, long begin) {
 	o->run = end - begin;
 }
 
+static void serve_burst(struct burst b, FILE *answers) {
+	long *stamps = zeroed(b.warmup + b.steps, sizeof(long));
+	struct traffic before = tcp_received();
+	struct outcome o = run_burst(b, stamps);
+	begin_answer(answers, o.payload, before);
+	fprintf(answers, "\"Outcome\":{\"Run\":%ld},\"Stamps\":[", o.run);
+	for (int i = 0; i < b.steps; i++)
+		fprintf(answers, "%s%ld", i ? "," : "", stamps[b.warmup + i]);
+	fputs("]}\n", answers);
+	free(stamps);
+}
+
 static void serve(const char *line, FILE *answers) {
+	struct burst burst;
+	if (sscanf(line, "burst %d %d %ld %d %d", &burst.messages, &burst.size, &burst.compute, &burst.warmup, &burst.steps) == 5) {
+		serve_burst(burst, answers);
+		return;
+	}
 	int a, b;
 	bool is_stencil = sscanf(line, "stencil %d %d", &a, &b) == 2;
 	if (!is_stencil && sscanf(line, "sweep %d %d", &a, &b) != 2) {

@@ -38,16 +38,22 @@ struct lane {
 // An outcome is one rank's account of a program's run.
 struct outcome { long in_calls, run, payload; double result; };
 
+struct burst { int messages, size, warmup, steps; long compute; };
+
 extern int rank, ranks;
 
 // twin.c
 void require(bool ok, const char *problem);
 void *zeroed(size_t count, size_t size);
 long now(void);
+void compute(long duration);
 uint64_t mix(uint64_t seed, int part);
 void fill(char *message, int size, uint64_t word, uint64_t flip);
 void require_bytes(const char *message, int size, uint64_t word);
 void conclude(struct outcome *o, double share, long begin);
+
+// burst.c
+struct outcome run_burst(struct burst b, long *stamps);
 
 // collective.c
 void join_collective(struct lane *l);

@@ -13,8 +13,12 @@ const (
 	// is all in flight, a peer that has no cell gets one from the overflow, so that
 	// peers that have stopped reading cannot hold up the others.
 	PoolSize = 512 << 10
-	// A peer has one cell of the overflow at most, but it may be of any size.
-	overflowPerPeer = 128 + 512 + 2<<10 + 8<<10 + MaxBody + 3*Apart
+	// The overflow also completes the Bursts of small messages, while it has fewer than
+	// burstCells in flight. That is enough for eight peers that are stopped at once.
+	burstCells = 8 * Burst
+	smallClass = 3 // holds a message of 8 KiB
+	// A cell of the overflow may be of any size, and each size is cut by itself.
+	everySize = 128 + 512 + 2<<10 + 8<<10 + MaxBody + 3*Apart
 
 	// sweepStep bounds the peers that one Write asks for cells.
 	sweepStep = 8
@@ -22,7 +26,7 @@ const (
 
 // CellsSize returns the address space that a sender's cells may need. Only what is
 // in use at the same time is ever touched.
-func CellsSize(peers int) int { return PoolSize + peers*overflowPerPeer }
+func CellsSize(peers int) int { return PoolSize + (peers+burstCells)*everySize }
 
 type cell struct {
 	next     *cell // among the free ones of its class, or those in flight to its peer
@@ -72,6 +76,7 @@ func (s *stock) trim() {
 type Cells struct {
 	memory         []byte
 	pool, overflow stock
+	overflowing    int // cells of the overflow that are in flight
 	short          func()
 	active         []*Outbox // those that may have cells in flight
 	swept          int       // the index in active at which the next sweep begins
@@ -86,9 +91,23 @@ func NewCells(memory []byte, short func()) *Cells {
 	}
 }
 
-// take returns a cell of a class or else a larger one that fits in room, or nil. Needy
-// says that the peer has none, and so must not be refused.
-func (c *Cells) take(class int, needy bool, room int) *cell {
+// take returns a cell of a class or a larger one, or nil, for a peer that has some in flight
+// and may have room more bytes of the pool. A peer that has none is never refused.
+func (c *Cells) take(class, inFlight, room int) *cell {
+	if cellSizes[class] <= room {
+		if found := c.takeFromPool(class, room); found != nil {
+			return found
+		}
+	}
+	if inFlight > 0 && (inFlight >= Burst || class > smallClass || c.overflowing >= burstCells) {
+		return nil
+	}
+	c.short()
+	c.overflowing++
+	return c.overflow.take(class)
+}
+
+func (c *Cells) takeFromPool(class, room int) *cell {
 	if c.pool.free[class] == nil {
 		c.sweep(sweepStep)
 	}
@@ -101,16 +120,14 @@ func (c *Cells) take(class int, needy bool, room int) *cell {
 			return found
 		}
 	}
-	if !needy {
-		return nil
-	}
-	return c.overflow.take(class)
+	return nil
 }
 
 func (c *Cells) put(free *cell) {
 	if free.inFlight = false; free.offset < PoolSize {
 		c.pool.put(free)
 	} else {
+		c.overflowing--
 		c.overflow.put(free)
 	}
 }

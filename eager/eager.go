@@ -27,6 +27,9 @@ const (
 	MaxBody = 16 << 10
 	// MaxRecord is the longest record, with its head.
 	MaxRecord = MaxBody + wire.MaxHead
+	// Burst is how many records of small messages a sender can leave with a peer that is not
+	// reading: the 64 that a program may count on, and a few control records.
+	Burst = 72
 	// Apart is the distance that keeps two words from sharing a cache line, or a
 	// pair of lines that is fetched together.
 	Apart = 128

@@ -120,3 +120,9 @@ func (w *LaneWriter) Prepare() (more bool) {
 
 // HasMoved reports whether the reader has given space back since Write last found none.
 func (w *LaneWriter) HasMoved() bool { return w.reported.Load() != w.refused }
+
+// BurstLimit returns the length up to which an idle lane has room for a Burst of records.
+func (w *LaneWriter) BurstLimit() int {
+	ring := int(w.mask + 1)
+	return (ring-ring/reportsPerLap-slack)/Burst - 2*line
+}

@@ -5,10 +5,14 @@ import (
 	"sync/atomic"
 )
 
-// MaxCellsInFlight and maxBytesInFlight bound what one peer has not consumed.
 const (
+	// MaxCellsInFlight bounds the cells that one peer has not consumed.
 	MaxCellsInFlight = 256
+	// maxBytesInFlight bounds their size, except in a Burst, which comes from the overflow.
 	maxBytesInFlight = 128 << 10
+
+	// AllConsumed, as a peer's count of consumed cells, gives back every cell from then on.
+	AllConsumed = 1 << 63
 )
 
 // An Outbox is a sender's end of its way into one peer's Inbox.
@@ -39,10 +43,10 @@ func (o *Outbox) Write(kind uint32, head, body []byte) bool {
 	}
 	o.collect()
 	o.seen = o.collected
-	if o.inFlight == MaxCellsInFlight || o.bytes+cellSizes[class] > maxBytesInFlight {
+	if o.inFlight == MaxCellsInFlight {
 		return false
 	}
-	c := o.cells.take(class, o.inFlight == 0, maxBytesInFlight-o.bytes)
+	c := o.cells.take(class, o.inFlight, maxBytesInFlight-o.bytes)
 	if c == nil {
 		return false
 	}
@@ -95,5 +99,6 @@ func (o *Outbox) reclaim(n int) {
 	o.collected += uint64(n)
 }
 
-// Abandon takes back the cells of a peer that will never look at its inbox again.
+// Abandon takes back the cells of a peer that will never look at its inbox again. Until then
+// they may not change, as the cells of other senders are reached through them.
 func (o *Outbox) Abandon() { o.reclaim(o.inFlight) }

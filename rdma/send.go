@@ -158,6 +158,9 @@ func (l *link) retire(end uint64, succeeded bool) {
 	}
 }
 
+// Buffered is false, as Flush posts every packet.
+func (l *link) Buffered() bool { return false }
+
 // Drained relies on the peer's device acknowledging a packet only once it has
 // taken a receive slot for it.
 func (l *link) Drained() bool {

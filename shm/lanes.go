@@ -63,10 +63,8 @@ func (t *shm) drainLane(lane *lane) {
 }
 
 func (l *link) onCell(a eager.Arrival) {
-	if l.broken {
-		return
-	}
 	switch t, lane := l.t, l.lane; {
+	case l.broken: // the cell still has to go back to its sender
 	case a.Kind == recordCell:
 		l.receiver.Deliver(a.Record)
 		t.considerLending(l)
@@ -85,7 +83,9 @@ func (l *link) onCell(a eager.Arrival) {
 		l.fail(eager.ErrCorrupt)
 	}
 	l.here.consumed.Add(1)
-	l.offerRoom()
+	if !l.broken {
+		l.offerRoom()
+	}
 }
 
 // enter switches to a granted lane. If the inbox has no room to say so, the next
@@ -98,12 +98,14 @@ func (l *link) enter() bool {
 	return true
 }
 
-// leave gives a lane back, entered or not. If the inbox has no room to say so, the
-// lender asks again.
-func (l *link) leave() {
-	if (l.writer != nil || l.granted != nil) && l.signal(leaveCell, nil) {
-		l.writer, l.granted = nil, nil
+// leave gives a lane back, entered or not, and reports whether it did. If the inbox has no
+// room to say so, the lender asks again.
+func (l *link) leave() bool {
+	if l.writer == nil && l.granted == nil || !l.signal(leaveCell, nil) {
+		return false
 	}
+	l.writer, l.granted = nil, nil
+	return true
 }
 
 // signal sends a cell about a lane.

@@ -74,7 +74,16 @@ func (l *link) Traits() transport.Traits {
 func (l *link) Send(head, body []byte) bool {
 	if l.writer != nil {
 		l.t.written = l
-		return l.writer.Write(head, body) || l.refuse()
+		if l.writer.Write(head, body) {
+			return true
+		}
+		// A narrow lane holds fewer records of this length than cells are sure to.
+		if length := len(head) + len(body); length <= l.writer.BurstLimit() || length > transport.MinRecord {
+			return l.refuse()
+		}
+		if !l.leave() {
+			return l.refuse()
+		}
 	}
 	if l.granted != nil && l.enter() {
 		return l.Send(head, body)
@@ -108,15 +117,16 @@ func (l *link) hasMoved() bool {
 
 func (l *link) Flush() {
 	l.t.fence.Add(1) // orders the record's store before the load that follows
-	if l.peerArmed.Load() != 0 {
-		l.wake()
+	if sleep := l.peerArmed.Load(); sleep != 0 {
+		l.wake(sleep)
 	}
 }
 
-func (l *link) wake() {
-	if l.peerArmed.CompareAndSwap(1, 0) {
-		l.ringBell()
-	}
+// wake rings first, and only then spares the other senders from ringing for the same sleep.
+// In the other order, a sender that was stopped or killed in between would silence them all.
+func (l *link) wake(sleep uint64) {
+	l.ringBell()
+	l.peerArmed.CompareAndSwap(sleep, 0)
 }
 
 // offerRoom wakes a peer that sleeps for want of room.
@@ -157,6 +167,9 @@ func (l *link) fail(err error) {
 
 func (l *link) stop() { l.broken, l.writer = true, nil }
 
+// Buffered is always false, as Send writes straight into shared memory.
+func (l *link) Buffered() bool { return false }
+
 // Drained is always true, as the peer's mappings outlive this process.
 func (l *link) Drained() bool { return true }
 
@@ -166,6 +179,10 @@ func (l *link) Fence() bool {
 	l.here.state.Store(slotFenced)
 	return l.ended || l.writable == 0 || l.here.writing.Load() == 0
 }
+
+// hasDied reports whether the peer's process has ended without fencing the link. Its shared
+// memory then stays as it was for as long as we map it.
+func (l *link) hasDied() bool { return l.ended && l.there.state.Load() != slotFenced }
 
 func (l *link) Close() {
 	if l.receiver == nil {
@@ -177,7 +194,9 @@ func (l *link) Close() {
 		if l.lane != nil {
 			l.t.retire(l.lane, l.ended)
 		}
-		if l.ended {
+		// A peer that has fenced the link is alive, and may still walk its inbox, which leads
+		// through our cells to those of other senders. It will count them as consumed.
+		if l.hasDied() {
 			l.outbox.Abandon()
 		}
 	}

@@ -82,7 +82,7 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 		l.there.writing.Store(1)
 		defer l.there.writing.Store(0)
 	}
-	if l.peerHasFenced() {
+	if l.isBarred(m) {
 		return transport.Retry // until its socket closes
 	}
 	var n int
@@ -92,7 +92,7 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 		m.Mover, n = "cross-memory", l.copyAcross(m.Write, local, address)
 	}
 	switch {
-	case !m.Write && l.peerHasFenced():
+	case !m.Write && l.isBarred(m):
 		return transport.Retry // the buffer may have been reused under us
 	case n == 0 && len(local) > 0:
 		return transport.Refused
@@ -103,7 +103,13 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 	return transport.Finished
 }
 
-func (l *link) peerHasFenced() bool { return l.broken || l.there.state.Load() == slotFenced }
+// isBarred reports whether the peer's side of m may no longer be what the peer exposed.
+func (l *link) isBarred(m *transport.Move) bool {
+	if l.broken {
+		return m.Write || m.Remote.Key&mappedKey == 0 || !l.hasDied()
+	}
+	return l.there.state.Load() == slotFenced
+}
 
 func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {
 	where := arena.Segment{Start: int(key>>fieldBits&fieldMask) * arena.Granule, Size: int(key&fieldMask) * arena.Granule}

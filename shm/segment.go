@@ -46,7 +46,8 @@ func mapSegment(file, slots int) (segment, error) {
 	return segment{memory, slots}, err
 }
 
-// armed is set by an owner about to sleep, and cleared by the sender that rings.
+// armed holds the number of the sleep that the owner is about to begin. A sender that has
+// rung for that sleep clears it.
 func (s segment) armed() *atomic.Uint64 { return eager.Word(s.memory, armedAt) }
 func (s segment) inbox() *atomic.Uint64 { return eager.Word(s.memory, inboxAt) }
 

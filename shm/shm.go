@@ -37,6 +37,7 @@ type shm struct {
 	own   segment
 
 	armed   *atomic.Uint64
+	sleeps  uint64 // the times that it has been armed
 	inbox   eager.Inbox
 	cells   *eager.Cells
 	links   []*link // by slot; nil until started
@@ -125,7 +126,8 @@ func (t *shm) readInbox() {
 func (t *shm) Arm() bool {
 	// Stores to these words are ordered before the loads that follow, as a sender's
 	// record is before its look at them. So one side sees the other.
-	t.armed.Store(1)
+	t.sleeps++
+	t.armed.Store(t.sleeps)
 	waiting := len(t.full)
 	t.full = slices.DeleteFunc(t.full, func(l *link) bool {
 		if !l.broken {
@@ -151,6 +153,11 @@ func (t *shm) disarm() bool {
 }
 
 func (t *shm) Close() error {
+	for _, l := range t.links {
+		if l != nil {
+			l.here.consumed.Store(eager.AllConsumed) // the inbox is never read again
+		}
+	}
 	err := errors.Join(t.closeTimer(), arena.Unmap(t.own.memory), unix.Close(t.file))
 	for _, l := range t.links {
 		if l != nil {

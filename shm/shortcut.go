@@ -17,18 +17,15 @@ const (
 
 // Put implements transport.Shortcut.
 func (l *link) Put(first, second uint64, body []byte) bool {
-	if l.writer == nil {
-		return l.putCell(first, second, body)
-	}
-	if !l.writer.Put(first, second, body) {
-		return l.refuse()
+	if l.writer == nil || !l.writer.Put(first, second, body) {
+		return l.putSlowly(first, second, body)
 	}
 	l.t.written, l.replyDue = l, len(body) <= eager.ShortBody
 	l.Flush()
 	return true
 }
 
-func (l *link) putCell(first, second uint64, body []byte) bool {
+func (l *link) putSlowly(first, second uint64, body []byte) bool {
 	if head := eager.Head(first, second); !l.Send(head[:], body) {
 		return false
 	}

@@ -52,6 +52,8 @@ func (l *link) Traits() transport.Traits {
 	return transport.Traits{Chunk: chunk, EagerLimit: 64 << 10, Latency: 10 * time.Microsecond, RelayRate: 4}
 }
 
+func (l *link) Buffered() bool { return len(l.out) > 0 }
+
 // Drained waits for the peer's kernel to acknowledge everything. That kernel then
 // keeps it for the peer, even if closing with unread input resets the connection.
 func (l *link) Drained() bool {

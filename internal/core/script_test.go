@@ -123,5 +123,6 @@ func (l scriptLink) Revoke(wire.Region)                     { l.exposed-- }
 func (l scriptLink) Move(*transport.Move) transport.Outcome { return l.outcome }
 func (l scriptLink) Fence() bool                            { return !l.unfenced }
 func (l scriptLink) Drained() bool                          { return !l.undrained }
+func (scriptLink) Buffered() bool                           { return false }
 func (scriptLink) Flush()                                   {}
 func (scriptLink) Close()                                   {}

@@ -51,6 +51,9 @@ func (l *Link) Send(head, body []byte) bool {
 // Flush has nobody to wake.
 func (l *Link) Flush() {}
 
+// Buffered is false, as the records end with the process that they are for.
+func (l *Link) Buffered() bool { return false }
+
 // Drained reports whether no record is queued.
 func (l *Link) Drained() bool { return len(l.queued) == 0 }
 

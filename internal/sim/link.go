@@ -104,6 +104,8 @@ func (l *link) arrive(records int) {
 	l.flying = l.flying[records:]
 }
 
+func (l *link) Buffered() bool { return len(l.queued) > 0 }
+
 // Drained is always true of shared memory, which outlives the process.
 func (l *link) Drained() bool {
 	return l.traits.Maps || !l.other.closed && !l.cut && len(l.queued)+len(l.flying) == 0

@@ -61,6 +61,9 @@ type Link interface {
 	Send(head, body []byte) bool
 	// Flush sends the queued records on their way and wakes the peer if it sleeps.
 	Flush()
+	// Buffered reports whether Flush has had to leave records in this process's own memory,
+	// for want of room. They go with a later Poll, which then reports true.
+	Buffered() bool
 	// Drained reports whether the peer would get every record sent so far even if
 	// this process ended now. The core asks again on a timer.
 	Drained() bool
@@ -71,7 +74,8 @@ type Link interface {
 	// Revoke ends an exposure. The peer has finished with it, or is fenced.
 	Revoke(region wire.Region)
 	// Move starts or continues m, doing a bounded amount of work. A record sent
-	// after a write has ended arrives after its bytes are in place.
+	// after a write has ended arrives after its bytes are in place. On a link that
+	// Maps, the Alloc memory of a peer that has died can be read until Close.
 	Move(m *Move) Outcome
 
 	// Fence ends the link's traffic. It returns true once neither the peer nor a

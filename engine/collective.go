@@ -31,7 +31,8 @@ func (c *Comm) Barrier(ctx context.Context) error {
 	return c.core().Collective(ctx, nil, collective.Named("Barrier"), collective.Barrier)
 }
 
-// Bcast copies root's buf into every other rank's, which has the same length. It is collective.
+// Bcast copies root's buf into every other rank's, which has the same length, or else the call
+// fails with [ErrMismatch]. It is collective.
 func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 	if c == nil {
 		return core.ErrNilComm
@@ -43,7 +44,7 @@ func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 
 // Allreduce combines the ranks' bufs, which have the same length, and leaves the result
 // in each. Every rank gets the same bits, and so does every run with the same placement
-// of ranks on hosts. It is collective.
+// of ranks on hosts. Lengths that differ give [ErrMismatch]. It is collective.
 //
 // The function op folds its second argument into its first. It must be associative and
 // commutative, and sees whole buffers unless it is [Sum], [Prod], [Min] or [Max].

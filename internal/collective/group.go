@@ -1,7 +1,8 @@
 // Package collective holds the algorithms of collective calls, on bytes, for any number
 // of ranks. Short data takes a logarithmic number of steps (tree.go, bundle.go), and
 // long data crosses each link about once (blocks.go). Where a job spans nodes, one rank
-// of each speaks for it (nodes.go).
+// of each speaks for it (nodes.go). Ranks whose lengths differ find out before their
+// algorithms part (header.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package collective
@@ -50,6 +51,8 @@ type Call struct {
 	lengths      []int  // for a Result
 	room         []byte // for bundles; see take
 	roomUsed     int
+	checking     checkingLink // link points to one of these two while it is in use
+	escaping     escapingLink
 }
 
 // Begin returns the group of all ranks. Every call on a communicator gets the same nodes.

@@ -39,11 +39,29 @@ func Bcast(g Group, root int, buf []byte) error {
 	if err := g.learnNodes(); err != nil {
 		return err
 	}
+	if len(buf) == headerSize {
+		g.call.startEscaping()
+		defer g.call.stopEscaping()
+	}
 	node, leaders := g.levels(root)
-	if err := leaders.bcast(buf); err != nil {
+	if err := leaders.announceAndBcast(buf); err != nil {
 		return err
 	}
-	return node.bcast(node.post(buf))
+	return node.announceAndBcast(node.post(buf))
+}
+
+// announceAndBcast is bcast for ranks that have not compared their lengths. A buffer that
+// travels whole shows its own, and one that is cut follows a header.
+func (l *level) announceAndBcast(buf []byte) error {
+	if l.cuts(buf) {
+		l.call.startChecking(len(buf))
+		err := l.bcast(l.call.newHeader(len(buf), 0))
+		l.call.stopChecking()
+		if err != nil {
+			return err
+		}
+	}
+	return l.bcast(buf)
 }
 
 // post returns buf or, on a root that several ranks are about to read it from, a copy that
@@ -73,17 +91,26 @@ func (l *level) treeFor(buf []byte) tree {
 	return l.tree(l.root, narrow)
 }
 
+// cuts reports whether bcast sends buf in blocks.
+func (l *level) cuts(buf []byte) bool {
+	return len(buf) >= Long && l.size > 2 && (!l.local || l.size > wide)
+}
+
 func (l *level) bcast(buf []byte) error {
 	switch {
 	case l.size < 2:
 		return nil
 	case l.size == 2:
 		return l.pass(l.root, buf)
-	case l.local && l.size <= wide:
+	case l.cuts(buf):
+		return l.bcastBlocks(buf)
+	case l.local:
 		return l.tree(l.root, wide).spread(buf)
-	case len(buf) < Long:
-		return l.treeFor(buf).spread(buf)
 	}
+	return l.tree(l.root, narrow).spread(buf)
+}
+
+func (l *level) bcastBlocks(buf []byte) error {
 	b := evenBlocks(buf, l.size, 1)
 	if err := l.tree(l.root, narrow).scatterBlocks(b); err != nil {
 		return err
@@ -93,7 +120,11 @@ func (l *level) bcast(buf []byte) error {
 
 // Reduce combines every rank's buf into root's, and changes no other.
 func Reduce(g Group, root int, buf []byte, op Op) error {
-	if err := g.prepare(buf, &op); err != nil {
+	if len(buf) == headerSize {
+		g.call.startEscaping()
+		defer g.call.stopEscaping()
+	}
+	if err := g.prepare(root, buf, &op); err != nil {
 		return err
 	}
 	acc, in := buf, []byte(nil)
@@ -113,7 +144,8 @@ func Reduce(g Group, root int, buf []byte, op Op) error {
 
 // prepare leaves op.Unit set only if the buffer is worth cutting, and every rank's op allows
 // it. Ranks may differ in that without being wrong, as one can wrap an op that another does not.
-func (g Group) prepare(buf []byte, op *Op) error {
+// The votes are headers, so they also prove that the lengths agree. Allreduce's root is Nobody.
+func (g Group) prepare(root int, buf []byte, op *Op) (err error) {
 	if err := g.learnNodes(); err != nil {
 		return err
 	}
@@ -121,13 +153,45 @@ func (g Group) prepare(buf []byte, op *Op) error {
 		op.Unit = 0
 		return nil
 	}
-	vote := g.call.take(2)
-	vote[0] = byte(op.Unit)
-	err := g.allreduce(vote[:1], vote[1:], &Op{Combine: func(acc, in []byte) { acc[0] = min(acc[0], in[0]) }})
-	if vote[0] == 0 {
+	vote, in, count := g.call.newHeader(len(buf), op.Unit), g.call.take(headerSize), &Op{Combine: countVote}
+	g.call.startChecking(len(buf))
+	if root == Nobody {
+		err = g.allreduce(vote, in, count)
+	} else {
+		err = g.allreduceThrough(root, vote, in, count)
+	}
+	g.call.stopChecking()
+	if vote[unitAt] == 0 {
 		op.Unit = 0
 	}
 	return err
+}
+
+// countVote keeps a unit only if both headers have it.
+func countVote(acc, in []byte) {
+	if acc[unitAt] != in[unitAt] {
+		acc[unitAt] = 0
+	}
+}
+
+// allreduceThrough is a short allreduce that starts with the messages of a short Reduce. Until
+// root has heard from all, a rank sends nothing else: any other rank may have a short buffer, and
+// then takes no more messages, and may have left.
+func (g Group) allreduceThrough(root int, buf, scratch []byte, op *Op) error {
+	node, leaders := g.levels(root)
+	if err := node.reduce(buf, scratch, op); err != nil {
+		return err
+	}
+	if err := leaders.reduce(buf, scratch, op); err != nil {
+		return err
+	}
+	// The way back starts only if the lengths agree, so it is free to take the fewest steps.
+	if leaders.size > 1 {
+		if err := leaders.tree(leaders.root, wide).spread(buf); err != nil {
+			return err
+		}
+	}
+	return node.bcast(buf)
 }
 
 func (l *level) reduce(acc, in []byte, op *Op) error {
@@ -146,10 +210,14 @@ func (l *level) reduce(acc, in []byte, op *Op) error {
 
 // Allreduce combines every rank's buf into each, with the same bits in all.
 func Allreduce(g Group, buf []byte, op Op) error {
+	if len(buf) == headerSize {
+		g.call.startEscaping()
+		defer g.call.stopEscaping()
+	}
 	if g.size == 2 && len(buf) < Long {
 		return g.double(buf, g.call.link.Scratch(len(buf)), &op)
 	}
-	if err := g.prepare(buf, &op); err != nil {
+	if err := g.prepare(Nobody, buf, &op); err != nil {
 		return err
 	}
 	return g.allreduce(buf, g.call.link.Scratch(len(buf)), &op)

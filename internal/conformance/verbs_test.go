@@ -16,7 +16,7 @@ import (
 func allCases() []testCase {
 	return slices.Concat(matchingCases, sliceCases, ownershipCases, requestCases, cancelCases, truncationCases,
 		progressCases, bufferingCases, concurrencyCases, deathCases, closeCases, argumentCases, callCases,
-		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, modelCases, plannedCases(), recoveryCases, verbsCases)
+		allocCases, steadyCases(), statsCases, groupCases, collectiveCases, gatherCases, mismatchCases, modelCases, plannedCases(), recoveryCases, verbsCases)
 }
 
 func TestVerbs(t *testing.T) { check(t, verbsCases) }

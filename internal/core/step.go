@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/tryst/tryst/internal/collective"
@@ -67,7 +66,7 @@ func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
 		if length, ok := box.recvAtOnce(src, s.tag(), Buffer{Bytes: in}); !ok {
 			err = s.transferPair(collective.Nobody, nil, src, in)
 		} else if length != len(in) {
-			err = otherLength(src, length, len(in))
+			err = collective.OtherLength(src, length, len(in))
 		}
 	}
 	c.engine.unlock()
@@ -92,13 +91,9 @@ func settlePart(part *collective.Part, buf []byte, length int) error {
 	if part.AnyLength && length <= len(buf) {
 		part.Bytes = buf[:length]
 	} else if length != len(part.Bytes) {
-		return otherLength(part.Rank, length, len(part.Bytes))
+		return collective.OtherLength(part.Rank, length, len(part.Bytes))
 	}
 	return nil
-}
-
-func otherLength(rank, length, want int) error {
-	return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d", ErrMismatch, rank, length, want)
 }
 
 // transfer is a step for the messages that need ops.

@@ -23,7 +23,7 @@ import (
 
 // Init joins this process to its job and returns the world, the communicator of all
 // ranks. It waits for the others to start; ctx covers only that. Close the world before
-// the process exits, or the others take it for dead and its last sends may be lost.
+// the process exits, as [Run] does, or the others take it for dead and "tryst run" fails the job.
 //
 // Settings come from the TRYST_ variables of the environment, and then from options. A
 // wrong value, or an unknown variable, gives [ErrInvalid].
@@ -49,6 +49,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
+	job = boot.Watched(job)
 	m, err := machine.New()
 	if err != nil {
 		return nil, errors.Join(err, job.Close())

@@ -23,6 +23,8 @@ PROGRAM is the program's.
 The ranks' output is merged line by line, and rank 0 gets standard input. The
 first rank to fail sets the exit status and, without --keep-going, ends the job.
 The status is 124 after --timeout, and 127 if the program cannot be run.
+A rank that exits with 0 without closing its engine may have lost messages: the
+others finish, and then the status is 1.
 
 Other hosts are reached over ssh. They need tryst, the program and the working
 directory at the same paths as here, and their ranks get this environment.

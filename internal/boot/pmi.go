@@ -22,8 +22,6 @@ const (
 	pieceSize  = 500
 	morePieces = "."
 	maxPieces  = maxCard*4/3/pieceSize + 1
-
-	finalizeTimeout = 5 * time.Second
 )
 
 // isOneHost reads a mapping, which is a list of (first host, hosts, ranks on each).
@@ -111,9 +109,14 @@ func (j *pmiJob) Exchange(ctx context.Context, card string) error {
 			break
 		}
 	}
-	err := j.barrier(ctx)
-	j.exchanged = err == nil
-	return err
+	if err := j.barrier(ctx); err != nil {
+		return err
+	}
+	j.exchanged = true
+	if j.store == pmi.OwnStore {
+		j.client.sayStarted(ctx)
+	}
+	return nil
 }
 
 func (j *pmiJob) Card(ctx context.Context, rank int) (string, error) {
@@ -147,10 +150,7 @@ func NoteLeaving(job Job, dead []int) {
 func (j *pmiJob) Close() (err error) {
 	j.closing.Do(func() {
 		if j.exchanged {
-			ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
-			defer cancel()
-			// A launcher that is stopped or gone takes nothing from the work done.
-			_, _ = j.client.call(ctx, "finalize"+j.leaving, "finalize_ack")
+			j.client.finalize(j.leaving)
 		}
 		err = j.client.socket.Close()
 	})

@@ -16,6 +16,8 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 )
 
+const finalizeTimeout = 5 * time.Second
+
 // A pmiClient has one command outstanding at most, and sends each in one write,
 // because Slurm takes whatever one read returns for one command.
 type pmiClient struct {
@@ -64,6 +66,18 @@ func (c *pmiClient) call(ctx context.Context, command, wantReply string) (map[st
 		return nil, fmt.Errorf("the launcher failed PMI %s with code %s: %s", name, rc, strings.ReplaceAll(reply["msg"], "_", " "))
 	}
 	return reply, nil
+}
+
+// sayStarted tells tryst run to expect a finalize. The job can do without, so it cannot fail.
+func (c *pmiClient) sayStarted(ctx context.Context) {
+	_, _ = c.call(ctx, pmi.Started, pmi.Started+"_ack")
+}
+
+// finalize cannot fail, since a launcher that is stopped or gone takes nothing from the work done.
+func (c *pmiClient) finalize(fields string) {
+	ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
+	defer cancel()
+	_, _ = c.call(ctx, "finalize"+fields, "finalize_ack")
 }
 
 func (c *pmiClient) roundTrip(ctx context.Context, command string) (string, error) {

@@ -116,6 +116,8 @@ func (k *keeper) hearBranch(b *branch, m message) error {
 			b.failed += m.Failure.Ranks
 			k.fail(m.Failure)
 		}
+	case kindUnclosed:
+		k.calls <- func() { k.unclosed = append(k.unclosed, m.Unclosed...) }
 	default:
 		return k.pmi.hearBranch(b.link, m)
 	}

@@ -108,7 +108,7 @@ func (k *keeper) sweep() {
 func (k *keeper) drain() {
 	k.end(unix.SIGTERM) // from here on, a failure adds nothing to the output
 	done := make(chan error, 1)
-	failed := k.verdict.First != nil
+	failed := k.verdict.err(k.Size) != nil
 	go func() {
 		err := k.output.wait()
 		if failed { // the caller of Run is about to say why

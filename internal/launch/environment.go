@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,12 +18,12 @@ var hostVariables = []string{
 }
 
 // rankVariables make a process a rank of some job, and must not reach a new one.
-var rankVariables = []string{settings.Rank, settings.Size, settings.Root, pmi.FD, pmi.Rank, pmi.Size}
+var rankVariables = []string{settings.Rank, settings.Size, settings.Root, pmi.FD, pmi.Rank, pmi.Size, pmi.Watcher}
 
-// identity returns the variables that tell a rank which it is.
-func (p plan) identity(rank int) []string {
+// identity returns the variables that tell a rank which it is, and where its socket to the keeper is.
+func (p plan) identity(rank int, socketInode uint64) []string {
 	if p.AtRoot {
-		return []string{settings.Rank + "=" + strconv.Itoa(rank)}
+		return []string{settings.Rank + "=" + strconv.Itoa(rank), pmi.Watcher + "=" + fmt.Sprintf(pmi.WatcherFormat, childFD, socketInode)}
 	}
 	return []string{pmi.FD + "=" + strconv.Itoa(childFD), pmi.Rank + "=" + strconv.Itoa(rank), pmi.Size + "=" + strconv.Itoa(p.Size)}
 }

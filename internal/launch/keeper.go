@@ -42,10 +42,12 @@ type keeper struct {
 	pmi      *pmiServer
 	output   *output
 
-	running  map[int]int // each live rank, by process ID
-	branches map[*branch]bool
-	verdict  verdict
-	exits    []failure // at the top, the ranks that failed before the job was ending
+	running   map[int]int // each live rank, by process ID
+	branches  map[*branch]bool
+	verdict   verdict
+	exits     []failure    // at the top, the ranks that failed before the job was ending
+	succeeded []int        // this host's ranks that exited with 0
+	unclosed  []placedRank // those from here down that did so without Close
 
 	interrupted bool             // a signal that ends the job has come from above
 	sweeps      <-chan time.Time // nil until the job is ending
@@ -86,6 +88,7 @@ func keep() {
 	}
 	k.supervise()
 	k.findCause()
+	k.findUnclosed()
 	k.drain()
 	parent.send(message{Kind: kindDone, Verdict: k.verdict})
 	for {
@@ -211,6 +214,8 @@ func (k *keeper) reap() (remain bool) {
 			crashes = append(crashes, f)
 		} else if status.ExitStatus() > 0 {
 			exits = append(exits, f)
+		} else {
+			k.succeeded = append(k.succeeded, rank)
 		}
 	}
 }

@@ -8,7 +8,8 @@
 // Given hosts, that keeper is the top of a tree (tree.go). Each branch (branch.go) is
 // an ssh to an agent (agent.go) with a keeper of its own, for that host's ranks and
 // further branches. Plans, signals and input go down the links (link.go), output and
-// failures go up, and PMI goes both ways (pmitree.go). Only the top judges (verdict.go, cause.go).
+// failures go up, and PMI goes both ways (pmitree.go). Only the top judges (verdict.go,
+// cause.go, unclosed.go).
 //
 //	Run ─ keeper ┬ ssh ┄ agent ─ keeper ┬ ranks
 //	             │                      └ ssh ┄ agent ─ keeper ─ ranks
@@ -78,7 +79,8 @@ type Job struct {
 
 // Run returns once the ranks and all their descendants have ended. The first
 // rank to fail is the error, and unless job.KeepGoing it ends the job, as ctx
-// does. Meanwhile the signals that would end or suspend this process go to the ranks.
+// does. A rank that exits with 0 without closing its engine is an error too, but
+// ends nothing. Meanwhile the signals that would end or suspend this process go to the ranks.
 func Run(ctx context.Context, job Job) error {
 	p, err := newPlan(job, os.Environ())
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	roles := map[string]func(context.Context) error{"rank": beRank, "cause": beCauseOrVictim}
+	roles := map[string]func(context.Context) error{"rank": beRank, "cause": beCauseOrVictim, "forget": beForgetful, "unlucky": beUnlucky}
 	if len(os.Args) == 2 && roles[os.Args[1]] != nil {
 		if err := roles[os.Args[1]](context.Background()); err != nil {
 			fmt.Fprintln(os.Stderr, err)

@@ -31,11 +31,12 @@ const (
 	kindValue   // Key, and if OK its Value
 
 	// Up the tree.
-	kindPut     // Key and Value
-	kindGet     // Key
-	kindArrived // every rank from here down has reached the barrier
-	kindFailure // Failure
-	kindDone    // no process is left from here down; to Run, with the Verdict
+	kindPut      // Key and Value
+	kindGet      // Key
+	kindArrived  // every rank from here down has reached the barrier
+	kindFailure  // Failure
+	kindUnclosed // Unclosed, from here down
+	kindDone     // no process is left from here down; to Run, with the Verdict
 )
 
 type message struct {
@@ -47,6 +48,7 @@ type message struct {
 	Key, Value string
 	OK         bool
 	Failure    failure
+	Unclosed   []placedRank
 	Verdict    verdict
 }
 

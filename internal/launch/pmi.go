@@ -25,6 +25,7 @@ type pmiServer struct {
 	members int   // the ranks and branches that a barrier waits for here
 	parent  *link // nil at the top
 	aborts  chan *ExitError
+	hangUps map[int]chan struct{} // by rank, closed when it is served no more; the keeper's goroutine owns the map
 
 	mu       sync.Mutex
 	changed  sync.Cond // barriers or departed
@@ -32,6 +33,7 @@ type pmiServer struct {
 	store    map[string]string
 	puts     map[int]int                              // by rank
 	leavings map[int]pmi.Leaving                      // by rank
+	open     map[int]int                              // by rank, the engines started and not closed; at a root, a script may run several
 	wanted   map[string][]func(value string, ok bool) // the keys that the parent has been asked for
 	waiting  int                                      // members in the current barrier
 	barriers int                                      // completed so far
@@ -44,9 +46,20 @@ func newPMIServer(size int) *pmiServer {
 		size: size, members: size, aborts: make(chan *ExitError, 1), departed: -1,
 		store: map[string]string{pmi.MappingKey: processMapping([]share{{Ranks: size}})},
 		puts:  map[int]int{}, leavings: map[int]pmi.Leaving{}, wanted: map[string][]func(string, bool){},
+		hangUps: map[int]chan struct{}{}, open: map[int]int{},
 	}
 	s.changed.L = &s.mu
 	return s
+}
+
+// addRank begins to serve a rank.
+func (s *pmiServer) addRank(rank int, socket io.ReadWriteCloser) {
+	hungUp := make(chan struct{})
+	s.hangUps[rank] = hungUp
+	go func() {
+		defer close(hungUp)
+		s.serve(rank, socket)
+	}()
 }
 
 // serve answers one rank until it hangs up, or sends too long a line.
@@ -93,7 +106,11 @@ func (s *pmiServer) answer(rank int, command map[string]string) string {
 			return fmt.Sprintf("barrier_out rc=-1 msg=rank_%d_left_before_start-up_was_complete", s.departed)
 		}
 		return "barrier_out rc=0"
+	case pmi.Started:
+		s.open[rank]++
+		return pmi.Started + "_ack rc=0"
 	case "finalize":
+		s.open[rank] = max(s.open[rank]-1, 0)
 		if l, ok := pmi.ParseLeaving(command); ok {
 			s.noteLeaving(rank, l)
 		}

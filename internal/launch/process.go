@@ -89,18 +89,20 @@ func (k *keeper) startRank(p program, rank int, stdin *os.File) error {
 		k.output.merge(rank, s, ours)
 		files = append(files, uintptr(theirs))
 	}
-	if !k.AtRoot {
-		ours, theirs, err := socketPair()
-		if err != nil {
-			return err
-		}
-		defer unix.Close(theirs)
-		go k.pmi.serve(rank, ours)
-		files = append(files, uintptr(theirs))
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(theirs)
+	k.pmi.addRank(rank, ours)
+	files = append(files, uintptr(theirs))
+	var socket unix.Stat_t
+	if err := unix.Fstat(theirs, &socket); err != nil {
+		return os.NewSyscallError("fstat", err)
 	}
 
 	pid, err := syscall.ForkExec(p.path, k.Argv, &syscall.ProcAttr{
-		Env: slices.Concat(p.env, k.identity(rank)), Files: files,
+		Env: slices.Concat(p.env, k.identity(rank, socket.Ino)), Files: files,
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL},
 	})
 	switch {

@@ -61,9 +61,22 @@ func (f failure) err() error {
 type verdict struct {
 	First    *failure
 	Outlived int // the failed ranks that did not end the job
+	Unclosed []placedRank
 }
 
+// err keeps the status of a failure, and names unclosed ranks beside it, as they may be its cause.
 func (v verdict) err(size int) error {
+	first := v.firstErr(size)
+	switch {
+	case len(v.Unclosed) == 0:
+		return first
+	case first == nil:
+		return unclosedError(v.Unclosed)
+	}
+	return fmt.Errorf("%w; %w", first, unclosedError(v.Unclosed))
+}
+
+func (v verdict) firstErr(size int) error {
 	switch {
 	case v.First == nil:
 		return nil

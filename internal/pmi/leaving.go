@@ -9,6 +9,18 @@ import (
 // OwnStore is the name of tryst run's store, by which a rank knows that launcher.
 const OwnStore = "tryst"
 
+// Started is a command of tryst run's own. A rank that has sent it owes a finalize, without
+// which its exit fails the job.
+const Started = "started"
+
+// Watcher is the variable by which tryst run gives a socket to ranks that meet at a root, for
+// Started and finalize alone. Its value has the descriptor and its inode, in WatcherFormat. It
+// does not begin as the settings do, since a rank refuses a setting that it does not know.
+const (
+	Watcher       = "TRYSTRUN_SOCKET"
+	WatcherFormat = "%d:%d"
+)
+
 // A Leaving is what a rank adds to its finalize command for tryst run, which could not
 // otherwise tell a rank that failed from those that failed because of it.
 type Leaving struct {

@@ -14,6 +14,18 @@ import (
 
 // A program that no launcher has started is a job of one rank. In the other examples,
 // onRanks(n, f) stands for "tryst run -n n" of a program like this one, whose work is f.
+func ExampleRun() {
+	err := engine.Run(context.Background(), func(_ context.Context, world *engine.Comm) error {
+		fmt.Printf("rank %d of %d\n", world.Rank(), world.Size())
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: rank 0 of 1
+}
+
+// Init is for a program whose work is not one function. It must then close the world itself.
 func ExampleInit() {
 	run := func(ctx context.Context) (err error) {
 		world, err := engine.Init(ctx)

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"context"
-	"errors"
 	"log"
 	"sync"
 
@@ -16,11 +15,7 @@ func onRanks(n int, f func(context.Context, *engine.Comm) error) {
 	var running sync.WaitGroup
 	for rank, job := range boot.InProcess(n) {
 		running.Go(func() {
-			world, err := engine.Init(boot.WithJob(ctx, job), engine.WithCheck(true))
-			if err == nil {
-				err = errors.Join(f(ctx, world), world.Close(ctx))
-			}
-			if err != nil {
+			if err := engine.Run(boot.WithJob(ctx, job), f, engine.WithCheck(true)); err != nil {
 				log.Panicf("rank %d: %v", rank, err)
 			}
 		})

@@ -31,18 +31,12 @@ func main() {
 	if *vertices < 1 {
 		log.Fatal("-vertices must be at least 1")
 	}
-	if err := run(context.Background()); err != nil {
+	if err := engine.Run(context.Background(), run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) (err error) {
-	world, err := engine.Init(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, world.Close(context.WithoutCancel(ctx))) }()
-
+func run(ctx context.Context, world *engine.Comm) error {
 	block, err := graph.Partition(ctx, world, *vertices, graph.ScaleFree(*vertices, 8**vertices))
 	if err != nil {
 		return err

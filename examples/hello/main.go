@@ -6,7 +6,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 
@@ -16,19 +15,13 @@ import (
 const greetingTag = 0
 
 func main() {
-	if err := run(context.Background()); err != nil {
+	// Run joins the job, and afterwards sees to it that what this rank has sent reaches its receiver.
+	if err := engine.Run(context.Background(), run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) (err error) {
-	world, err := engine.Init(ctx)
-	if err != nil {
-		return err
-	}
-	// Close sees to it that what this rank has sent reaches its receiver.
-	defer func() { err = errors.Join(err, world.Close(context.WithoutCancel(ctx))) }()
-
+func run(ctx context.Context, world *engine.Comm) error {
 	greeting := fmt.Sprintf("hello from rank %d of %d", world.Rank(), world.Size())
 	if world.Rank() != 0 {
 		return engine.Send(ctx, world, 0, greetingTag, []byte(greeting))

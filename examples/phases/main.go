@@ -8,7 +8,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -32,18 +31,12 @@ func main() {
 	if *signals < 1 || *samples < 1 {
 		log.Fatal("-signals and -samples must be at least 1")
 	}
-	if err := run(context.Background()); err != nil {
+	if err := engine.Run(context.Background(), run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) (err error) {
-	world, err := engine.Init(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, world.Close(context.WithoutCancel(ctx))) }()
-
+func run(ctx context.Context, world *engine.Comm) error {
 	energy, err := pipeline(ctx, world, *signals, *samples)
 	if err == nil && world.Rank() == world.Size()-1 {
 		fmt.Printf("energy by phase %.6g\n", energy)

@@ -39,18 +39,12 @@ func main() {
 	if *frames <= 0 || *period <= 0 {
 		log.Fatal("-frames and -period must be above zero")
 	}
-	if err := run(context.Background()); err != nil {
+	if err := engine.Run(context.Background(), run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) (err error) {
-	world, err := engine.Init(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, world.Close(context.WithoutCancel(ctx))) }()
-
+func run(ctx context.Context, world *engine.Comm) error {
 	if world.Size() < 2 {
 		return errors.New("there is no sensor: start 2 ranks or more")
 	}

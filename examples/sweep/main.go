@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -23,18 +22,12 @@ var (
 
 func main() {
 	flag.Parse()
-	if err := run(context.Background()); err != nil {
+	if err := engine.Run(context.Background(), run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) (err error) {
-	world, err := engine.Init(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, world.Close(context.WithoutCancel(ctx))) }()
-
+func run(ctx context.Context, world *engine.Comm) error {
 	strip, err := light.New(world, *rows, *cols)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-.PHONY: build dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
+.PHONY: build hello dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
 
 LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
 # Else every rank that a test starts sleeps for a second as it exits.
@@ -6,6 +6,10 @@ export GORACE = atexit_sleep_ms=0
 
 build:
 	go build -o build/tryst ./cmd/tryst
+
+hello: build
+	go build -o build/hello ./examples/hello
+	build/tryst run -n 4 build/hello
 
 dist:
 	scripts/dist

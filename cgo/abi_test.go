@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/tryst/tryst/internal/skip"
 )
 
 var (
@@ -63,7 +65,7 @@ func compile(source string) error {
 
 func needHeader(t *testing.T) {
 	if err := compile(""); err != nil {
-		t.Skipf("needs a C compiler and infiniband/verbs.h (Debian: libibverbs-dev): %v", err)
+		skip.OutsideCI(t, "needs a C compiler and infiniband/verbs.h (Debian: libibverbs-dev): %v", err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/internal/skip"
 )
 
 // threeHosts makes network namespaces with a cable between each two, and slows the one
@@ -42,6 +43,8 @@ exit ${status:-0}
 `
 
 func TestFabricNamesAShapedLink(t *testing.T) {
+	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin")
+	skip.WithoutPrograms(t, "iproute2", "ip", "tc")
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -49,12 +52,10 @@ func TestFabricNamesAShapedLink(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	isolated := func(script string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, "unshare", append([]string{"-Urnmpf", "--mount-proc", "--kill-child", "sh", "-ec", script, "sh"}, args...)...)
-		cmd.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
-		return cmd
+		return exec.CommandContext(ctx, "unshare", append([]string{"-Urnmpf", "--mount-proc", "--kill-child", "sh", "-ec", script, "sh"}, args...)...)
 	}
 	if output, err := isolated(threeHosts).CombinedOutput(); err != nil {
-		t.Skipf("needs user namespaces, iproute2, veth and tbf: %v\n%s", err, output)
+		t.Skipf("needs user namespaces, veth and tbf: %v\n%s", err, output)
 	}
 
 	cmd := isolated(threeHosts+rankOnEach, self, "bench", "fabric", "--transport", "shm,tcp", "--json",

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tryst/tryst/internal/skip"
 )
 
 // A host is a thread with its own network, mounts and name, which the processes that
@@ -49,15 +51,19 @@ func newHost(t *testing.T) *host {
 		return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	})
 	needsRoot(t, "make namespaces", err)
+	skip.WithoutPrograms(t, "iproute2", "ip", "ss", "tc", "bridge")
 	h.sh("ip link set lo up")
 	return h
 }
 
-// needsRoot skips the test if err is for want of privilege, unless this is root.
+// needsRoot skips the test if err is for want of privilege, which even root lacks in a container.
 func needsRoot(t *testing.T, to string, err error) {
 	t.Helper()
-	if os.Geteuid() != 0 && (errors.Is(err, os.ErrPermission) || errors.Is(err, unix.EROFS)) {
+	switch refused := errors.Is(err, os.ErrPermission) || errors.Is(err, unix.EROFS); {
+	case refused && os.Geteuid() != 0:
 		t.Skipf("only root may %s: %v", to, err)
+	case refused:
+		skip.OutsideCI(t, "needs the privilege to %s: %v", to, err)
 	}
 	ok(t, err)
 }

@@ -21,7 +21,7 @@ var layers = [][]string{
 	// What is built on it.
 	{
 		"engine/enginetest", "internal/sim", "internal/transport/transporttest",
-		"internal/launch", "internal/tuning", "internal/tune", "internal/kernelview", "internal/vet",
+		"internal/launch", "internal/tuning", "internal/tune", "internal/kernelview", "internal/vet", "internal/skip",
 		"examples/graph", "examples/stencil/heat", "examples/sweep/light",
 	},
 	{"bench", "internal/tuneview", "examples/..."},

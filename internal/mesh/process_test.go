@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/skip"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -130,6 +131,7 @@ func isolated(t *testing.T) bool {
 	if os.Getenv(roleVariable) == "isolated" {
 		return true
 	}
+	skip.WithoutPrograms(t, "iproute2", "ip")
 	unshare := []string{"unshare", "--net", "--map-root-user"}
 	if err := shell(strings.Join(unshare, " ") + " ip link add near type veth peer name far"); err != nil {
 		t.Skipf("cannot make a network: %v", err)

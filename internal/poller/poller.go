@@ -105,6 +105,7 @@ func (p *Poller) Sleep(listen bool) {
 	if listen && p.started {
 		p.forward(0)
 	}
+	wakeMonitor()
 }
 
 // sleepStep runs before and after the wait. Go forgets earlier readiness just

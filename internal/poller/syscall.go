@@ -16,3 +16,9 @@ func readyNow(epoll int, events []unix.EpollEvent) int {
 	}
 	return int(n)
 }
+
+// wakeMonitor makes a system call with the scheduler's bookkeeping. The runtime's monitor thread,
+// which preempts goroutines, sleeps while every processor is idle, and a wake-up from Go's poller
+// does not rouse it as such a call does. The engine's other calls are raw, so without this one a
+// program that went on to compute would keep its processor for up to a minute.
+func wakeMonitor() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }

@@ -14,7 +14,9 @@ import (
 const (
 	lengthSize = 4
 	// filler, in place of a length, stands for no record.
-	filler    = 1<<31 - 1
+	filler = 1<<31 - 1
+	// ackNow is a filler that asks the reader not to delay its ACK, which the sender's kernel waits for.
+	ackNow    = filler - 1
 	cacheLine = 64
 	// chunk is long enough to amortise a system call, and short enough that small
 	// records pass a long message.

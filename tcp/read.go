@@ -26,10 +26,42 @@ var errBadRecord = errors.New("the peer sent an invalid record")
 type inbound struct {
 	in      []byte // read, and not yet a whole record
 	landing []byte // where the next bytes belong, if they are those of a long record
+	ahead   int    // bytes past the end of in that have been read and not looked at
+	reading bool   // so in may not change, though a receiver that is called can send
+	ackDue  bool
 }
 
 // read delivers what has arrived, and reports whether there was anything.
 func (l *link) read() (worked bool) {
+	l.reading = true
+	worked = l.readSome()
+	l.reading = false
+	if l.ackDue && !l.broken {
+		// An even value sends the ACK that is due, and leaves later ones to be delayed.
+		_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 2) // failing only delays it
+	}
+	l.ackDue = false
+	return worked
+}
+
+// readAhead takes input out of the socket, for a later read to deliver.
+func (l *link) readAhead() {
+	room := l.in[len(l.in)+l.ahead : cap(l.in)]
+	if l.reading || len(l.landing) > 0 || len(room) == 0 {
+		return
+	}
+	// The end of the stream, or a reset, is found again by the next read.
+	if n, errno := receive(l.socket, nil, room); errno == 0 && n > 0 {
+		l.ahead += n
+		l.t.host.Wake()
+	}
+}
+
+func (l *link) readSome() (worked bool) {
+	if n := l.ahead; n > 0 && !l.broken {
+		l.ahead, worked = 0, true
+		l.consume(n)
+	}
 	for range maxReads {
 		if l.broken {
 			break
@@ -68,7 +100,8 @@ func (l *link) consume(n int) (more bool) {
 	for len(rest) >= lengthSize && !l.broken {
 		size, record := int(binary.LittleEndian.Uint32(rest)), rest[lengthSize:]
 		switch {
-		case size == filler:
+		case size == filler || size == ackNow:
+			l.ackDue = l.ackDue || size == ackNow
 			rest = record
 			continue
 		case size <= len(record):

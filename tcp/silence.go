@@ -3,7 +3,6 @@ package tcp
 // A timer has each socket looked at, for a host that has fallen silent.
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +33,7 @@ func (t *tcp) lookForSilence() {
 		switch l.watch.Look(l.socket, t.timeout) {
 		case silence.Quiet:
 			if len(l.out) == 0 {
-				l.queue(binary.LittleEndian.AppendUint32(nil, filler))
+				l.queueWord(filler)
 				l.write()
 			}
 		case silence.Dead:

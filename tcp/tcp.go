@@ -28,6 +28,7 @@ type tcp struct {
 	timer   int // see silence.go; -1 until there is a link
 	links   []*link
 	unsent  []*link // have bytes that the socket has not taken
+	nagling []*link // have had a burst since the last Poll
 	polls   uint64
 }
 
@@ -65,6 +66,12 @@ func (t *tcp) Join(conn net.Conn, _ int) (transport.Link, error) {
 
 func (t *tcp) Poll() (worked bool) {
 	t.polls++
+	for len(t.nagling) > 0 {
+		l := t.nagling[len(t.nagling)-1]
+		t.nagling, l.nagling = t.nagling[:len(t.nagling)-1], false
+		l.endBurst()
+		worked = l.ahead > 0 && l.read() || worked
+	}
 	if len(t.unsent) > 0 {
 		for _, l := range t.unsent {
 			worked = l.write() || worked
@@ -85,7 +92,7 @@ func (t *tcp) Poll() (worked bool) {
 
 // Arm has little to do: sockets are always watched, and so is the room in a full one.
 func (t *tcp) Arm() bool {
-	return !slices.ContainsFunc(t.unsent, func(l *link) bool { return len(l.out) > 0 && !l.full })
+	return len(t.nagling) == 0 && !slices.ContainsFunc(t.unsent, func(l *link) bool { return len(l.out) > 0 && !l.full })
 }
 
 func (t *tcp) Close() error {

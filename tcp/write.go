@@ -13,10 +13,11 @@ const (
 	// outLimit of short records are written at once, and are the most that wait.
 	outLimit = 32 << 10
 
-	// A write costs far more than a small send, so once burstWrites have followed
-	// each other within burstGap, with no Poll between, the rest of the burst is held
-	// for the next Poll. A lone message, or a few, are never held.
-	burstWrites = 3
+	// A packet costs far more than a small write. So once burstWrites have followed each other
+	// within burstGap, with no Poll between, Nagle's algorithm is left to join the rest of the
+	// burst. The kernel then holds records only until the receiver has read the ones before,
+	// and needs nothing more of this process. Shorter bursts fit in a new connection's window.
+	burstWrites = 8
 	burstGap    = 3 * time.Microsecond
 )
 
@@ -27,9 +28,10 @@ type outbound struct {
 	full   bool // the socket has refused bytes, and is watched for room
 	shut   bool // it will take no more
 
-	burst     int
+	burst     int // writes so far
 	burstPoll uint64
 	wroteAt   time.Time
+	nagling   bool // in tcp.nagling
 }
 
 func (l *link) Send(head, body []byte) bool {
@@ -42,17 +44,15 @@ func (l *link) Send(head, body []byte) bool {
 	if l.shut {
 		return false
 	}
-	var length [lengthSize]byte
 	if long {
+		l.endBurst()
 		// The kernel copies several times faster, on some CPUs, between addresses that
 		// are aligned alike than between ones a few bytes apart.
-		binary.LittleEndian.PutUint32(length[:], filler)
 		for range -(len(l.out) + lengthSize + len(head)) & (cacheLine - 1) / lengthSize {
-			l.queue(length[:])
+			l.queueWord(filler)
 		}
 	}
-	binary.LittleEndian.PutUint32(length[:], uint32(len(head)+len(body)))
-	l.queue(length[:])
+	l.queueWord(uint32(len(head) + len(body)))
 	l.queue(head)
 	if long {
 		// The socket takes what it can from where it is. Only if it is full, and so
@@ -61,6 +61,12 @@ func (l *link) Send(head, body []byte) bool {
 	}
 	l.queue(body)
 	return true
+}
+
+func (l *link) queueWord(word uint32) {
+	var b [lengthSize]byte
+	binary.LittleEndian.PutUint32(b[:], word)
+	l.queue(b[:])
 }
 
 func (l *link) queue(b []byte) {
@@ -83,15 +89,40 @@ func (l *link) Flush() {
 	if len(l.out) == 0 || l.full {
 		return
 	}
-	if l.burstPoll != l.t.polls || l.burst <= burstWrites && time.Since(l.wroteAt) > burstGap {
-		l.burst, l.burstPoll = 0, l.t.polls
+	if l.burstPoll != l.t.polls || time.Since(l.wroteAt) > burstGap {
+		l.endBurst()
 	}
-	if l.burst++; l.burst > burstWrites {
-		l.t.host.Wake()
-		return
+	l.burst++
+	if l.burst >= burstWrites {
+		l.queueWord(ackNow)
 	}
 	l.write()
+	if l.burst == burstWrites {
+		l.beginNagling()
+	}
 	l.wroteAt = time.Now()
+}
+
+// beginNagling follows a write that has asked for an ACK, which is what will free the next.
+func (l *link) beginNagling() {
+	// Were the process to end with input unread, its kernel would drop what it holds.
+	l.readAhead()
+	l.setNoDelay(0)
+	if !l.nagling {
+		l.nagling, l.t.nagling = true, append(l.t.nagling, l)
+	}
+}
+
+// endBurst sends whatever the kernel holds.
+func (l *link) endBurst() {
+	if l.burst >= burstWrites && !l.shut {
+		l.setNoDelay(1)
+	}
+	l.burst, l.burstPoll = 0, l.t.polls
+}
+
+func (l *link) setNoDelay(value int) {
+	_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_NODELAY, value) // Join has seen it work
 }
 
 // write offers the socket what is queued, and reports whether it took any.

@@ -205,10 +205,15 @@ func (t *rank) freeze(pid int) (resume func()) {
 		_ = process.Signal(syscall.SIGCONT) // It may have been killed since.
 		_ = process.Release()
 	})
+	t.awaitStop(pid)
+	return resume
+}
+
+func (t *rank) awaitStop(pid int) {
+	t.Helper()
 	t.eventually("the process stops", func() bool {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 		t.ok(err)
 		return bytes.Contains(status, []byte("(stopped)"))
 	})
-	return resume
 }

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"math"
+	"os"
 	"runtime"
 	"sync/atomic"
 	"syscall"
@@ -18,6 +19,9 @@ var progressCases = []testCase{
 	{name: "the receiver never calls again", run: func(t *rank, c *engine.Comm) { oneSideIsAway(t, c, 1) }},
 	{name: "neither calls again", run: bothAreAway},
 	{name: "a burst leaves without another call", traits: smallOnly, run: burstLeaves},
+	{name: "a burst has left when its last send returns", traits: stops, only: underAuto, run: burstHasLeft},
+	{name: "a rank that has slept is preempted when it computes", traits: ownWorld | ownProcess, only: underAuto,
+		env: []string{"GOMAXPROCS=1"}, run: preemptedAfterSleep},
 	{name: "all of one side's processors are busy", traits: ownProcess, run: processorsAreBusy},
 	{name: "ranks that wait use next to no CPU", ranks: 3, traits: ownProcess, only: underAuto, run: waitingIsCheap},
 }
@@ -148,4 +152,47 @@ func (t *rank) costOfWaiting(c *engine.Comm, window time.Duration) time.Duration
 		t.ssend(c, 0, 0, small)
 	}
 	return t.cpuTime() - start
+}
+
+// burstHasLeft stops the sender at once, so that not even a goroutine of its engine can help.
+func burstHasLeft(t *rank, c *engine.Comm) {
+	out := message{0, 0, small}.bytes()
+	for _, count := range []int{3, 4, 8, 9, budget} {
+		t.exchange(c, 1-c.Rank(), small)
+		if c.Rank() == 0 {
+			t.tell(1, os.Getpid())
+			for range count {
+				t.ok(engine.Send(t.ctx, c, 1, 0, out))
+			}
+			t.ok(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
+			continue
+		}
+		pid := t.hear(0)
+		t.awaitStop(pid)
+		func() {
+			defer func() { t.ok(syscall.Kill(pid, syscall.SIGCONT)) }()
+			for range count {
+				t.recv(c, 0, 0, small)
+			}
+		}()
+	}
+}
+
+// preemptedAfterSleep ends only if the timer's goroutine gets the one processor from the loop.
+func preemptedAfterSleep(t *rank, c *engine.Comm) {
+	for range 3 {
+		if c.Rank() == 0 {
+			time.Sleep(30 * moment())
+			t.send(c, 1, 0, small)
+		} else {
+			t.recv(c, 0, 0, small)
+			var fired atomic.Bool
+			time.AfterFunc(moment(), func() { fired.Store(true) })
+			for !fired.Load() {
+				continue
+			}
+			t.ok(t.ctx.Err())
+		}
+		t.exchange(c, 1-c.Rank(), small)
+	}
 }

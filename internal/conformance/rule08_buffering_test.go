@@ -16,6 +16,8 @@ var bufferingCases = []testCase{
 	{name: "a flooded receiver asks for the last message first", traits: smallOnly, run: lastMessageFirst},
 	{name: "a flooded receiver's memory levels off", traits: heavy | ownWorld | ownProcess, run: memoryLevelsOff},
 	{name: "past the limit sends wait and a receive gives ErrLimit", traits: heavy | ownWorld, run: pastTheLimit},
+	{name: "many senders share one budget, which a receive can reach past", ranks: 4, traits: heavy | ownWorld | ownProcess,
+		only: func(cfg config) bool { return cfg.transport == "shm" }, run: oneBudget},
 	{name: "a rank's own requests have no limit", traits: heavy | ownWorld, run: manyOwnRequests},
 }
 
@@ -173,4 +175,35 @@ func manyOwnRequests(t *rank, c *engine.Comm) {
 	for i, value := range values {
 		equal(t, "value", int(value), i)
 	}
+}
+
+// oneBudget has three ranks send until they wait, and then asks for a message that is behind the flood of one.
+func oneBudget(t *rank, c *engine.Comm) {
+	const count, bookkeeping = 700_000, 300 // bytes for a message
+	if c.Rank() != 0 {
+		for i := range count {
+			t.ok(engine.Send(t.ctx, c, 0, 0, []int32{int32(i)}))
+		}
+		t.send(c, 0, 1, small)
+		return
+	}
+	unrelated := post(c, 0, 2, small)
+	before, senders := liveHeap(), c.Size()-1
+	t.eventually("the budget is used up", func() bool {
+		counters := c.Stats().Counters
+		return counters["peers.stalled"] > 0 && counters["unexpected.messages"] >= unreceivedLimit
+	})
+	pause()
+	if growth := liveHeap() - before; growth > unreceivedLimit*5/4*bookkeeping {
+		t.Errorf("the receiver holds %d MiB", growth>>20)
+	}
+	for source := 1; source <= senders; source++ {
+		t.recv(c, source, 1, small)
+		in := []int32{0}
+		for i := range count {
+			t.ok(errOf(engine.Recv(t.ctx, c, source, 0, in)))
+			equal(t, "value", int(in[0]), i)
+		}
+	}
+	t.cancel("a receive that no flood concerns", unrelated.Request)
 }

@@ -16,6 +16,8 @@ var concurrencyCases = []testCase{
 	{name: "a blocked goroutine holds up no other", run: blockedGoroutine},
 	{name: "one of several waiters gets the outcome", run: severalWaiters},
 	{name: "collectives on several communicators at once", ranks: 3, run: concurrentCollectives},
+	{name: "two collectives at once on one communicator both fail", traits: smallOnly, run: overlappingCollectives},
+	{name: "two agreements at once both fail", traits: smallOnly, run: overlappingAgreements},
 	{name: "a cancelled collective fails on all", ranks: 3, run: cancelledCollective},
 	{name: "a failed collective fails on all", ranks: 4, run: failedCollective},
 }
@@ -157,4 +159,33 @@ func failedCollective(t *rank, c *engine.Comm) {
 		t.exchange(broken, c.Rank()^1, large)
 		t.sumRanks(c, 1)
 	}
+}
+
+// overlappingCollectives has rank 1 come only afterwards, so whichever call is first must block.
+func overlappingCollectives(t *rank, c *engine.Comm) {
+	broken := t.dup(c)
+	if c.Rank() == 0 {
+		t.concurrently(2, func(i int) {
+			t.fails("Allreduce", engine.Allreduce(t.ctx, broken, []int{i}, engine.Sum), engine.ErrInvalid)
+		})
+	}
+	t.exchange(c, 1-c.Rank(), small) // which follows the word that the collectives are broken
+	equal(t, "Allreduce fails", engine.Allreduce(t.ctx, broken, []int{1}, engine.Sum) != nil, true)
+	t.collectivesFail(broken)
+	t.sumRanks(c, 1)
+}
+
+func overlappingAgreements(t *rank, c *engine.Comm) {
+	dup := t.dup(c)
+	if c.Rank() == 0 {
+		t.concurrently(2, func(int) { t.fails("Agree", errOf(dup.Agree(t.ctx, true)), engine.ErrInvalid) })
+		t.signal(1)
+	} else {
+		t.hear(0)
+		t.ok(errOf(dup.Agree(t.ctx, true)))
+		second, err := dup.Agree(t.ctx, true)
+		t.ok(err)
+		equal(t, "the outcome of the agreement that overlapped", second, false)
+	}
+	t.meet()
 }

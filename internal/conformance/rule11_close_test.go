@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
+	"strconv"
 	"testing"
 
 	"github.com/tryst/tryst/engine"
@@ -17,6 +19,10 @@ var closeCases = []testCase{
 	{name: "a communicator's completed sends arrive", run: closeDuplicateAfterSends},
 	{name: "the world's calls fail, and to peers the rank is gone", traits: ownWorld, run: closeWorld},
 	{name: "completed sends outlive the process", traits: kills, dies: []int{0}, run: closeHandsOver},
+	{name: "completed sends outlive a process that never closes", traits: kills, dies: []int{0}, only: onOneHost, run: exitAfterSends},
+	{name: "they do so though the receiver is stopped", traits: stops, dies: []int{0}, only: onOneHost, run: exitBesideStopped},
+	{name: "a completed send that is lost is an error, for a wildcard too", ranks: 3, traits: stops, dies: []int{0},
+		only: func(cfg config) bool { return cfg == config{"tcp", hybrid} }, run: lossIsAnError},
 	{name: "both close with messages unreceived", traits: ownWorld, run: closeWithUnreceived},
 	{name: "during transfers", traits: ownWorld, run: closeDuringTransfers},
 	{name: "it says so if it drops a send", traits: stops, run: closeGivesUp},
@@ -270,5 +276,89 @@ func closeUnmaps(t *rank, c *engine.Comm) {
 		if bytes.Contains(line, []byte("memfd:")) || bytes.Contains(line, []byte("uverbs")) {
 			t.Errorf("still mapped: %s", line)
 		}
+	}
+}
+
+func onOneHost(cfg config) bool { return cfg.transport == "shm" || cfg.transport == "tcp" }
+
+// exitAfterSends sends more than a channel holds, and on shm whatever else completes with no receive.
+func exitAfterSends(t *rank, c *engine.Comm) {
+	count, size := 1000, buffered/2
+	if t.transport == "tcp" {
+		count, size = budget, small // a socket keeps only what its peer's window has taken
+	}
+	if c.Rank() == 1 {
+		var sizes []int
+		if t.transport == "shm" {
+			sizes = generate(t.hear(0), func(int) int { return t.hear(0) })
+		}
+		t.awaitDeath(0)
+		for tag, size := range sizes {
+			t.recv(c, 0, tag, size)
+		}
+		for range count {
+			t.recv(c, 0, budget, size)
+		}
+		t.callsFail(c, 0, false)
+		return
+	}
+	if t.transport == "shm" {
+		sizes := t.sendWhatCompletes(c, 1)
+		t.tell(1, len(sizes))
+		for _, size := range sizes {
+			t.tell(1, size)
+		}
+	}
+	out := message{0, budget, size}.bytes()
+	for range count {
+		t.ok(engine.Send(t.ctx, c, 1, budget, out))
+	}
+	t.die()
+}
+
+// exitBesideStopped has a shell resume the receiver, once the sender's end has closed a pipe.
+func exitBesideStopped(t *rank, c *engine.Comm) {
+	count, size := budget, buffered
+	if t.transport == "tcp" {
+		count, size = 5, small
+	}
+	t.exchange(c, 1-c.Rank(), small)
+	if c.Rank() == 1 {
+		t.tell(0, os.Getpid())
+		t.awaitDeath(0)
+		for range count {
+			t.recv(c, 0, 0, size)
+		}
+		return
+	}
+	pid := t.hear(1)
+	waker := exec.Command("sh", "-c", `read _; kill -CONT "$0"`, strconv.Itoa(pid))
+	pipe, err := waker.StdinPipe()
+	t.ok(err)
+	defer pipe.Close()
+	t.ok(waker.Start())
+	t.freeze(pid)
+	for range count {
+		t.send(c, 1, 0, size)
+	}
+	t.die()
+}
+
+// lossIsAnError loses a staged message, which over TCP stays with its sender until it is fetched.
+func lossIsAnError(t *rank, c *engine.Comm) {
+	switch c.Rank() {
+	case 0:
+		t.send(c, 1, 0, large)
+		t.ssend(c, 1, 1, small)
+		t.die()
+	case 1:
+		t.recv(c, 0, 1, small)
+		t.lost("a message never sent", errOf(engine.Recv[byte](t.ctx, c, 0, 2, nil)), 0, false)
+		t.lost("a wildcard", errOf(engine.Recv(t.ctx, c, engine.AnySource, 0, make([]byte, large))), 0, false)
+		t.signal(2)
+		t.recvAs(c, engine.AnySource, 0, message{2, 0, small})
+	case 2:
+		t.hear(1)
+		t.ssend(c, 1, 0, small)
 	}
 }

@@ -23,10 +23,11 @@ const maxOpen = 16
 
 // A decision is an agreement under way. It is the agreement.Port of its machine.
 type decision struct {
-	comm    *Comm
-	number  uint64
-	machine *agreement.Machine
-	waiter  *waiter // nil once its call has returned
+	comm       *Comm
+	number     uint64
+	machine    *agreement.Machine
+	waiter     *waiter // nil once its call has returned
+	overlapped bool    // its call has met that of another
 }
 
 type motion struct {
@@ -90,10 +91,19 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	case c.open[c.entered+1-maxOpen] != nil:
 		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", ErrLimit, maxOpen)
 	}
+	// Like other collectives, two at once have no order. Both votes stand, or ranks would wait for them.
+	var overlapped bool
+	for _, other := range c.open {
+		if other.waiter != nil {
+			other.overlapped, overlapped = true, true
+			other.release()
+			vote.Flags |= votesNo
+		}
+	}
 	c.entered++
 	w := e.newWaiter()
 	w.remaining = 1
-	d := &decision{comm: c, number: c.entered, waiter: w}
+	d := &decision{comm: c, number: c.entered, waiter: w, overlapped: overlapped}
 	d.machine, c.open[d.number] = agreement.New(d, c.rank, len(c.members), vote), d
 	for _, m := range c.early[d.number] {
 		m.from.earlyMotions--
@@ -101,6 +111,9 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	}
 	delete(c.early, d.number)
 	d.advance()
+	if overlapped {
+		d.release()
+	}
 	ended := e.await(ctx, w)
 	d.waiter = nil
 	e.spareWaiters.Put(w)
@@ -108,6 +121,9 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	switch result, included := d.machine.Decision(); {
 	case c.open[d.number] != nil && c.closed:
 		return result, ErrClosed
+	case d.overlapped:
+		c.breakRounds(c.round+1, errOverlapped)
+		return result, errOverlapped
 	case c.open[d.number] != nil && !e.resigned:
 		c.breakRounds(c.round+1, canceled(ended))
 		return result, canceled(ended)

@@ -45,8 +45,12 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 		}
 	case box != nil:
 		m := p.newMessage(box, envelope.Tag, len(data))
-		if !owned {
-			data = append(p.engine.spareBuffers.get(len(data))[:0], data...)
+		if !owned || p.holdsMuch() {
+			kept := p.copyToKeep(data)
+			if owned {
+				p.engine.spareBuffers.put(data)
+			}
+			data = kept
 		}
 		m.keep(data, wire.Charged)
 		if m.sync = sync; sync {

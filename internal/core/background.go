@@ -51,6 +51,7 @@ func (e *Engine) look() (armed bool) {
 	for worked := false; !e.stopped; {
 		e.machine.Check()
 		e.judgeSuspects()
+		e.reviewStalls()
 		for e.driver == nil && e.waking == 0 && !e.stopped && e.progress() {
 			if worked = true; e.parked.Len() > 0 && e.waking == 0 {
 				e.unpark(e.parked.Last().Value) // more is likely to follow, and it can spin for that
@@ -98,7 +99,7 @@ func (e *Engine) nextTimeout() time.Duration {
 	switch {
 	case e.closing || e.impatient.Len() > 0:
 		return shortestNap
-	case len(e.fencing) > 0 || len(e.suspects) > 0:
+	case len(e.fencing) > 0 || len(e.suspects) > 0 || e.reviewAt != 0:
 		return 20 * time.Millisecond
 	case e.milestone.reached != nil:
 		return dialPatience / 4 // hundreds of starting ranks may share this CPU

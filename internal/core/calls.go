@@ -23,11 +23,19 @@ func (o *op) start() {
 	}
 }
 
+// refusal returns the error of a blocking call whose context has ended before it has begun.
+func (o *op) refusal(ctx context.Context) error {
+	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.validate(o.kind, o.rank, o.tag) == nil {
+		return canceled(err)
+	}
+	return nil
+}
+
 // run carries out a blocking call.
 func (o *op) run(ctx context.Context) {
 	o.blocking = true
-	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.validate(o.kind, o.rank, o.tag) == nil {
-		o.finish(canceled(err))
+	if err := o.refusal(ctx); err != nil {
+		o.finish(err)
 		return
 	}
 	if o.start(); !o.done {
@@ -125,6 +133,9 @@ func exchange(ctx context.Context, send, recv *op) (Status, error) {
 	// Neither half may begin if the other cannot.
 	c := send.box.comm
 	send.err, recv.err = c.validate(sendOp, send.rank, send.tag), c.validate(recvOp, recv.rank, recv.tag)
+	if send.err == nil && recv.err == nil {
+		send.err, recv.err = send.refusal(ctx), recv.refusal(ctx)
+	}
 	if send.err == nil && recv.err == nil {
 		recv.blocking, send.blocking = true, true
 		recv.start()

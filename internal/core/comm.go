@@ -21,6 +21,7 @@ type Comm struct {
 	halted  bool // closed or revoked
 
 	messages, collectives mailbox
+	sends                 list.List[*op] // that are pending, in either
 
 	ranks   map[int32]int // of members by world rank, made when first needed
 	users   map[int]user  // by world rank

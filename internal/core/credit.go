@@ -2,34 +2,43 @@ package core
 
 import (
 	"cmp"
-	"fmt"
+	"slices"
 
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
+
+// Unreceived messages have one budget for the rank, in two parts.
+//
+// Their bytes are divided evenly: each sender has a window of them, past which it sends only
+// envelopes. Their bookkeeping, of about 256 bytes for an envelope, goes to whoever needs it. Each
+// sender may always have its share of envelopes unreceived, and gets more while the rank holds
+// fewer than maxEnvelopes in all. As many again are in reserve, for receives that have to reach
+// past a sender's unreceived messages (stall.go). A sender with no envelopes left waits.
 
 const (
 	smallLimit    = selector.SmallLimit
 	envelopeLimit = 1 << 20
 )
 
-// A receiver holds at most a window of bytes and maxEnvelopes for each sender. Past
-// the window a sender sends envelopes only; past maxEnvelopes it waits.
 type limits struct {
-	window, maxEnvelopes int
-	batch                usage // credit goes back once this many bytes, or envelopes, are owed
-	promised             int   // bytes of small messages that always fit in a window
-	maxStaged            int
+	window       int   // unreceived bytes from one sender
+	share        int   // envelopes that a sender can count on, and the most that it is granted at once
+	maxEnvelopes int   // unreceived, from one sender, or from all without the reserve
+	batch        usage // credit goes back once this many bytes, or envelopes, are owed
+	promised     int   // bytes of small messages that always fit in a window
+	maxStaged    int
 }
 
 func newLimits(config Config) limits {
-	// The ranks share a total budget, within bounds.
-	const total, least, most = 256 << 20, 1 << 20, 16 << 20
-	window := cmp.Or(config.Window, min(max(total/config.Size, least), most))
+	const totalBytes, leastBytes, mostBytes = 256 << 20, 1 << 20, 16 << 20
+	const totalShares, leastShare, mostShare = 256 << 10, 1 << 10, 64 << 10
+	window := cmp.Or(config.Window, min(max(totalBytes/config.Size, leastBytes), mostBytes))
 	envelopes := cmp.Or(config.Envelopes, envelopeLimit)
+	share := min(max(totalShares/config.Size, leastShare), mostShare, (envelopes+1)/2)
 	return limits{
-		window: window, maxEnvelopes: envelopes,
-		batch:     usage{bytes: min(window, least) / 4, envelopes: (envelopes + 3) / 4},
+		window: window, share: share, maxEnvelopes: envelopes,
+		batch:     usage{bytes: min(window, leastBytes) / 4, envelopes: (share + 3) / 4},
 		promised:  min(window/2, 64*smallLimit),
 		maxStaged: cmp.Or(config.Staging, forcedStagingLimit),
 	}
@@ -47,9 +56,34 @@ func (p *peer) affordsLong(length int) bool {
 func (p *peer) hold(bytes, envelopes int) {
 	p.held.bytes += bytes
 	p.held.envelopes += envelopes
-	if p.held.bytes > p.engine.window || p.held.envelopes > p.engine.maxEnvelopes {
+	p.engine.held += envelopes
+	if p.held.bytes > p.engine.window || p.seen > p.granted {
 		p.Down(errOverLimit)
 	}
+}
+
+// unhold accounts for a message, with some bytes, that is no longer kept.
+func (p *peer) unhold(bytes int) {
+	e := p.engine
+	if p.held.envelopes >= e.share {
+		e.relieved()
+	}
+	p.held.bytes -= bytes
+	p.held.envelopes--
+	e.held--
+	p.repay(bytes, 1)
+}
+
+// holdsMuch reports whether p's unreceived bytes are too many to waste memory on. A pooled buffer
+// may be twice as long as its message.
+func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.window/8 }
+
+// copyToKeep returns a copy of an unexpected message's bytes.
+func (p *peer) copyToKeep(data []byte) []byte {
+	if p.holdsMuch() && len(data)&(len(data)-1) != 0 {
+		return slices.Clone(data)
+	}
+	return append(p.engine.spareBuffers.get(len(data))[:0], data...)
 }
 
 // repay accounts for an envelope, and bytes, that are no longer the engine's.
@@ -61,60 +95,36 @@ func (p *peer) repay(bytes, envelopes int) {
 	}
 }
 
+// returnCredit gives back the bytes that are owed, and as many envelopes as the budget allows.
 func (p *peer) returnCredit() {
-	p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: p.owed.envelopes})
-	if p.owed.envelopes > 0 {
+	e := p.engine
+	allowed := e.share
+	if e.held < e.maxEnvelopes || e.held < 2*e.maxEnvelopes && p.isWanted() {
+		allowed = e.maxEnvelopes
+	}
+	unused := int(p.granted - min(p.seen, p.granted))
+	grant := max(0, min(e.share, allowed-p.held.envelopes)-unused)
+	if grant > 0 || p.owed.bytes >= e.batch.bytes {
+		p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: grant})
+		p.owed.bytes = 0
+	}
+	p.granted, p.owed.envelopes = p.granted+uint64(grant), 0
+	if grant > 0 {
 		p.setStalled(false)
 	}
-	p.owed = usage{}
-}
-
-func (p *peer) setStalled(stalled bool) {
-	switch {
-	case stalled && !p.stalled:
-		p.engine.stalled++
-	case !stalled && p.stalled:
-		p.engine.stalled--
-	}
-	p.stalled = stalled
 }
 
 func (p *peer) onCredit(credit *wire.Control) error {
-	if credit.Length > p.engine.window-p.credit || credit.Offset > p.engine.maxEnvelopes-p.envelopes {
+	if credit.Length > p.engine.window-p.credit || credit.Offset > p.engine.share-p.envelopes {
 		return errMalformed
 	}
 	p.credit += credit.Length
 	p.repaid += uint64(credit.Length)
 	p.envelopes += credit.Offset
+	p.toldStalled = p.toldStalled && credit.Offset == 0
 	for p.deferred.Len() > 0 && len(p.deferred.First().Value.data) <= p.credit {
 		p.deferred.First().Value.sendPayload(wire.Charged)
 	}
 	p.sendWaiting()
 	return nil
-}
-
-// onStalled learns that the peer has more to send and no envelopes left. Unless
-// credit is on its way, whoever waits for a later message would wait for ever.
-func (p *peer) onStalled() {
-	if p.held.envelopes < p.engine.maxEnvelopes {
-		if p.owed.envelopes > 0 {
-			p.returnCredit()
-		}
-		return
-	}
-	p.setStalled(true)
-	for _, c := range inOrder(p.engine.comms) {
-		if rank, ok := c.rankOf(p.rank); ok {
-			for _, o := range c.unmatched() {
-				if o.rank == rank || o.rank == AnySource {
-					o.abort(p.tooManyUnreceived(rank))
-				}
-			}
-		}
-	}
-}
-
-func (p *peer) tooManyUnreceived(rank int) error {
-	return fmt.Errorf("%w: rank %d cannot send until one of its %d unreceived messages is received",
-		ErrLimit, rank, p.engine.maxEnvelopes)
 }

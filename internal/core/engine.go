@@ -65,12 +65,12 @@ type Engine struct {
 	dirty     []*peer          // have records to flush
 	busy      list.List[*peer] // have a backlog or bytes to move
 	transfers int              // live sendings and receivings
-	stalled   int              // peers at their envelope limit
 
 	waitState
 	backgroundState
 	membershipState
 	stagingState
+	stallState
 	absenceClock
 
 	sent  [wire.NumProtocols]uint64

@@ -57,8 +57,8 @@ func (p *peer) onLeave(leave *wire.Control) {
 	if c := p.engine.comms[leave.Context]; c != nil {
 		if rank, ok := c.rankOf(p.rank); ok {
 			c.members[rank].left = true
-			for _, o := range p.waiting.AppendTo(nil) {
-				if o.box.comm == c {
+			for _, o := range c.sends.AppendTo(nil) {
+				if o.peer == p && o.queued.Listed() && o.sentBy == wire.Auto {
 					o.abort(leftComm.of(rank)) // its envelope has not gone, so no Refused will come
 				}
 			}
@@ -88,22 +88,7 @@ func (c *Comm) unmatched() []*op {
 }
 
 // pending returns the ops that an abort could end.
-func (c *Comm) pending() []*op {
-	ops := c.unmatched()
-	for _, p := range c.engine.named {
-		for n := p.waiting.First(); n != nil; n = n.Next() {
-			if n.Value.box.comm == c {
-				ops = append(ops, n.Value)
-			}
-		}
-		for _, s := range inOrder(p.sendings) {
-			if s.op != nil && s.op.box.comm == c {
-				ops = append(ops, s.op)
-			}
-		}
-	}
-	return ops
-}
+func (c *Comm) pending() []*op { return c.sends.AppendTo(c.unmatched()) }
 
 // memberGone fails the receives that can no longer expect a message.
 func (c *Comm) memberGone(rank int, how *departure) {

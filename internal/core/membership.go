@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/tryst/tryst/internal/wire"
 )
 
 // A link that ends without Goodbye is a death, and every rank hears of it (overlay.go). Of
@@ -43,6 +45,7 @@ func (e *Engine) reap() (worked bool) {
 			continue
 		}
 		e.fencing = slices.Delete(e.fencing, i, i+1)
+		p.salvage()
 		switch {
 		case p.departure != nil:
 			p.depart(p.departure)
@@ -102,9 +105,14 @@ func (p *peer) depart(how *departure) {
 	p.setStalled(false)
 	p.planned.depart(how)
 
-	failed := p.waiting.AppendTo(nil)
+	// The peer may have received a send that is leaving, so only our own Close can fail it.
+	if !e.closing {
+		p.finishLeaving()
+	}
+	failed := p.leaving.AppendTo(p.waiting.AppendTo(nil))
 	for _, o := range failed {
 		o.queued.Remove()
+		o.sentBy = wire.Auto
 	}
 	for _, s := range inOrder(p.sendings) {
 		failed = append(failed, s.release())
@@ -118,7 +126,8 @@ func (p *peer) depart(how *departure) {
 	for _, m := range inOrder(p.announced) {
 		if m.state != whole {
 			failed = append(failed, m.claimant)
-			if m.state = lost; !m.entry.Pending() {
+			m.state = lost
+			if !m.entry.Pending() {
 				m.discard()
 			}
 		}

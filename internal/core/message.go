@@ -27,7 +27,8 @@ type message struct {
 	state   messageState
 	sync    bool
 	pulled  bool
-	charged int // credit that data uses
+	sent    bool // it was staged, so its send has completed
+	charged int  // credit that data uses
 	data    []byte
 	rts     *wire.Control // kept for reuse
 	note    *note
@@ -89,10 +90,14 @@ func (m *message) enqueue() {
 func (m *message) meet(o *op) {
 	p, tag := m.peer, int(m.entry.Key.Tag)
 	if o.kind == probeOp {
-		if o.describe(p, tag, m.length); m.state == lost {
-			o.fail(p.departure)
-		} else {
+		o.describe(p, tag, m.length)
+		if m.state != lost {
 			o.finish(nil)
+			return
+		}
+		o.fail(p.departure)
+		if o.rank == AnySource {
+			m.discard() // or it would hide the messages of the living
 		}
 		return
 	}
@@ -161,7 +166,7 @@ func (p *peer) onPayload(piece wire.Piece, data []byte) error {
 	case m == nil || m.state != deferred || len(data) != m.length || m.claimant == nil && piece.Flags&wire.Charged == 0:
 		return rendezvous.ErrOutOfTurn
 	default:
-		m.completed(append(p.engine.spareBuffers.get(len(data))[:0], data...), piece.Flags)
+		m.completed(p.copyToKeep(data), piece.Flags)
 	}
 	return nil
 }
@@ -171,30 +176,36 @@ func (m *message) onStaged(record *wire.Control) error {
 		return rendezvous.ErrOutOfTurn
 	}
 	m.state, m.rts.Protocol, m.rts.Flags, m.rts.Region = staged, wire.Hybrid, record.Flags, record.Region
+	m.sent = true
 	if m.peer.departure != nil {
-		return m.peer.pullStaged()
+		return m.pull()
 	}
 	return nil
 }
 
-// pullStaged takes over the messages that a closing peer has staged.
+// pullStaged takes over the messages that a closing or dead peer has staged.
 func (p *peer) pullStaged() error {
 	for _, m := range inOrder(p.announced) {
 		if m.state != staged {
 			continue
 		}
-		if m.length > forcedStagingLimit-p.pulled {
-			return errOverLimit
-		}
-		p.pulled += m.length
-		m.state, m.pulled = pulling, true
-		r := p.newReceiving(m.seq, nil, make([]byte, m.length))
-		r.pulled = m
-		if err := m.fetch(r); err != nil {
+		if err := m.pull(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *message) pull() error {
+	p := m.peer
+	if m.length > forcedStagingLimit-p.pulled {
+		return errOverLimit
+	}
+	p.pulled += m.length
+	m.state, m.pulled = pulling, true
+	r := p.newReceiving(m.seq, nil, make([]byte, m.length))
+	r.pulled = m
+	return m.fetch(r)
 }
 
 // giveBack removes an unmatched message, and tells its sender if that waits to hear.
@@ -218,10 +229,8 @@ func (m *message) discard() {
 	if m.state != whole || m.sync {
 		delete(p.announced, m.seq)
 	}
-	p.held.bytes -= m.charged
-	p.held.envelopes--
-	p.repay(m.charged, 1)
+	p.unhold(m.charged)
 	p.engine.spareBuffers.put(m.data)
-	m.box, m.data, m.claimant, m.sync, m.pulled, m.charged = nil, nil, nil, false, false, 0
+	m.box, m.data, m.claimant, m.sync, m.pulled, m.sent, m.charged = nil, nil, nil, false, false, false, 0
 	p.engine.spareMessages.Put(m)
 }

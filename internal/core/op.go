@@ -42,6 +42,7 @@ type op struct {
 	shift     uint8
 	kind      opKind
 	blocking  bool
+	needed    bool // by a WaitAll, which may not have enlisted with it yet
 
 	done    bool
 	status  Status
@@ -54,8 +55,10 @@ type op struct {
 
 	// Where it is while pending. A small message touches nothing after posted.
 	posted  match.Receive[*op]
-	queued  list.Node[*op] // in peer.waiting or mailbox.probes
+	queued  list.Node[*op] // in peer.waiting, peer.leaving or mailbox.probes
+	ofComm  list.Node[*op] // in Comm.sends
 	sending *sending
+	sentBy  wire.Protocol // of a send in peer.leaving; otherwise Auto
 
 	limit         int           // a receive may grow buf to this many bytes
 	busy          bool          // a send's call has other messages to move
@@ -76,7 +79,7 @@ func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op
 func (e *Engine) spareOp() *op {
 	o := e.spareOps.Get()
 	if o.engine == nil {
-		o.engine, o.posted.Owner, o.queued.Value = e, o, o
+		o.engine, o.posted.Owner, o.queued.Value, o.ofComm.Value = e, o, o, o
 	}
 	return o
 }
@@ -105,7 +108,7 @@ func (o *op) plain() bool {
 
 func (e *Engine) recycle(o *op) {
 	o.generation++
-	o.peer, o.buf, o.status, o.blocking, o.done = nil, nil, Status{}, false, false
+	o.peer, o.buf, o.status, o.blocking, o.needed, o.done = nil, nil, Status{}, false, false, false
 	e.spareOps.Put(o)
 }
 
@@ -114,6 +117,7 @@ func (o *op) finish(err error) {
 	if err != nil {
 		o.err = err
 	}
+	o.ofComm.Remove()
 	if o.offered {
 		o.offered = false
 		o.peer.offersOut--
@@ -208,6 +212,11 @@ func (o *op) abort(cause error) {
 	}
 	o.cause = cause
 	switch {
+	case o.sentBy != wire.Auto:
+		// It is on its way. Only shared memory promises enough for that to be worth a wait.
+		if !o.peer.traits.Maps {
+			o.finishLeaving()
+		}
 	case o.queued.Listed():
 		o.queued.Remove()
 		o.finish(cause)

@@ -48,22 +48,26 @@ type peer struct {
 	missingSince time.Duration
 
 	// Outward.
-	dirty     bool
-	backlog   backlog
-	credit    int    // bytes that may go eager
-	repaid    uint64 // credit that has come back, ever
-	envelopes int    // envelopes that may go at all
-	waiting   list.List[*op]
-	deferred  list.List[*sending]
-	sendings  map[uint64]*sending
-	staged    int
-	offers    match.Offers
+	dirty       bool
+	backlog     backlog
+	credit      int            // bytes that may go eager
+	repaid      uint64         // credit that has come back, ever
+	envelopes   int            // envelopes that may go at all
+	toldStalled bool           // since it last gave us envelopes
+	waiting     list.List[*op] // sends that have no envelope yet, for want of a link, credit or room
+	leaving     list.List[*op] // sends whose last record is still in private memory
+	deferred    list.List[*sending]
+	sendings    map[uint64]*sending
+	staged      int
+	offers      match.Offers
 
 	// Inward.
-	seen         uint64 // envelopes
-	note         *note  // for the next, if the ranks check each other; else noNote or nil
-	held, owed   usage  // unreceived, and received but not yet credited
-	pulled       int    // bytes taken over from it since its Goodbye
+	seen         uint64        // envelopes
+	note         *note         // for the next, if the ranks check each other; else noNote or nil
+	granted      uint64        // the envelopes that it has been allowed, ever
+	held, owed   usage         // unreceived, and received but not yet credited
+	wantedUntil  time.Duration // a receive waits for a message that is behind its stall
+	pulled       int           // bytes taken over from it since its Goodbye
 	stalled      bool
 	offersOut    int
 	filling      filling
@@ -84,7 +88,7 @@ func (e *Engine) peer(rank int) *peer {
 	p := e.peers[rank]
 	if p == nil {
 		p = &peer{
-			engine: e, rank: rank, credit: e.window, envelopes: e.maxEnvelopes,
+			engine: e, rank: rank, credit: e.window, envelopes: e.share, granted: uint64(e.share),
 		}
 		if p.busy.Value = p; e.traces() {
 			p.note = noNote
@@ -117,15 +121,22 @@ func (p *peer) revoke(region *wire.Region) {
 	}
 }
 
-// advance works on the backlog and the queued moves.
+// advance works on whatever waits for room in the link, and on the queued moves.
 func (p *peer) advance() (worked bool) {
 	if p.up() {
 		worked = p.drainBacklog()
-		worked = !p.planned.idle() && p.planned.advance() || worked
+		if p.leaving.Len() > 0 && p.hasSentAll() {
+			p.finishLeaving()
+			worked = true
+		}
+		worked = p.waiting.Len() > 0 && p.sendWaiting() || worked
 		worked = p.moveDirect() || worked
-		worked = p.relay() || worked
+		if p.leaving.Len() == 0 { // or a stream of records could keep the link from ever being empty
+			worked = !p.planned.idle() && p.planned.advance() || worked
+			worked = p.relay() || worked
+		}
 	}
-	if !p.up() || p.backlog.empty() && p.direct.Len() == 0 && p.relayed.Len() == 0 && p.planned.idle() {
+	if !p.up() || p.backlog.empty() && p.leaving.Len()|p.direct.Len()|p.relayed.Len() == 0 && !p.wantsRoom() && p.planned.idle() {
 		p.busy.Remove()
 	}
 	return worked

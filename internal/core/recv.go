@@ -43,6 +43,10 @@ func (o *op) startRecv() {
 		o.finish(err)
 		return
 	}
+	if o.peer != nil && o.peer.stalled {
+		o.peer.want()
+	}
+	o.engine.reviewStallsSoon()
 	if o.kind == probeOp {
 		box.probes.Push(&o.queued)
 		return
@@ -70,15 +74,15 @@ func (o *op) key() match.Key {
 	return key
 }
 
-// find returns the first unexpected message that a receive may take. One that was
-// lost with its sender fails only a receive that names that sender.
+// find returns the first unexpected message that a receive may take. AnySource passes over
+// one that was lost with its sender, unless its send had completed.
 func (b *mailbox) find(key match.Key) *message {
 	for {
 		entry := b.unexpected.Find(key)
 		if entry == nil {
 			return nil
 		}
-		if m := entry.Owner; m.state != lost || key.Source != match.Any {
+		if m := entry.Owner; m.state != lost || m.sent || key.Source != match.Any {
 			return m
 		}
 		entry.Owner.discard()
@@ -88,23 +92,13 @@ func (b *mailbox) find(key match.Key) *message {
 // hopeless returns the reason why no message can come for o, if there is one.
 func (o *op) hopeless() error {
 	c := o.box.comm
-	if o.rank != AnySource {
-		if how := c.departureOf(o.rank); how != nil {
-			return how.of(o.rank)
-		}
-		if o.peer.stalled {
-			return o.peer.tooManyUnreceived(o.rank)
-		}
-		return nil
+	if o.rank == AnySource {
+		return c.checkOthersRemain()
 	}
-	if o.engine.stalled > 0 {
-		for _, p := range o.engine.named {
-			if rank, ok := c.rankOf(p.rank); ok && p.stalled {
-				return p.tooManyUnreceived(rank)
-			}
-		}
+	if how := c.departureOf(o.rank); how != nil {
+		return how.of(o.rank)
 	}
-	return c.checkOthersRemain()
+	return nil
 }
 
 // asReceiver describes a receive of length bytes to the selector.

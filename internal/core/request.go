@@ -112,6 +112,7 @@ func (r Request) Done() <-chan struct{} {
 	if r.op.signal == nil {
 		r.op.signal = make(chan struct{})
 		e.watchers++
+		e.reviewStallsSoon()
 		e.hurry()
 	}
 	return r.op.signal

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/tryst/tryst/internal/collective"
-	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -26,12 +25,12 @@ const (
 
 // rounds is a communicator's state for its collective calls.
 type rounds struct {
-	round   uint64
-	running bool
-	turns   list.List[*op] // of goroutines that call while another's is running
-	current collective.Call
-	nodes   collective.Nodes
-	stepper stepper
+	round      uint64
+	running    bool
+	overlapped bool // another call has begun beside the running one
+	current    collective.Call
+	nodes      collective.Nodes
+	stepper    stepper
 }
 
 // Collective runs one collective call. If invalid is set the call fails with it,
@@ -47,7 +46,7 @@ func (c *Comm) Collective(
 		return err
 	}
 	breaks, err := c.round, errPanicked
-	defer func() { c.endRound(breaks, err) }()
+	defer func() { err = c.endRound(breaks, err) }()
 	g := c.current.Begin(&c.stepper, c.rank, len(c.members), &c.nodes)
 	if c.Checks() {
 		signature := describe()
@@ -63,16 +62,19 @@ func (c *Comm) Collective(
 	return algorithm(g)
 }
 
-var errPanicked = errors.New("an op panicked")
+var (
+	errPanicked   = errors.New("an op panicked")
+	errOverlapped = fmt.Errorf("%w: two goroutines are in collectives on one communicator, which leaves their order open; "+
+		"make the calls in turn, or give each goroutine a communicator from Dup", ErrInvalid)
+)
 
 func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	e := c.engine
 	e.lock()
 	if c.running {
-		if err := c.awaitTurn(ctx); err != nil {
-			e.unlock()
-			return err
-		}
+		err := c.overlap()
+		e.unlock()
+		return err
 	}
 	c.round++
 	c.running, c.stepper.ctx = true, ctx
@@ -82,7 +84,7 @@ func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	}
 	if err != nil {
 		c.breakRounds(c.round, err)
-		c.passTurn()
+		c.leaveRound()
 	}
 	e.unlock()
 	return err
@@ -91,39 +93,45 @@ func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 // isTroubled is a quick test, that is true whenever the collectives are barred.
 func (c *Comm) isTroubled() bool { return c.halted || c.broken != nil }
 
-// awaitTurn waits for another goroutine's collective.
-func (c *Comm) awaitTurn(ctx context.Context) error {
+// overlap fails the running call because another has begun, and returns the error of the other.
+// Other ranks may have made the two in either order, so neither result could be trusted.
+func (c *Comm) overlap() error {
 	if c.halted {
 		return c.collectives.barred()
 	}
-	turn := c.engine.newOp(probeOp, &c.collectives, NoRank, 0, Buffer{})
-	c.turns.Push(&turn.queued)
-	c.engine.complete(ctx, turn)
-	_, err := turn.release()
-	if err != nil {
-		c.breakRounds(c.round+1, err)
-	}
-	return err
+	c.overlapped = true
+	c.breakRounds(c.round, errOverlapped)
+	c.abortCollectives(errOverlapped)
+	return errOverlapped
 }
 
-func (c *Comm) endRound(breaks uint64, err error) {
+func (c *Comm) abortCollectives(cause error) {
+	for _, o := range c.pending() {
+		if o.box == &c.collectives {
+			o.abort(cause)
+		}
+	}
+}
+
+// endRound returns the outcome of a call whose algorithm has given err.
+func (c *Comm) endRound(breaks uint64, err error) error {
 	c.current.End()
 	c.engine.lock()
+	if c.overlapped {
+		err = errOverlapped
+	}
 	if err != nil {
 		c.breakRounds(breaks, err)
 	}
-	c.passTurn()
+	c.leaveRound()
 	c.engine.unlock()
+	return err
 }
 
-func (c *Comm) passTurn() {
-	if c.stepper.ctx = nil; c.stepper.shared != nil {
+func (c *Comm) leaveRound() {
+	c.running, c.overlapped, c.stepper.ctx = false, false, nil
+	if c.stepper.shared != nil {
 		c.stepper.returnScratch()
-	}
-	if c.running = c.turns.Len() > 0; c.running {
-		next := c.turns.First().Value
-		next.queued.Remove()
-		next.finish(nil)
 	}
 }
 
@@ -162,11 +170,7 @@ func (p *peer) onBroken(notice *wire.Control) {
 	c.broken = new(*notice)
 	c.spreadNew()
 	if c.round >= notice.Seq {
-		for _, o := range c.pending() {
-			if o.box == &c.collectives {
-				o.abort(c.brokenError())
-			}
-		}
+		c.abortCollectives(c.brokenError())
 	}
 }
 

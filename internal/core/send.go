@@ -8,10 +8,8 @@ import (
 // sendAtOnce is the whole of most sends: a message that fits one record, with credit
 // and room, to a peer in use. It reports false, having done nothing, for any other.
 func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
-	c := b.comm
-	e, p := c.engine, c.usualPeer(dst, tag)
-	if p == nil || p.state != greeted || dst == c.rank || p.waiting.Len() > 0 || !p.backlog.empty() ||
-		p.credit < len(data) || p.envelopes == 0 {
+	p := b.comm.usualPeer(dst, tag)
+	if p == nil || p.shortcut == nil || p.waiting.Len() > 0 || !p.backlog.empty() || p.credit < len(data) || p.envelopes == 0 {
 		return false
 	}
 	if len(data) > smallLimit && (!p.surelyWhole(len(data)) || !p.affordsLong(len(data))) {
@@ -19,13 +17,7 @@ func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
 	}
 	raceSync()
 	envelope := wire.Envelope{Context: b.contextAt(dst), Tag: uint32(tag)}
-	if p.shortcut != nil {
-		if first, second := envelope.Words(); !p.shortcut.Put(first, second, data) {
-			return false
-		}
-	} else if envelope.Put(&e.envelope); p.link.Send(e.envelope[:], data) {
-		p.link.Flush()
-	} else {
+	if first, second := envelope.Words(); !p.shortcut.Put(first, second, data) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
@@ -67,37 +59,42 @@ func (o *op) startSend() {
 		o.finish(barred)
 	case how != nil:
 		o.fail(how)
-	case p.waiting.Len() == 0 && p.canSend(o):
-		o.sendEnvelope()
+	case p.waiting.Len() == 0 && p.canSend() && o.sendEnvelope():
 	default:
 		p.waiting.Push(&o.queued)
-		if p.waiting.Len() == 1 {
-			p.sendWaiting()
-		}
+		p.sendWaiting()
+	}
+	if !o.done {
+		c.sends.Push(&o.ofComm)
 	}
 }
 
-// canSend reports whether o's envelope may go. Choosing a rendezvous takes a link.
-func (p *peer) canSend(o *op) bool {
-	return p.envelopes > 0 && (len(o.buf) <= smallLimit || p.state == greeted)
+// canSend reports whether an envelope may go, if the link has room for it.
+func (p *peer) canSend() bool { return p.envelopes > 0 && p.state == greeted && p.backlog.empty() }
+
+// wantsRoom reports whether sends wait for nothing but room in the link.
+func (p *peer) wantsRoom() bool {
+	return p.waiting.Len() > 0 && p.envelopes > 0 && p.state == greeted && p.departure == nil
 }
 
-// sendWaiting starts the sends that were held back, in order, as far as it can.
-func (p *peer) sendWaiting() {
-	for p.waiting.Len() > 0 && p.departure == nil {
+// sendWaiting starts the sends that were held back, in order, and reports whether any went.
+func (p *peer) sendWaiting() (worked bool) {
+	for p.wantsRoom() {
 		o := p.waiting.First().Value
-		if !p.canSend(o) {
-			if p.envelopes == 0 {
-				p.post(&wire.Control{Kind: wire.Stalled})
-			}
-			return
+		if !p.canSend() || !o.sendEnvelope() {
+			p.markBusy()
+			return worked
 		}
-		o.queued.Remove()
-		o.sendEnvelope()
 		if o.sending != nil && len(o.waiters) > 0 {
 			o.sending.blocks()
 		}
+		worked = true
 	}
+	if p.waiting.Len() > 0 && p.envelopes == 0 && !p.toldStalled {
+		p.toldStalled = true
+		p.post(&wire.Control{Kind: wire.Stalled})
+	}
+	return worked
 }
 
 // contextAt returns the number by which a member knows b.
@@ -136,39 +133,61 @@ func (o *op) lookForOffer() {
 	}
 }
 
-// sendEnvelope gives o its place in the order of messages to its peer.
-func (o *op) sendEnvelope() {
+// sendEnvelope gives o its place in the order of messages to its peer, and takes it out of
+// peer.waiting. It reports false for a small message that the link has no room for.
+func (o *op) sendEnvelope() bool {
 	p := o.peer
 	envelope := wire.Envelope{Context: o.box.contextAt(o.rank), Tag: uint32(o.tag)}
-	if o.site != nil {
-		if o.site.message.Number = p.offers.Sent() + 1; o.engine.checker != nil {
+	if number := p.offers.Sent() + 1; o.site != nil && o.site.message.Number != number {
+		o.site.message.Number = number
+		if o.engine.checker != nil {
 			p.sendNote(o)
 		}
 	}
-	switch {
-	case len(o.buf) > smallLimit:
-		m := o.asSender()
-		rtr := p.offers.Peek(envelope.Context, envelope.Tag)
-		if rtr != nil {
-			m.Receiver = party(rtr)
-		}
-		o.foundOffer(rtr, &m)
-		if !p.costs.Eager(&m, rtr != nil || o.history.Offered()) || !p.affordsLong(len(o.buf)) || !p.backlog.empty() {
-			o.newSending(rendezvousSending).begin(envelope, rtr, &m)
-			return
-		}
-		o.history.ReceiverCame(selector.OnTime, 0)
-	case p.credit < len(o.buf):
+	if len(o.buf) > smallLimit || p.credit < len(o.buf) {
+		o.queued.Remove()
+		o.announce(envelope)
+		return true
+	}
+	if o.kind == syncSendOp {
+		envelope.Flags = wire.Sync
+	}
+	envelope.Put(&p.engine.envelope)
+	if !p.trySend(p.engine.envelope[:], o.buf) {
+		return false
+	}
+	o.queued.Remove()
+	if o.kind == syncSendOp {
+		o.newSending(syncSending)
+	}
+	p.countEnvelope(envelope)
+	p.credit -= len(o.buf)
+	if o.kind != syncSendOp {
+		o.finishOnceSent(wire.Eager)
+	}
+	return true
+}
+
+// announce is sendEnvelope for a message that is long, or has no credit.
+func (o *op) announce(envelope wire.Envelope) {
+	p := o.peer
+	if len(o.buf) <= smallLimit {
 		o.newSending(deferredSending).deferPayload(envelope)
 		return
-	case o.kind == syncSendOp:
-		o.newSending(syncSending)
-		envelope.Flags = wire.Sync
-		p.sendEager(envelope, o.buf)
+	}
+	m := o.asSender()
+	rtr := p.offers.Peek(envelope.Context, envelope.Tag)
+	if rtr != nil {
+		m.Receiver = party(rtr)
+	}
+	o.foundOffer(rtr, &m)
+	if !p.costs.Eager(&m, rtr != nil || o.history.Offered()) || !p.affordsLong(len(o.buf)) {
+		o.newSending(rendezvousSending).begin(envelope, rtr, &m)
 		return
 	}
+	o.history.ReceiverCame(selector.OnTime, 0)
 	p.sendEager(envelope, o.buf)
-	o.finishSend(wire.Eager)
+	o.finishOnceSent(wire.Eager)
 }
 
 // countEnvelope numbers an envelope that is about to enter the channel.
@@ -177,7 +196,7 @@ func (p *peer) countEnvelope(envelope wire.Envelope) {
 	p.offers.Number(envelope.Context, envelope.Tag)
 }
 
-// sendEager sends a message with its bytes, on credit.
+// sendEager sends a long message with its bytes, on credit.
 func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
 	p.countEnvelope(envelope)
 	p.credit -= len(data)

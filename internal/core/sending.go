@@ -200,8 +200,13 @@ func (s *sending) Finish() {
 func (s *sending) moved() { s.machine.Moved() }
 
 func (s *sending) succeed(protocol wire.Protocol) {
-	if o := s.release(); o != nil {
+	confirmed := s.kind == syncSending || protocol == wire.SenderGet // the receiver needs no further record
+	switch o := s.release(); {
+	case o == nil:
+	case confirmed:
 		o.finishSend(protocol)
+	default:
+		o.finishOnceSent(protocol)
 	}
 }
 

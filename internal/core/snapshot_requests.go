@@ -57,7 +57,14 @@ func (e *Engine) pendingOps() (ops []pendingOp) {
 			}
 		}
 		for _, o := range p.waiting.AppendTo(nil) {
-			add(o, atPeersLimit)
+			if p.wantsRoom() {
+				add(o, transferring)
+			} else {
+				add(o, atPeersLimit)
+			}
+		}
+		for _, o := range p.leaving.AppendTo(nil) {
+			add(o, transferring)
 		}
 		for _, r := range inOrder(p.receivings) {
 			add(r.op, transferring)

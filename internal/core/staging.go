@@ -100,7 +100,7 @@ func (s *sending) staged() {
 	s.history.ReceiverCame(s.arrival, s.history.ReceiverAway())
 	s.machine.Staged()
 	o.ran(wire.Hybrid)
-	o.finishSend(wire.Hybrid)
+	o.finishOnceSent(wire.Hybrid)
 	if s.peer.costs.NeedsBothSides() {
 		s.peer.engine.hurry()
 	}

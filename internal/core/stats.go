@@ -39,7 +39,7 @@ func (e *Engine) counters() map[string]uint64 {
 		counters["eager.bytes_sent"] += p.repaid + uint64(e.window-p.credit)
 		add("unexpected.messages", p.held.envelopes)
 		add("unexpected.bytes", p.held.bytes)
-		add("sends.waiting", p.waiting.Len()+p.deferred.Len())
+		add("sends.waiting", p.waiting.Len()+p.leaving.Len()+p.deferred.Len())
 		add("backlog.bytes", len(p.backlog.bytes)-p.backlog.start)
 		if p.up() && p.rank != e.rank {
 			add("peers.connected", 1)

@@ -95,7 +95,7 @@ func (t *tuner) begin(o *op, call Call) {
 
 // end learns from an op whose outcome is being reported.
 func (t *tuner) end(o *op) {
-	s, succeeded := o.site, o.err == nil && o.rank != NoRank
+	s, succeeded := o.site, o.done && o.err == nil && o.rank != NoRank
 	if succeeded && s.advice.Given() && !o.peer.costs.AlwaysEager(o.status.Count<<o.shift) {
 		if o.blocking {
 			s.advice.SawAway(o.side(), 0)

@@ -30,6 +30,7 @@ type waiter struct {
 	node      list.Node[*waiter]
 	wake      chan struct{}
 	remaining int // ops that it still waits for
+	spare     int // ops that it has enlisted with and can do without
 	turns     int // times that it was woken only to drive
 }
 
@@ -45,7 +46,7 @@ func (e *Engine) newWaiter() *waiter {
 	if w.wake == nil {
 		w.node.Value, w.wake = w, make(chan struct{}, 1)
 	}
-	w.remaining, w.turns = 0, 0
+	w.remaining, w.spare, w.turns = 0, 0, 0
 	return w
 }
 
@@ -82,6 +83,11 @@ func (e *Engine) complete(ctx context.Context, ops ...*op) {
 
 // completeRequests is complete for requests.
 func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
+	for _, r := range requests {
+		if r.op != nil && r.pending() {
+			r.op.needed = true
+		}
+	}
 	// Requests tend to finish in order, so waiting for the last usually covers the rest.
 	// Long ones must all know that they are awaited.
 	var err error
@@ -127,7 +133,7 @@ func (e *Engine) awaitCount(ctx context.Context, requests []Request, count int) 
 	}
 	enlisted := w.remaining
 	if count != all {
-		w.remaining = count
+		w.remaining, w.spare = count, enlisted-count
 	}
 	err := e.await(ctx, w)
 	if err != nil || count != all && enlisted > count {
@@ -212,6 +218,7 @@ func (e *Engine) park(ctx context.Context, w *waiter) {
 		return // records to self have just been delivered
 	}
 	e.parked.Push(&w.node)
+	e.reviewStallsSoon()
 	if e.driver == nil && e.waking == 0 {
 		e.hurry()
 	}

@@ -80,7 +80,7 @@ func (r *rank) overlapping(first, second joint, patience time.Duration) {
 	r.process.spawn(r.upTo(20*time.Microsecond), func() {
 		defer close(done)
 		if running {
-			r.saw(collectiveQueued)
+			r.saw(overlapped)
 		}
 		_ = r.collective(second, patience)
 	})

@@ -120,8 +120,12 @@ func (r *rank) review() {
 }
 
 func (r *rank) drain(g *group) {
-	for {
+	for losses := 0; ; {
 		c := r.iprobe(half{group: g, peer: anySource, tag: anyTag})
+		if _, _, blames := c.blames(); blames && losses < len(r.inbound) {
+			losses++ // each message that was lost fails one wildcard
+			continue
+		}
 		if c.partner == nil {
 			break
 		}

@@ -32,6 +32,8 @@ type fate struct {
 	died    moment
 	hurried bool // its Close had a context that ended, or its start failed
 	dropped bool // and said that it had dropped messages
+	// The ranks with which it shared memory when its process was killed.
+	sharedWith []int
 }
 
 // A group is a communicator, across its ranks. Here and in calls, ranks are the world's.
@@ -128,6 +130,11 @@ func (c *call) precedes(later *call) bool {
 	return c.kind == collectiveCall && c.rank == later.rank && c.group == later.group && c.tag < later.tag
 }
 
+// overlaps reports whether c and other are collectives that one rank was in at once, on one group.
+func (c *call) overlaps(other *call) bool {
+	return other.kind == collectiveCall && (c.precedes(other) && other.began < c.ended || c.kind == other.kind && other.precedes(c) && c.began < other.ended)
+}
+
 // blames returns the rank of the world that the call's PeerError names.
 func (c *call) blames() (rank int, exited, ok bool) {
 	err, ok := errors.AsType[*core.PeerError](c.err)
@@ -168,6 +175,13 @@ func (h *history) going(g *group, rank int) moment { return min(h.fates[rank].di
 // unreliable reports whether even the sends of a rank that succeeded may be lost.
 func (h *history) unreliable(rank int) bool {
 	return h.severed || h.fates[rank].died != never || h.fates[rank].dropped
+}
+
+// mayBeLost reports whether m need not arrive though its receiver lives.
+func (h *history) mayBeLost(m *call) bool {
+	f := h.fates[m.rank]
+	survives := m.succeeded() && m.ended < f.died && slices.Contains(f.sharedWith, m.peer)
+	return h.severed || f.dropped || f.died != never && !survives
 }
 
 // oneCut reports whether a single link of g's, or of the job's, is all that had failed by

@@ -197,6 +197,11 @@ func (r *rank) die(inProcess bool) {
 	r.died, r.disabled = r.tick(), true
 	world := r.world().seats[r.id].comm
 	if world == nil || !inProcess {
+		for _, l := range r.process.links {
+			if l.traits.Maps && !l.fenced {
+				r.sharedWith = append(r.sharedWith, l.other.rank)
+			}
+		}
 		r.process.kill()
 	}
 	r.stopStart()
@@ -234,15 +239,15 @@ func (r *rank) close(g *group, patience time.Duration) {
 
 // The branches that programs see.
 var (
-	withdrawalWon    = branch("a withdrawal won")
-	withdrawalLost   = branch("a withdrawal lost")
-	closeDropped     = branch("Close dropped messages")
-	limitReported    = branch("a receive gave ErrLimit")
-	truncated        = branch("a message was truncated")
-	deathReported    = branch("a call failed on a death")
-	exitReported     = branch("a call failed on an exit")
-	revokeReported   = branch("a call failed on a revocation")
-	broken           = branch("a collective failed by another rank's cancel")
-	collectiveQueued = branch("a collective waited for another's end")
-	diedAgreeing     = branch("a rank died within an agreement")
+	withdrawalWon  = branch("a withdrawal won")
+	withdrawalLost = branch("a withdrawal lost")
+	closeDropped   = branch("Close dropped messages")
+	limitReported  = branch("a receive gave ErrLimit")
+	truncated      = branch("a message was truncated")
+	deathReported  = branch("a call failed on a death")
+	exitReported   = branch("a call failed on an exit")
+	revokeReported = branch("a call failed on a revocation")
+	broken         = branch("a collective failed by another rank's cancel")
+	overlapped     = branch("a collective began beside another")
+	diedAgreeing   = branch("a rank died within an agreement")
 )

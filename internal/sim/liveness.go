@@ -16,7 +16,7 @@ func (h *history) judgeStalls() error {
 		for _, w := range s.waits {
 			var reasons []string
 			for _, c := range w.calls {
-				if why := h.due(c, s.at); why != "" {
+				if why := h.due(c, s.at, w.one && len(w.calls) > 1); why != "" {
 					reasons = append(reasons, fmt.Sprintf("%v hung at stall %d, though %s", c, s.at, why))
 				}
 			}
@@ -29,7 +29,7 @@ func (h *history) judgeStalls() error {
 }
 
 // due returns why c must have ended once all that began before now has run its course.
-func (h *history) due(c *call, now moment) string {
+func (h *history) due(c *call, now moment, hasChoice bool) string {
 	g := c.group
 	switch {
 	case c.canceled < now:
@@ -51,15 +51,24 @@ func (h *history) due(c *call, now moment) string {
 		return ""
 	case c.kind == send && c.size <= smallLimit && h.withinBudget(c, now):
 		return "it was small, and within the sender's budget"
-	case c.kind != probe && c.partner != nil && c.partner.began < now:
+	case c.kind != probe && c.partner != nil && c.partner.began < now && !h.heldBack(c, c.partner, now, hasChoice):
 		return fmt.Sprint("it had matched ", c.partner)
 	}
 	for _, other := range h.calls {
-		if (c.accepts(other) || other.kind == receive && other.accepts(c)) && h.available(other, now) {
+		if (c.accepts(other) || other.kind == receive && other.accepts(c)) && h.available(other, now) && !h.heldBack(c, other, now, hasChoice) {
 			return fmt.Sprint("it could have matched ", other)
 		}
 	}
 	return ""
+}
+
+// heldBack reports whether the limit of unreceived messages may keep c from its match. A send then
+// waits, and so does a receive if something else could end its wait; any other gives ErrLimit.
+func (h *history) heldBack(c, match *call, now moment, hasChoice bool) bool {
+	if c.sends() {
+		return h.flooded(match, c.rank, now)
+	}
+	return (c.peer == anySource || hasChoice) && h.flooded(c, match.rank, now)
 }
 
 // revocationDue reports whether a rank that is there to pass it on knows of a revocation.
@@ -86,20 +95,28 @@ func (h *history) available(c *call, now moment) bool {
 // withinBudget reports whether m fits the sender's budget, together with its other
 // messages that were unreceived at the time. At time 0 it counts all of them.
 func (h *history) withinBudget(m *call, now moment) bool {
-	bytes, count := 0, 0
+	bytes, count, fromAll := 0, 0, 0
 	for _, c := range h.calls {
-		if c.sends() && c.rank == m.rank && c.peer == m.peer && (now == 0 || c.began < now && (c.partner == nil || c.partner.began > now)) {
-			if count++; c.size <= smallLimit {
-				bytes += c.size
-			}
+		if !c.sends() || c.peer != m.peer || now != 0 && (c.began > now || c.partner != nil && c.partner.began < now) {
+			continue
+		}
+		fromAll++
+		if c.rank == m.rank {
+			count++
+		}
+		if c.rank == m.rank && c.size <= smallLimit {
+			bytes += c.size
 		}
 	}
-	return bytes <= h.promised && count <= h.envelopes && h.promised > 0
+	return bytes <= h.promised && (count <= h.share() || fromAll <= h.envelopes) && h.promised > 0
 }
 
+// share is the number of unreceived messages that a sender can count on, whatever others send.
+func (h *history) share() int { return (h.envelopes + 1) / 2 }
+
 func (h *history) collectiveDue(c *call, now moment) string {
-	if c.kind == collectiveCall && h.some(func(earlier *call) bool { return earlier.precedes(c) && earlier.ended > now }) {
-		return "" // it waits for its turn
+	if h.some(func(other *call) bool { return c.overlaps(other) && other.began < now }) {
+		return "it overlapped another"
 	}
 	if c.others(func(rank int) bool {
 		other := h.counterpart(c, rank)

@@ -21,7 +21,7 @@ func (h *history) judge() error {
 		}
 		var err error
 		switch {
-		case errors.Is(c.err, core.ErrInvalid) && c.kind == collectiveCall && c.canceled < c.ended:
+		case errors.Is(c.err, core.ErrInvalid) && c.kind == collectiveCall && (c.canceled < c.ended || h.some(c.overlaps)):
 		case c.began > c.group.left(c.rank) && !errors.Is(c.err, core.ErrClosed):
 			err = errors.New("it began after Close")
 		case c.kind != agreement && c.began > c.group.seats[c.rank].revoked && !errors.Is(c.err, core.ErrRevoked) && !errors.Is(c.err, core.ErrClosed):
@@ -94,8 +94,8 @@ func (h *history) outOfTheWay(m, r *call, posted moment) bool {
 	case !m.succeeded() && h.abortable(m, r.ended):
 		return true
 	}
-	// Lost with its sender, it fails a receive that names that sender. Wildcards skip it.
-	return h.unreliable(m.rank) && !h.deliveredWhole(m) &&
+	// Lost with its sender, it fails a receive that names that sender. Wildcards may skip it.
+	return h.mayBeLost(m) && !h.deliveredWhole(m) &&
 		h.some(func(c *call) bool { return c.peer == anySource && c.began <= posted && c.accepts(m) })
 }
 
@@ -106,7 +106,7 @@ func (h *history) mayBeTaken(m *call, before moment) bool {
 			return false
 		}
 		if rank, _, ok := r.blames(); ok {
-			return rank == m.rank && (h.unreliable(rank) || !m.succeeded())
+			return rank == m.rank && (h.mayBeLost(m) || !m.succeeded())
 		}
 		return r.ended == never || errors.Is(r.err, core.ErrClosed) && r.group.world.leaving(r.rank) < r.ended
 	})
@@ -138,7 +138,7 @@ func (h *history) judgeSend(m *call) error {
 	switch {
 	case m.kind == syncSend && (m.partner == nil || m.partner.began > m.ended) && !h.mayBeTaken(m, m.ended) && !h.offered(m):
 		return errors.New("no receive had matched it")
-	case m.partner == nil && m.group.seats[m.peer].drained && !h.unreliable(m.rank) && !h.mayBeTaken(m, never):
+	case m.partner == nil && m.group.seats[m.peer].drained && !h.mayBeLost(m) && !h.mayBeTaken(m, never):
 		return errors.New("it was never received")
 	}
 	return nil
@@ -166,7 +166,7 @@ func (h *history) judgeFailure(c *call) error {
 	case errors.Is(c.err, core.ErrRevoked):
 		justified = g.revoked < c.ended && c.kind != agreement
 	case errors.Is(c.err, core.ErrLimit):
-		justified = !c.sends() && !c.others(func(rank int) bool { return !h.flooded(c, rank) }) || h.flooded(c, c.rank)
+		justified = !c.sends() && !c.others(func(rank int) bool { return !h.flooded(c, rank, c.ended) }) || h.flooded(c, c.rank, c.ended)
 	}
 	if !justified {
 		return errors.New("nothing had caused that")
@@ -174,21 +174,26 @@ func (h *history) judgeFailure(c *call) error {
 	return nil
 }
 
-// flooded reports whether a sender may have had too many unreceived messages for c's rank.
-func (h *history) flooded(c *call, sender int) bool {
+// flooded reports whether a sender may, by then, have had too many unreceived messages for c's
+// rank: more than the limit, or more than its share once all senders have used up the reserve.
+func (h *history) flooded(c *call, sender int, by moment) bool {
 	if c.seeks() && c.peer != anySource && c.peer != sender {
 		return false
 	}
-	count := 0
+	count, fromAll := 0, 0
 	for _, m := range h.calls {
-		message := m.sends() && m.peer == c.rank && (m.partner == nil || m.partner.ended > c.began)
-		if m.rank == sender && m.began < c.ended && message {
-			count++
-		} else if m.rank == sender && m.kind == collectiveCall {
-			count += 2 * 4 // a step has two pieces at most, and few steps go to the same rank
+		n := 0
+		if m.began < by && m.sends() && m.peer == c.rank && (m.partner == nil || m.partner.ended > c.began) {
+			n = 1
+		} else if m.kind == collectiveCall {
+			n = 2 * 4 // a step has two pieces at most, and few steps go to the same rank
+		}
+		fromAll += n
+		if m.rank == sender {
+			count += n
 		}
 	}
-	return count > h.envelopes
+	return count > h.envelopes || count > h.share() && fromAll > 2*h.envelopes
 }
 
 func (h *history) judgeBlame(c *call, rank int, exited bool) error {
@@ -239,7 +244,7 @@ func (h *history) brokenElsewhere(c *call) bool {
 	return h.some(func(other *call) bool {
 		broke := other.kind == agreement || other.kind == collectiveCall && other.tag <= c.tag
 		return other != c && other.group == c.group && broke && !other.succeeded() &&
-			(other.canceled < c.ended || errors.Is(other.err, core.ErrLimit))
+			(other.canceled < c.ended || errors.Is(other.err, core.ErrLimit) || h.some(other.overlaps))
 	})
 }
 

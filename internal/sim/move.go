@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/transport"
@@ -13,6 +14,7 @@ const maxPieces = 4
 // A mover is a link's direct access to memory.
 type mover struct {
 	exposed map[uint64]exposure
+	remains map[uint64][]byte // of those, once its process is dead
 
 	pieces map[*transport.Move]int // in flight
 	flight int                     // their sum
@@ -66,6 +68,11 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 	m.Mover = l.port.Name()
 	from, to := m.Done, min(len(m.Local), m.Done+l.chunk)
 	switch {
+	case l.outlives(m):
+		copy(m.Local[from:], l.other.remains[m.Remote.Key][m.Offset+from:])
+		l.saw(salvaged)
+		m.Done = len(m.Local)
+		return transport.Finished
 	case l.cut || !l.traits.Offloaded && (l.other.fenced || l.other.dead):
 		return transport.Retry // Down is on its way
 	case l.traits.Offloaded && l.flight == maxPieces:
@@ -93,6 +100,27 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 		return transport.Advanced
 	}
 	return transport.Finished
+}
+
+var salvaged = branch("a staged message was read after its sender's death")
+
+// outlives reports whether m reads shared memory that a killed process has left behind.
+func (l *link) outlives(m *transport.Move) bool {
+	return l.fenced && !m.Write && l.other.remains[m.Remote.Key] != nil
+}
+
+// leaveRemains keeps what a process that is killed had staged in shared memory. Its threads go on
+// until they can end, and will overwrite the original.
+func (l *link) leaveRemains() {
+	if !l.traits.Maps || l.fenced || l.remains != nil {
+		return
+	}
+	l.remains = map[uint64][]byte{}
+	for key, x := range l.exposed {
+		if b := l.find(x.bytes); b != nil && b.shared {
+			l.remains[key] = slices.Clone(x.bytes)
+		}
+	}
 }
 
 func (l *link) refuses(m *transport.Move) bool {

@@ -185,6 +185,7 @@ func (p *process) stop(d time.Duration) {
 func (p *process) kill() {
 	p.dead = true
 	for _, l := range p.links {
+		l.leaveRemains()
 		l.sever()
 	}
 }

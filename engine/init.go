@@ -11,6 +11,7 @@ import (
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/logqueue"
 	"github.com/tryst/tryst/internal/machine"
 	"github.com/tryst/tryst/internal/mesh"
 	"github.com/tryst/tryst/internal/pmi"
@@ -60,7 +61,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	}
 	e := core.New(core.Config{
 		Rank: job.Rank(), Size: job.Size(), Node: machine.Node(), Forced: s.Protocol, Check: s.Check,
-		Logger: slog.With("library", "tryst", "rank", job.Rank()), Machine: m, Memory: memory,
+		Logger: slog.New(logqueue.New(slog.Default().Handler())).With("library", "tryst", "rank", job.Rank()), Machine: m, Memory: memory,
 		Record: s.Trace != "", Profile: tuned.Entries, Epoch: m.Epoch(), OneHost: job.OneHost(),
 	})
 	if job.Rank() == 0 {

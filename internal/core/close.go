@@ -41,9 +41,10 @@ func (c *Comm) shut() {
 	c.forgetIfClosed()
 }
 
-// forgetIfClosed drops a closed communicator once no receive of its can still match.
+// forgetIfClosed drops a closed communicator once no receive of its can still match, and its
+// revocation is in other hands.
 func (c *Comm) forgetIfClosed() {
-	if c.closed && c.messages.posted.Len() == 0 && c.collectives.posted.Len() == 0 {
+	if c.closed && c.messages.posted.Len() == 0 && c.collectives.posted.Len() == 0 && !c.isRevoking() {
 		delete(c.engine.comms, c.messages.context)
 	}
 }
@@ -91,6 +92,8 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		c.shut()
 	}
 	e.awaitChases(ctx)
+	e.awaitRevocations(ctx)
+	e.parting = true
 	var err error
 	if ended := e.awaitMilestone(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
 		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
@@ -98,10 +101,6 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		}
 		// A peer that is copying into our memory must finish first, or be resumed to.
 		_ = e.awaitMilestone(context.Background(), func() bool { return e.partWithPeers(true) })
-	}
-	// A death is no failure of Close, or no program could recover from one.
-	for _, rank := range e.ranksWhere(func(p *peer) bool { return p.undelivered && e.dead[p.rank] == nil }) {
-		err = errors.Join(err, fmt.Errorf("messages were never delivered: %w", e.peers[rank].departure.of(rank)))
 	}
 	e.interrupt()
 	e.stopped, e.sources = true, nil

@@ -121,7 +121,7 @@ func (e *Engine) Unreachable(rank int, err error) {
 		e.sawDie(rank, err) // those that would have seen it may have died with it
 	default:
 		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
-		e.cutOff, p.undelivered = append(e.cutOff, rank), p.offers.Sent() > 0
+		e.cutOff = append(e.cutOff, rank)
 		p.depart(&departure{cause: err, witnessed: true})
 	}
 	e.interrupt()

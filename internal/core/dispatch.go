@@ -99,9 +99,7 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.Leave:
 		p.onLeave(c)
 	case wire.Revoked:
-		if comm := p.engine.comms[c.Context]; comm != nil {
-			comm.revoke()
-		}
+		p.onRevoked(c)
 	case wire.Motion:
 		return p.onMotion(c)
 	case wire.Broken:

@@ -60,6 +60,7 @@ type Engine struct {
 	comms   map[uint32]*Comm // by first context
 	nextID  uint32
 	closing bool
+	parting bool // Close has begun to end the links
 	crashed bool
 
 	dirty     []*peer          // have records to flush

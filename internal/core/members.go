@@ -109,8 +109,8 @@ func (c *Comm) memberGone(rank int, how *departure) {
 // regroup moves whatever relied on a member that has gone, or seems to have, on to others.
 func (c *Comm) regroup() {
 	c.failIfAlone()
+	c.spread()
 	if !c.closed {
-		c.spread()
 		for _, d := range inOrder(c.open) {
 			d.advance()
 		}

@@ -1,6 +1,11 @@
 package core
 
-import "github.com/tryst/tryst/internal/wire"
+import (
+	"context"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+)
 
 // notices are what every member of a communicator must learn: that it is revoked, or
 // that its collectives are broken (round.go). They spread over its overlay (overlay.go).
@@ -8,7 +13,12 @@ type notices struct {
 	revoked bool
 	broken  *wire.Control // the earliest Broken record sent or received
 	told    map[int]bool  // the ranks of the world that have been sent the latest
+	knowing map[int]bool  // those that have sent us the revocation, and so pass it on themselves
 }
+
+// revocationPatience is how long the world's Close stays for a neighbour that does not confirm
+// a revocation. Such a one is slow or stopped, and will pass it on later.
+const revocationPatience = time.Second
 
 // Revoke is engine.Comm.Revoke.
 func (c *Comm) Revoke() {
@@ -21,12 +31,52 @@ func (c *Comm) revoke() {
 	if c.halted {
 		return
 	}
-	c.halted, c.revoked = true, true
+	c.halted, c.revoked, c.knowing = true, true, map[int]bool{}
 	c.spreadNew()
 	c.haltChannels()
 	for _, o := range c.pending() {
 		o.abort(ErrRevoked)
 	}
+}
+
+func (p *peer) onRevoked(notice *wire.Control) {
+	c := p.engine.comms[notice.Context]
+	if c == nil {
+		return
+	}
+	c.revoke()
+	if c.revoked {
+		c.knowing[p.rank] = true
+		c.forgetIfClosed()
+	}
+}
+
+// isRevoking reports whether a neighbour has yet to confirm c's revocation. Until then this rank
+// finds a way around those that go, even if it has closed c.
+func (c *Comm) isRevoking() (unconfirmed bool) {
+	if !c.revoked || c.engine.crashed || c.engine.parting || c.engine.network == nil {
+		return false
+	}
+	findNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
+		if c.knowing[c.WorldRank(rank)] {
+			return true
+		}
+		gone := c.gone(rank)
+		unconfirmed = unconfirmed || !gone
+		return !gone
+	})
+	return unconfirmed
+}
+
+// awaitRevocations comes before Close ends the links, as a revocation is often a rank's last act.
+func (e *Engine) awaitRevocations(ctx context.Context) {
+	comms, until := inOrder(e.comms), e.now()+revocationPatience
+	_ = e.awaitMilestone(ctx, func() bool { // Close reports what an ended ctx costs
+		for len(comms) > 0 && !comms[0].isRevoking() {
+			comms = comms[1:]
+		}
+		return len(comms) == 0 || e.now() >= until
+	})
 }
 
 // spreadNew tells the neighbours, and the members that use this rank: they must hear
@@ -41,7 +91,7 @@ func (c *Comm) spreadNew() {
 
 // spread tells the neighbours that have not been told.
 func (c *Comm) spread() {
-	if c.told == nil || c.engine.closing || c.engine.network == nil {
+	if c.told == nil || c.engine.network == nil || (c.closed || c.engine.closing) && !c.isRevoking() {
 		return
 	}
 	findNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {

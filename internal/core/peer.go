@@ -41,7 +41,6 @@ type peer struct {
 	resigned     bool  // from all agreements; see accusation.go
 	neighbour    bool  // it hears of deaths from us
 	farewell     bool  // we have said Goodbye
-	undelivered  bool  // it may be alive, but could not be reached with the messages that were sent to it
 	owedNotice   bool  // it has been sent word of a revocation, which Close must not drop
 	toldExits    bool
 	toldDeaths   int

@@ -226,13 +226,11 @@ func (r *rank) close(g *group, patience time.Duration) {
 	defer r.mustEnd("Close")()
 	r.withContext(wait{}, patience, hurry, func(ctx context.Context) { err = s.comm.Close(ctx) })
 	r.note("rank %d has closed %s: %v", r.id, g.name, err)
-	_, undelivered := errors.AsType[*core.PeerError](err)
-	excused := undelivered && (r.disabled || r.fabric.severed)
 	switch dropped := errors.Is(err, core.ErrCanceled); {
 	case dropped && hurried:
 		r.dropped = true
 		r.saw(closeDropped)
-	case dropped || err != nil && r.alive() && !excused:
+	case dropped || err != nil && r.alive():
 		r.fail("rank %d's Close failed for no reason: %v", r.id, err)
 	}
 }

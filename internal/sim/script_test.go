@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -158,4 +160,32 @@ func TestAgreementOutlivesACutBeforeHello(t *testing.T) {
 		}
 		r.agree(r.world(), true, 0)
 	})
+}
+
+// All of rank 0's neighbours have left the child, and it finds that out only after its own Close.
+func TestRevocationOutlivesCloseAndItsNeighbours(t *testing.T) {
+	for _, closesWorld := range []bool{false, true} {
+		underManySchedules(t, 10, plain(12, wire.Auto, shm), func(r *rank) {
+			if len(r.groups) == 1 {
+				r.newGroup("the child", r.world().members)
+			}
+			child := r.groups[1]
+			r.split(child)
+			switch r.id {
+			case 0:
+				r.process.pause(100 * time.Millisecond)
+				r.revoke(child)
+				r.close(child, 0)
+				if closesWorld {
+					r.close(r.world(), 0)
+				}
+			case 5, 7:
+				if err := r.recv(half{group: child, peer: 12 - r.id}, 0); !errors.Is(err, core.ErrRevoked) {
+					r.fail("rank %d's receive gave %v", r.id, err)
+				}
+			default:
+				r.close(child, 0)
+			}
+		})
+	}
 }

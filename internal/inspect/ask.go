@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/jsonlimit"
 )
 
 var (
@@ -68,8 +69,12 @@ func (r *Rank) attach(ctx context.Context, n name) error {
 
 func readSnapshot(r io.Reader) (*Snapshot, error) {
 	reply := &io.LimitedReader{R: r, N: maxReply}
+	var text json.RawMessage
 	s := new(Snapshot)
-	err := json.NewDecoder(reply).Decode(s)
+	err := json.NewDecoder(reply).Decode(&text)
+	if err == nil {
+		err = decodeSnapshot(text, s)
+	}
 	switch {
 	case reply.N == 0:
 		return nil, fmt.Errorf("its reply is over the limit of %d bytes", maxReply)
@@ -79,4 +84,15 @@ func readSnapshot(r io.Reader) (*Snapshot, error) {
 		return nil, fmt.Errorf("reading its reply: %w", err)
 	}
 	return s, nil
+}
+
+// decodeSnapshot fills in only the Format of a snapshot that is past the bounds, which another format may have raised.
+func decodeSnapshot(text []byte, s *Snapshot) error {
+	if _, err := jsonlimit.Check(text, snapshotLimits); err != nil {
+		var head struct{ Format int }
+		_ = json.Unmarshal(text, &head) // err says more
+		s.Format = head.Format
+		return err
+	}
+	return json.Unmarshal(text, s)
 }

@@ -3,11 +3,13 @@ package inspect
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -219,6 +221,36 @@ func TestAnotherUsersSocketIsToldNothing(t *testing.T) {
 	defer conn.Close()
 	if said, err := io.ReadAll(conn); len(said) > 0 || err != nil {
 		t.Errorf("it was told %q, %v", said, err)
+	}
+}
+
+func TestEverySliceAndMapOfAReplyIsBounded(t *testing.T) {
+	const tooMany = 2*MaxWaitRanks + 1
+	array, object := "["+strings.Repeat("null,", tooMany)+"null]", "{"+strings.Repeat(`"a":null,`, tooMany)+`"a":null}`
+	replies := map[string]string{"needs has over": `{"format":1,"waits":[{"needs":[` + array + `]}]}`, "format 2, not 1": `{"peers":` + array + `,"format":2}`}
+	for field := range reflect.TypeFor[Snapshot]().Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if value, grows := map[reflect.Kind]string{reflect.Slice: array, reflect.Map: object}[field.Type.Kind()]; grows {
+			replies[key+" has over"] = `{"format":1,"` + key + `":` + value + `}`
+		}
+	}
+	for want, reply := range replies {
+		if _, err := readSnapshot(strings.NewReader(reply)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.30s: got %v, want %q", reply, err, want)
+		}
+	}
+}
+
+func TestTheFullestReplyIsRead(t *testing.T) {
+	text, err := json.Marshal(Snapshot{
+		Format: Format, Requests: make([]Request, MaxRows), Unexpected: make([]Message, MaxRows), Revoked: make([]int, MaxRows),
+		Peers: make([]Peer, MaxPeers), Waits: []Wait{{Needs: slices.Repeat([][]int{{1}}, MaxWaitRanks-1)}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s, err := readSnapshot(strings.NewReader(string(text))); err != nil || len(s.Peers) != MaxPeers {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -10,6 +10,8 @@ package inspect
 import (
 	"strings"
 	"unicode"
+
+	"github.com/tryst/tryst/internal/jsonlimit"
 )
 
 // Format is the version of a rank's reply, and of a Report. Adding a field leaves it alone.
@@ -23,8 +25,23 @@ const (
 	MaxWaitRanks = 16 << 10
 
 	maxText  = 400
+	maxNames = 4096 // in each map
 	maxReply = 16 << 20
 )
+
+// snapshotLimits hold a reply to those bounds, in every slice and map.
+var snapshotLimits = []jsonlimit.Limit{
+	{Key: "requests", Most: MaxRows},
+	{Key: "unexpected", Most: MaxRows},
+	{Key: "revoked", Most: MaxRows},
+	{Key: "peers", Most: MaxPeers},
+	{Key: "waits", Most: MaxWaitRanks},
+	{Key: "needs", Most: 2 * MaxWaitRanks}, // a need counts, and so does each of its ranks
+	{Key: "messages", Most: maxNames},
+	{Key: "moved", Most: maxNames},
+	{Key: "counters", Most: maxNames},
+	{Key: "devices", Most: maxNames},
+}
 
 // Any is the peer or tag of a wildcard.
 const Any = -1

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/netip"
 	"regexp"
 	"strconv"
@@ -18,7 +19,9 @@ import (
 
 const (
 	maxHostfile = 16 << 20
-	hostForms   = "write HOST, HOST:N or HOST slots=N"
+	// maxEntry is far more than a user, a host and its slots take. Blanks between words count as one.
+	maxEntry  = 1024
+	hostForms = "write HOST, HOST:N or HOST slots=N"
 )
 
 var (
@@ -55,28 +58,29 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 	if len(text) > maxHostfile {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", maxHostfile>>20)
 	}
+	lines := lineEnds.Replace(string(text))
+	count := 0
+	for range hostEntries(lines) {
+		count++
+	}
+	if count > settings.MaxSize {
+		return nil, fmt.Errorf("it names hosts over %d times, which is the most ranks that a job has", settings.MaxSize)
+	}
 	var hosts []Host
 	places := map[[2]string]int{}
-	lines := strings.Split(lineEnds.Replace(string(text)), "\n")
-	for number, line := range lines {
-		line, _, _ = strings.Cut(line, "#")
-		for entry := range strings.SplitSeq(line, ",") {
-			if entry = strings.Join(strings.Fields(entry), " "); entry == "" {
-				continue
-			}
-			h, err := parseHost(entry)
-			if err != nil && len(lines) > 1 {
-				return nil, fmt.Errorf("line %d: %w", number+1, err)
-			} else if err != nil {
-				return nil, err
-			}
-			key := [2]string{h.User, strings.ToLower(h.Name)}
-			if i, seen := places[key]; seen {
-				hosts[i].Slots += h.Slots
-				hosts[i].Counted = hosts[i].Counted || h.Counted
-			} else {
-				places[key], hosts = len(hosts), append(hosts, h)
-			}
+	for number, entry := range hostEntries(lines) {
+		h, err := parseHost(entry)
+		if err != nil && strings.Contains(lines, "\n") {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		} else if err != nil {
+			return nil, err
+		}
+		key := [2]string{h.User, strings.ToLower(h.Name)}
+		if i, seen := places[key]; seen {
+			hosts[i].Slots += h.Slots
+			hosts[i].Counted = hosts[i].Counted || h.Counted
+		} else {
+			places[key], hosts = len(hosts), append(hosts, h)
 		}
 	}
 	if len(hosts) == 0 {
@@ -85,8 +89,42 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 	return hosts, nil
 }
 
-// parseHost takes an entry whose words have one space between them.
+// hostEntries yields each entry that is not blank, with the number of its line.
+func hostEntries(lines string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(lines) {
+			number++
+			line, _, _ = strings.Cut(line, "#")
+			for entry := range strings.SplitSeq(line, ",") {
+				entry = strings.TrimSpace(entry)
+				if entry != "" && !yield(number, entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// singleSpaced returns the words of entry with one space between them.
+func singleSpaced(entry string) (string, error) {
+	var words []string
+	length := 0
+	for word := range strings.FieldsSeq(entry) {
+		if length+len(word) > maxEntry {
+			return "", fmt.Errorf("%.80q is over %d bytes long; %s, with a comma or a new line between hosts", entry, maxEntry, hostForms)
+		}
+		words, length = append(words, word), length+len(word)+1
+	}
+	return strings.Join(words, " "), nil
+}
+
+// parseHost takes an entry that is not blank.
 func parseHost(entry string) (Host, error) {
+	entry, err := singleSpaced(entry)
+	if err != nil {
+		return Host{}, err
+	}
 	words := strings.Fields(spacedSign.ReplaceAllStringFunc(entry, func(sign string) string {
 		return strings.Replace(strings.TrimLeft(sign, " "), " ", "", 1)
 	}))

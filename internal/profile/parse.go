@@ -15,6 +15,8 @@ import (
 const (
 	version  = 1
 	maxClass = 62
+	// maxWords is far more than any line needs, and keeps a long line from becoming a longer slice.
+	maxWords = 64
 	// MaxBytes is the length of the longest profile.
 	MaxBytes = 16 << 20
 )
@@ -94,6 +96,9 @@ func split(line string) (words []string, err error) {
 	for {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			return words, nil
+		}
+		if len(words) == maxWords {
+			return nil, fmt.Errorf("the line has over %d words", maxWords)
 		}
 		word := line
 		if line[0] == '"' {
@@ -189,7 +194,9 @@ func number(what, word string, least, most int) (int, error) {
 }
 
 func parseClass(word string) (int, error) {
-	for class := range maxClass + 1 {
+	// The number leaves one class for each unit. A word that has none is the name of no class.
+	n, _ := strconv.Atoi(strings.TrimRightFunc(word, unicode.IsLetter))
+	for class := Class(n); class <= maxClass; class += 10 {
 		if strings.EqualFold(word, ClassName(class)) {
 			return class, nil
 		}

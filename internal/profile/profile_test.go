@@ -50,6 +50,14 @@ func TestOddNamesSurvive(t *testing.T) {
 	}
 }
 
+func TestEveryClassIsReadByItsName(t *testing.T) {
+	for class := range maxClass + 1 {
+		if got, err := parseClass(ClassName(class)); err != nil || got != class {
+			t.Errorf("%s is read as class %d, %v; want %d", ClassName(class), got, err, class)
+		}
+	}
+}
+
 func TestDamageIsNamed(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{sample, "", "p:1: the profile is empty"},
@@ -69,6 +77,7 @@ func TestDamageIsNamed(t *testing.T) {
 		{"1.5ms", "-1ms", `p:5: SENDER-AWAY is "-1ms"`},
 		{" -30us", "", "p:5: the entry has 7 values and needs 8"},
 		{"end\n", "recv heat/heat.go:40 1MiB 3 100 hybrid 0s 0s 0s\nend", "p:7: line 6 is about the same calls"},
+		{" -30us", strings.Repeat(" 0", 1000), "p:5: the line has over 64 words"},
 		{"end\n", "", "p:6: the profile is cut off"},
 		{"end\n", "end\nend", `p:8: there is more after the "end" of line 7`},
 		{"end\n", "end\n" + strings.Repeat(" ", MaxBytes), "at most 16 MiB"},

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/tryst/tryst/internal/jsonlimit"
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -19,11 +19,24 @@ const (
 	// version is that of the files' format.
 	version = 1
 
-	maxFileSize = 64 << 20
-	maxClass    = 63
+	maxClass = 63
+
+	// Write spells out every field, so each record has at least leastRecord bytes. A file with more
+	// records than that allows, but for spareRecords, would take far more memory than its length.
+	leastRecord, spareRecords = 32, 64
 
 	filePrefix, fileSuffix = "rank-", ".json"
 )
+
+// traceLimits are those of the Recorder, for every slice of a Rank.
+var traceLimits = []jsonlimit.Limit{
+	{Key: "Sites", Most: maxSites},
+	{Key: "Links", Most: MaxLinks},
+	{Key: "Streams", Most: maxStreams},
+	{Key: "Phases", Most: maxStreams * maxPhases},
+	{Key: "Messages", Most: maxMessages},
+	{Key: "Collectives", Most: maxSites},
+}
 
 // A file is one JSON object.
 type file struct {
@@ -44,53 +57,37 @@ func Write(dir string, r *Rank) error {
 	return os.Rename(name+".new", name)
 }
 
-// ReadFile reads one rank's trace. All its indexes and ranks are in range.
-func ReadFile(name string) (Rank, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return Rank{}, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return Rank{}, err
-	}
-	r, err := decode(text)
-	if err != nil {
-		return Rank{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return r, nil
-}
+// ReadFile reads one rank's trace. It keeps to the Recorder's limits, and all its indexes and ranks are in range.
+func ReadFile(name string) (Rank, error) { return readFile(name, decode) }
 
 // ReadDir reads the traces of one job, in the order of their ranks. Some may be missing, but not all.
 func ReadDir(dir string) ([]Rank, error) {
-	entries, err := os.ReadDir(dir)
+	paths, err := listFiles(dir, func(name string) bool {
+		return strings.HasPrefix(name, filePrefix) && strings.HasSuffix(name, fileSuffix)
+	})
 	if err != nil {
 		return nil, err
 	}
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("%s holds no trace; run a program with TRYST_TRACE=%[1]s to record one", dir)
+	}
 	var ranks []Rank
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), filePrefix) || !strings.HasSuffix(entry.Name(), fileSuffix) {
-			continue
-		}
-		r, err := ReadFile(filepath.Join(dir, entry.Name()))
+	seen := map[int]bool{}
+	for _, path := range paths {
+		r, err := ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
 		ranks = append(ranks, r)
-	}
-	if len(ranks) == 0 {
-		return nil, fmt.Errorf("%s holds no trace; run a program with TRYST_TRACE=%[1]s to record one", dir)
-	}
-	slices.SortFunc(ranks, func(a, b Rank) int { return cmp.Compare(a.Rank, b.Rank) })
-	for i, r := range ranks[1:] {
-		switch last := ranks[i]; {
-		case r.Job != last.Job || r.Size != last.Size:
-			return nil, fmt.Errorf("%s: the traces of ranks %d and %d are from different runs; record into an empty folder", dir, last.Rank, r.Rank)
-		case r.Rank == last.Rank:
+		switch first := ranks[0]; {
+		case r.Job != first.Job || r.Size != first.Size:
+			return nil, fmt.Errorf("%s: the traces of ranks %d and %d are from different runs; record into an empty folder", dir, first.Rank, r.Rank)
+		case seen[r.Rank]:
 			return nil, fmt.Errorf("%s holds two traces of rank %d", dir, r.Rank)
 		}
+		seen[r.Rank] = true
 	}
+	slices.SortFunc(ranks, func(a, b Rank) int { return cmp.Compare(a.Rank, b.Rank) })
 	shareClocks(ranks)
 	return ranks, nil
 }
@@ -111,12 +108,26 @@ func shareClocks(ranks []Rank) {
 	}
 }
 
+// versionOf returns the version that a text names, or 0. It serves a file that is past this version's
+// limits, which a newer one may have raised.
+func versionOf(text []byte) int {
+	var head struct{ Version int }
+	_ = json.Unmarshal(text, &head) // the caller has a better error
+	return head.Version
+}
+
 func decode(text []byte) (Rank, error) {
-	if len(text) > maxFileSize {
-		return Rank{}, fmt.Errorf("it has more than %d MiB, which no trace does", maxFileSize>>20)
-	}
 	var f file
-	switch err := json.Unmarshal(text, &f); {
+	records, err := jsonlimit.Check(text, traceLimits)
+	if err == nil && records > len(text)/leastRecord+spareRecords {
+		err = fmt.Errorf("its %d bytes are too few for its %d records", len(text), records)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &f)
+	} else {
+		f.Version = versionOf(text)
+	}
+	switch {
 	case f.Version > version:
 		return Rank{}, fmt.Errorf("its format is version %d, and this tryst reads up to %d; use a newer one", f.Version, version)
 	case err != nil:
@@ -127,7 +138,23 @@ func decode(text []byte) (Rank, error) {
 	if part := f.Trace.damagedPart(); part != "" {
 		return Rank{}, fmt.Errorf("it is damaged: a value in %s is out of range", part)
 	}
+	if i := f.Trace.repeatedStream(); i >= 0 {
+		return Rank{}, fmt.Errorf("it is damaged: Streams[%d] repeats an earlier stream", i)
+	}
 	return *f.Trace, nil
+}
+
+// repeatedStream returns the index of the first stream that has the key of an earlier one, or -1.
+func (r *Rank) repeatedStream() int {
+	seen := map[streamKey]bool{}
+	for i, s := range r.Streams {
+		key := newStreamKey(s.Site, s.Peer, s.Class, s.Sends)
+		if seen[key] {
+			return i
+		}
+		seen[key] = true
+	}
+	return -1
 }
 
 func (r *Rank) damagedPart() string {
@@ -142,7 +169,8 @@ func (r *Rank) damagedPart() string {
 	}
 	negative := func(p Phase) bool { return min(p.First, p.Count, p.Bytes, slices.Min(p.Protocols[:])) < 0 }
 	for i, s := range r.Streams {
-		if !below(s.Site, len(r.Sites)) || !below(s.Peer, r.Size) || !below(s.Class, maxClass+1) || slices.ContainsFunc(s.Phases, negative) {
+		if !below(s.Site, len(r.Sites)) || !below(s.Peer, r.Size) || !below(s.Class, maxClass+1) ||
+			len(s.Phases) > maxPhases || slices.ContainsFunc(s.Phases, negative) {
 			return fmt.Sprintf("Streams[%d]", i)
 		}
 	}

@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"time"
+
+	"github.com/tryst/tryst/internal/jsonlimit"
 )
 
 const (
@@ -19,12 +20,13 @@ const (
 	MaxKernels = 4096
 
 	kernelVersion = 1
-	maxKernelFile = 64 << 20
 	// maxUptime keeps sums of times far from overflowing.
 	maxUptime = 50 * 365 * 24 * time.Hour
 )
 
 var kernelName = regexp.MustCompile(`^kernel-.*-\d+\.json$`)
+
+var kernelLimits = []jsonlimit.Limit{{Key: "Ranks", Most: MaxKernels}, {Key: "Stalls", Most: MaxKernels * MaxStalls}}
 
 // Kernel is what the scheduler and TCP did to one rank.
 type Kernel struct {
@@ -58,53 +60,35 @@ func WriteKernel(dir, host string, ranks []Kernel) error {
 
 // ReadKernel returns the kernel views in dir, or nothing if there is none.
 func ReadKernel(dir string) (all []Kernel, err error) {
-	entries, err := os.ReadDir(dir)
+	paths, err := listFiles(dir, kernelName.MatchString)
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range entries {
-		if kernelName.MatchString(entry.Name()) {
-			ranks, err := readKernelFile(filepath.Join(dir, entry.Name()))
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, ranks...)
+	for _, path := range paths {
+		ranks, err := readFile(path, decodeKernel)
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, ranks...)
 	}
 	return all, nil
 }
 
-func readKernelFile(path string) ([]Kernel, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxKernelFile+1))
-	if err != nil {
-		return nil, err
-	}
-	ranks, err := decodeKernel(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name(), err)
-	}
-	return ranks, nil
-}
-
 func decodeKernel(text []byte) ([]Kernel, error) {
-	if len(text) > maxKernelFile {
-		return nil, fmt.Errorf("a kernel view has %d MiB at most", maxKernelFile>>20)
-	}
 	var view kernelView
-	switch err := json.Unmarshal(text, &view); {
+	_, err := jsonlimit.Check(text, kernelLimits)
+	if err == nil {
+		err = json.Unmarshal(text, &view)
+	} else {
+		view.Version = versionOf(text)
+	}
+	switch {
 	case view.Version > kernelVersion: // first, as its fields may have other types
 		return nil, fmt.Errorf("its format is version %d, and this tryst reads up to %d; use a newer one", view.Version, kernelVersion)
 	case err != nil:
 		return nil, fmt.Errorf("damaged: %w", err)
 	case view.Version < 1:
 		return nil, errors.New("not a kernel view: it names no version")
-	case len(view.Ranks) > MaxKernels:
-		return nil, fmt.Errorf("damaged: it has over %d ranks", MaxKernels)
 	}
 	for _, k := range view.Ranks {
 		if !k.valid() {

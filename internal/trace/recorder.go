@@ -38,6 +38,14 @@ type streamKey struct {
 	class, receive uint8
 }
 
+func newStreamKey(site, peer, class int, sends bool) streamKey {
+	key := streamKey{peer: int32(peer), site: int16(site), class: uint8(class)}
+	if !sends {
+		key.receive = 1
+	}
+	return key
+}
+
 // NewRecorder returns the recorder of a rank.
 func NewRecorder(rank int) *Recorder {
 	return &Recorder{rank: rank, byKey: map[streamKey]*folder{}, messages: make([]Message, 0, maxMessages)}
@@ -53,10 +61,7 @@ func (r *Recorder) Site(s Site) int {
 
 // Add records a message that has ended.
 func (r *Recorder) Add(m *Message) {
-	key := streamKey{peer: int32(m.Peer), site: int16(m.Site), class: uint8(m.Class)}
-	if !m.Sends {
-		key.receive = 1
-	}
+	key := newStreamKey(m.Site, m.Peer, m.Class, m.Sends)
 	f := r.byKey[key]
 	if f == nil {
 		if m.Site < 0 || len(r.streams) == maxStreams {

@@ -16,15 +16,28 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
+// maxName is the most bytes of a name that are kept. It holds any folder and file of a trace.Site.
+const maxName = 512
+
+// A process is what a trace and a kernel view have in common.
+type process struct {
+	host string
+	pid  int
+}
+
 // Analyze takes traces as trace.ReadDir returns them, and the kernel view if there is one.
 func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Analysis, error) {
 	if len(traces) == 0 {
 		return nil, errors.New("there is no trace to analyze")
 	}
 	a := &Analysis{Size: traces[0].Size, Start: traces[0].Start, End: traces[0].End, Fabric: options.Fabric}
+	views := map[process]*trace.Kernel{}
+	for i, k := range slices.Backward(kernel) { // so that a process keeps its first view
+		views[process{k.Host, k.PID}] = &kernel[i]
+	}
 	var ranks []*rank
-	for i := range traces {
-		ranks = append(ranks, a.addRank(&traces[i], kernel))
+	for _, t := range traces {
+		ranks = append(ranks, a.addRank(withShortNames(t), views[process{t.Host, t.PID}]))
 	}
 	s := newSample(ranks)
 	for _, c := range s.calls {
@@ -50,7 +63,19 @@ func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Anal
 	return a, nil
 }
 
-func (a *Analysis) addRank(t *trace.Rank, kernel []trace.Kernel) *rank {
+// withShortNames keeps the end of each long name, which says most. A name is compared or shown for every
+// stream and message, so a long one would multiply the work.
+func withShortNames(t trace.Rank) *trace.Rank {
+	short := func(name string) string { return name[max(len(name)-maxName, 0):] }
+	t.Host, t.Clock, t.Sites = short(t.Host), short(t.Clock), slices.Clone(t.Sites)
+	for i, s := range t.Sites {
+		t.Sites[i] = trace.Site{Call: short(s.Call), Function: short(s.Function), File: short(s.File), Line: s.Line}
+	}
+	return &t
+}
+
+// addRank takes a rank's trace, and its kernel view or nil.
+func (a *Analysis) addRank(t *trace.Rank, kernel *trace.Kernel) *rank {
 	r := &rank{Rank: t, links: map[int]trace.Link{}}
 	for _, l := range t.Links {
 		r.links[l.Peer] = l
@@ -65,9 +90,9 @@ func (a *Analysis) addRank(t *trace.Rank, kernel []trace.Kernel) *rank {
 		totals.InCollectives += c.InCalls
 	}
 	a.InCollectives, a.Steered = a.InCollectives+totals.InCollectives, a.Steered || t.Steered
-	if i := slices.IndexFunc(kernel, func(k trace.Kernel) bool { return k.Host == t.Host && k.PID == t.PID }); i >= 0 {
-		a.Kernel, r.stalls = true, newStalls(&kernel[i], t.Offset)
-		totals.Stalled, totals.Retransmissions = r.stalls.between(t.Start, t.End), kernel[i].Retransmissions
+	if kernel != nil {
+		a.Kernel, r.stalls = true, newStalls(kernel, t.Offset)
+		totals.Stalled, totals.Retransmissions = r.stalls.between(t.Start, t.End), kernel.Retransmissions
 	}
 	if t.ClockError < trace.Unaligned {
 		a.Start, a.End, a.ClockError = min(a.Start, t.Start), max(a.End, t.End), max(a.ClockError, t.ClockError)

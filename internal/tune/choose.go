@@ -181,28 +181,41 @@ func findRuns(ends []*end) (runs []run) {
 }
 
 // agree drops runs until the other ends of each have the same protocol, and returns that of every end.
+// Dropping a run may drop its partners, and so on along a pipeline, but each is dropped only once.
 func agree(runs []run) map[*end]wire.Protocol {
-	for {
-		chosen := map[*end]wire.Protocol{}
-		for _, r := range runs {
-			for _, e := range r.ends {
-				chosen[e] = r.protocol
-			}
-		}
-		before := len(runs)
-		runs = slices.DeleteFunc(runs, func(r run) bool {
-			agreed := 0
-			for _, e := range r.ends {
-				if chosen[e.other] == r.protocol {
-					agreed++
-				}
-			}
-			return float64(agreed) < majority*float64(len(r.ends))
-		})
-		if len(runs) == before {
-			return chosen
+	chosen, runOf := map[*end]wire.Protocol{}, map[*end]int{}
+	for i, r := range runs {
+		for _, e := range r.ends {
+			chosen[e], runOf[e] = r.protocol, i
 		}
 	}
+	agreed := make([]int, len(runs)) // how many of a run's other ends have its protocol
+	holds := func(i int) bool { return float64(agreed[i]) >= majority*float64(len(runs[i].ends)) }
+	var dropped []run
+	for i, r := range runs {
+		for _, e := range r.ends {
+			if chosen[e.other] == r.protocol {
+				agreed[i]++
+			}
+		}
+		if !holds(i) {
+			dropped = append(dropped, r)
+		}
+	}
+	for len(dropped) > 0 {
+		r := dropped[len(dropped)-1]
+		dropped = dropped[:len(dropped)-1]
+		for _, e := range r.ends {
+			delete(chosen, e)
+			if i := runOf[e.other]; chosen[e.other] == r.protocol && holds(i) {
+				agreed[i]--
+				if !holds(i) {
+					dropped = append(dropped, runs[i])
+				}
+			}
+		}
+	}
+	return chosen
 }
 
 // plan returns one rank's entries for a place. The calls between two runs are left to the selector.
@@ -259,13 +272,22 @@ func merge(place profile.Entry, plans map[int][]profile.Entry, complete bool) (e
 		}
 	}
 	ranks := slices.Sorted(maps.Keys(plans))
-	var common []profile.Entry
+	// Boyer and Moore's vote finds, in one pass, the only plan that can have a majority.
+	var leader, common []profile.Entry
+	lead := 0
 	for _, rank := range ranks {
-		others := slices.DeleteFunc(slices.Clone(ranks), func(other int) bool { return alike(plans[rank], plans[other]) })
-		if complete && 2*len(others) < len(ranks) {
-			common, ranks = plans[rank], others
-			break
+		switch {
+		case lead == 0:
+			leader, lead = plans[rank], 1
+		case alike(leader, plans[rank]):
+			lead++
+		default:
+			lead--
 		}
+	}
+	follows := func(rank int) bool { return alike(leader, plans[rank]) }
+	if others := slices.DeleteFunc(slices.Clone(ranks), follows); complete && 2*len(others) < len(ranks) {
+		common, ranks = plans[ranks[slices.IndexFunc(ranks, follows)]], others
 	}
 	add(profile.EveryRank, common)
 	for _, rank := range ranks {

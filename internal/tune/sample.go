@@ -74,7 +74,9 @@ func newSample(ranks []*rank) sample {
 	for _, r := range ranks {
 		for i := range r.Messages {
 			m := &r.Messages[i]
-			if receive, ok := receives[name{r.Rank.Rank, m.Peer, m.Number}]; ok && m.Sends && r.clockError(receive.rank, m.End) < trace.Unaligned {
+			key := name{r.Rank.Rank, m.Peer, m.Number}
+			if receive, ok := receives[key]; ok && m.Sends && r.clockError(receive.rank, m.End) < trace.Unaligned {
+				delete(receives, key) // so that a rank has no more ends than messages, even if a damaged trace repeats a number
 				s.pairs = append(s.pairs, newPair(end{Message: m, rank: r}, receive))
 			}
 		}

@@ -10,8 +10,11 @@ import (
 	"net"
 	"net/netip"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -105,13 +108,47 @@ func negotiate(ours, theirs hello) (cgo.Path, error) {
 func (a *adapter) Join(conn net.Conn, peer int) (transport.Link, error) {
 	l, err := a.newLink()
 	if err != nil {
-		return nil, err
+		return nil, markLimit(err)
 	}
 	if err := l.handshake(conn); err != nil {
 		l.Close()
-		return nil, fmt.Errorf("connecting a queue pair to rank %d: %w", peer, err)
+		return nil, fmt.Errorf("connecting a queue pair to rank %d: %w", peer, markLimit(err))
 	}
 	return l, nil
+}
+
+// markLimit allows for ENOMEM being all that verbs say when `ulimit -l` or the device's queue
+// pairs are used up, which may never pass.
+func markLimit(err error) error {
+	if errors.Is(err, unix.ENOMEM) {
+		return fmt.Errorf("%w: %w", shortage.ErrLimit, err)
+	}
+	return err
+}
+
+// Reserve implements transport.Reserver.
+func (l *link) Reserve() error {
+	if err := l.adapter.watch(); err != nil {
+		return err
+	}
+	return l.adapter.host.Watch(l.lifeline, unix.EPOLLIN, func() {}) // Start replaces the callback
+}
+
+// Reserve reserves every rail or none.
+func (s *stripedLink) Reserve() error {
+	rails := []*link{s.link}
+	for _, e := range s.extras {
+		rails = append(rails, e.link)
+	}
+	for i, l := range rails {
+		if err := l.Reserve(); err != nil {
+			for _, reserved := range rails[:i] {
+				reserved.adapter.host.Unwatch(reserved.lifeline)
+			}
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *adapter) newLink() (*link, error) {
@@ -142,6 +179,16 @@ func (a *adapter) newLink() (*link, error) {
 
 func (l *link) handshake(conn net.Conn) (err error) {
 	a := l.adapter
+	// A pair that was never connected has no completions to wait for, so Close destroys it at
+	// once. Otherwise each attempt during a shortage would leave one behind.
+	connected := false
+	defer func() {
+		if !connected {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			l.quiet = true
+		}
+	}()
 	if l.lifeline, err = keepLifeline(conn, a.peerTimeout); err != nil {
 		return err
 	}
@@ -172,6 +219,7 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	path.AckTimeout, path.Retries = retrySchedule(a.peerTimeout)
 	l.borrowed.lender = theirs.Lender
 	l.maxPiece = int(min(ours.MaxMessage, theirs.MaxMessage, maxPiece))
+	connected = true // in part, even if this fails
 	if err := l.pair.Connect(path); err != nil {
 		return fmt.Errorf("%w: check that %s has a route to %s", err, a.port, netip.AddrFrom16(theirs.GID).Unmap())
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -19,17 +20,14 @@ type greeting struct {
 	Witness         uint64 // its address in the sender
 }
 
-func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
+func (t *shm) Join(conn net.Conn, rank int) (transport.Link, error) {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
 		return nil, fmt.Errorf("shm cannot join over a %T", conn)
 	}
-	t.joining.Lock()
-	index := t.joined
-	t.joined++
-	t.joining.Unlock()
-	if index >= t.own.slots {
-		return nil, fmt.Errorf("all %d places for peers on this node are taken", t.own.slots)
+	index, err := t.slotFor(rank)
+	if err != nil {
+		return nil, err
 	}
 
 	mine := greeting{uint32(t.own.slots), uint32(index), uint64(arena.Address(t.own.witness()))}
@@ -51,6 +49,28 @@ func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
 	return l, nil
 }
 
+// slotFor gives a rank the slot of its last Join if no link was ever started there, so that a
+// pair can try any number of times. A pair makes one attempt at a time, and a peer leaves
+// nothing in a slot that its owner has not opened.
+func (t *shm) slotFor(rank int) (int, error) {
+	t.joining.Lock()
+	defer t.joining.Unlock()
+	if index, ok := t.offered[rank]; ok && t.own.slot(index).state.Load() == slotNew {
+		return index, nil
+	}
+	if t.joined == t.own.slots {
+		return 0, fmt.Errorf("all %d places for peers on this node are taken", t.own.slots)
+	}
+	t.offered[rank] = t.joined
+	t.joined++
+	return t.offered[rank], nil
+}
+
+// Reserve implements transport.Reserver.
+func (l *link) Reserve() error {
+	return l.t.host.Watch(l.socket, unix.EPOLLIN, func() {}) // Start replaces the callback
+}
+
 func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting, files []int, err error) {
 	message, err := binary.Append(nil, binary.LittleEndian, mine)
 	if err != nil {
@@ -60,7 +80,7 @@ func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting
 	if _, _, err := socket.WriteMsgUnix(message, rights, nil); err != nil {
 		return theirs, nil, err
 	}
-	n, rightsLen, _, _, err := socket.ReadMsgUnix(message, rights)
+	n, rightsLen, flags, _, err := socket.ReadMsgUnix(message, rights)
 	if err != nil {
 		return theirs, nil, err
 	}
@@ -71,8 +91,10 @@ func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting
 	switch {
 	case err != nil || theirs.Slots > maxSlots || theirs.YourSlot >= theirs.Slots:
 		err = errors.New("the peer did not describe its shared memory")
+	case len(files) < len(myFiles) && flags&unix.MSG_CTRUNC != 0:
+		err = fmt.Errorf("the peer's shared memory did not arrive: %w", whyTruncated())
 	case len(files) != len(myFiles):
-		err = errors.New("the peer's shared memory did not arrive; is `ulimit -n` too low?")
+		err = errors.New("the peer did not send its shared memory")
 	default:
 		return theirs, files, nil
 	}
@@ -80,6 +102,15 @@ func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting
 		_ = unix.Close(file)
 	}
 	return theirs, nil, err
+}
+
+// whyTruncated finds out why the kernel dropped descriptors from a message, which it does not
+// say. The caller still holds those that did arrive.
+func whyTruncated() error {
+	if err := shortage.Probe(); shortage.Is(err) {
+		return err
+	}
+	return fmt.Errorf("%w: descriptors ran out for a moment, or a security module forbids passing them", shortage.ErrLimit)
 }
 
 // reachableProcess returns the PID behind a socket if process_vm_readv finds the peer's

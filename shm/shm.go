@@ -56,11 +56,12 @@ type shm struct {
 	// Join runs without the core's lock.
 	joining sync.Mutex
 	joined  int
+	offered map[int]int // by rank, the slot of its last Join
 }
 
 // Open returns the transport of a rank in a job of a size, whose Alloc memory is in memory.
 func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transport, error) {
-	// A pair that fails to join may try again, with a new slot.
+	// A pair that fails to join tries again with the same slot, so this leaves some to spare.
 	slots := min(2*ranks+16, maxSlots)
 	file, err := arena.NewFile("tryst-channels", segmentSize(slots))
 	if err != nil {
@@ -72,6 +73,7 @@ func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transp
 	}
 	_, _ = rand.Read(own.witness()) // which never fails
 	t := &shm{host: host, arena: memory, file: file, own: own, armed: own.armed(), inbox: eager.NewInbox(own.inbox())}
+	t.offered = map[int]int{}
 	t.cells = eager.NewCells(own.cells(), t.trimLater)
 	return t, nil
 }

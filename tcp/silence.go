@@ -3,6 +3,7 @@ package tcp
 // A timer has each socket looked at, for a host that has fallen silent.
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,15 @@ import (
 	"github.com/tryst/tryst/internal/silence"
 )
 
+// Reserve implements transport.Reserver.
+func (l *link) Reserve() error {
+	if err := l.t.watchForSilence(); err != nil {
+		return err
+	}
+	return l.t.host.Watch(l.socket, unix.EPOLLIN, func() {}) // Start replaces the callback
+}
+
+// watchForSilence starts the timer, unless it runs. A failure leaves none, so the next link tries again.
 func (t *tcp) watchForSilence() error {
 	if t.timer >= 0 {
 		return nil
@@ -18,12 +28,15 @@ func (t *tcp) watchForSilence() error {
 	if err != nil {
 		return fmt.Errorf("timerfd_create: %w", err)
 	}
-	t.timer = timer
 	period := unix.NsecToTimespec(int64(silence.Period(t.timeout)))
 	if err := unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: period, Value: period}, nil); err != nil {
-		return fmt.Errorf("timerfd_settime: %w", err)
+		return errors.Join(fmt.Errorf("timerfd_settime: %w", err), unix.Close(timer))
 	}
-	return t.host.Watch(timer, unix.EPOLLIN, t.lookForSilence)
+	if err := t.host.Watch(timer, unix.EPOLLIN, t.lookForSilence); err != nil {
+		return errors.Join(err, unix.Close(timer))
+	}
+	t.timer = timer
+	return nil
 }
 
 func (t *tcp) lookForSilence() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 )
 
 // linger is how long rank 0 stays to tell latecomers why the job cannot start.
@@ -22,6 +23,7 @@ type gathering struct {
 	size    int
 	decided chan struct{} // closed once answer is set
 	allTold chan struct{} // closed once size-1 visitors have had the answer
+	spell   shortage.Spell
 
 	mu     sync.Mutex
 	cards  map[int]string
@@ -41,7 +43,7 @@ func (j *rootJob) gather(ctx context.Context, card string) ([]string, error) {
 	var server sync.WaitGroup
 	defer server.Wait()
 	defer stop()
-	server.Go(func() { j.key().Serve(serving, j.listener, g.receive) })
+	server.Go(func() { j.key().Serve(serving, handshake.ReportShortages(j.listener, g.noteShortage), g.receive) })
 
 	warning := time.AfterFunc(j.peerTimeout, func() {
 		slog.Warn("rank 0 is still waiting", "library", "tryst", "rank", 0, "root", j.address, "absent", g.absent())
@@ -77,8 +79,19 @@ func (j *rootJob) gather(ctx context.Context, card string) ([]string, error) {
 	return cards, nil
 }
 
+// noteShortage ends the meeting if rank 0 stays unable to let a visitor in. It holds a
+// descriptor for each until all have come.
+func (g *gathering) noteShortage(err error) {
+	if g.spell.Fail(time.Now()) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.decide(shortage.Explain(0, err))
+	}
+}
+
 // receive serves one visitor, which has proved the secret.
 func (g *gathering) receive(conn net.Conn) {
+	g.spell.Succeed()
 	rank, err1 := handshake.ReadInt(conn)
 	size, err2 := handshake.ReadInt(conn)
 	card, err3 := readCard(conn)

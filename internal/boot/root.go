@@ -14,10 +14,12 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 )
 
 const maxRedialPause = 250 * time.Millisecond
@@ -81,6 +83,9 @@ func joinRoot(ctx context.Context, s settings.Settings) (Job, error) {
 		host = ""
 	}
 	if j.listener, err = handshake.Listen(ctx, "tcp", net.JoinHostPort(host, port), s.PeerTimeout); err != nil {
+		if shortage.Is(err) && !errors.Is(err, syscall.EADDRINUSE) { // which here is about one port
+			return nil, shortage.Explain(j.rank, err)
+		}
 		return nil, fmt.Errorf("rank 0 cannot listen on %s: %w; it must be an address of rank 0's host, and a port that no other program or second rank 0 is using",
 			settings.Root, err)
 	}
@@ -154,10 +159,11 @@ func readCard(r io.Reader) (string, error) {
 }
 
 // reachRoot tries until ctx ends, since rank 0 may be the last to start, and
-// until it has, its name need not even resolve.
+// until it has, its name need not even resolve. Only a lasting shortage here ends it sooner.
 func (j *rootJob) reachRoot(ctx context.Context) (net.Conn, error) {
 	began, warned := time.Now(), false
 	last := errors.New("no answer")
+	var spell shortage.Spell
 	for pause := time.Millisecond; ; pause = min(2*pause, maxRedialPause) {
 		conn, err := j.dialRoot(ctx)
 		switch {
@@ -171,6 +177,10 @@ func (j *rootJob) reachRoot(ctx context.Context) (net.Conn, error) {
 			return nil, fmt.Errorf("%w; check %s", err, settings.Root)
 		case errors.Is(err, handshake.ErrVersion):
 			return nil, err
+		case !shortage.Is(err):
+			spell.Succeed()
+		case spell.Fail(time.Now()):
+			return nil, shortage.Explain(j.rank, err)
 		}
 		last = err
 		if !warned && time.Since(began) > j.peerTimeout {
@@ -184,7 +194,7 @@ func (j *rootJob) reachRoot(ctx context.Context) (net.Conn, error) {
 func (j *rootJob) dialRoot(ctx context.Context) (net.Conn, error) {
 	dialer := handshake.Dialer(j.peerTimeout)
 	dialer.Timeout = max(dialer.Timeout, 10*time.Second) // it covers looking up the name too
-	conn, err := dialer.DialContext(ctx, "tcp", j.address)
+	conn, err := handshake.Dial(ctx, dialer, "tcp", j.address)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
@@ -46,7 +47,11 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 				return true
 			}
 		}
-		return !slices.ContainsFunc(neighbours, func(p *peer) bool { return !p.met || !p.backlog.empty() })
+		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !p.met || !p.backlog.empty() }) {
+			return true
+		}
+		failure = e.peer(e.rank).trouble // see Short
+		return failure != nil
 	})
 	return errors.Join(err, failure)
 }
@@ -58,14 +63,20 @@ func (p *peer) connect() {
 	}
 }
 
-// Connected implements transport.Switchboard.
-func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) {
+// Connected takes over the link to rank, unless a shortage keeps it from starting now.
+func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) error {
 	e.lock()
 	defer e.unlock()
 	p := e.peer(rank)
 	if e.stopped || e.crashed || p.state > connecting {
 		link.Close()
-		return
+		return nil
+	}
+	if r, ok := link.(transport.Reserver); ok {
+		// Start meets any other error again, and that ends the link.
+		if err := r.Reserve(); shortage.Is(err) {
+			return err
+		}
 	}
 	if !slices.Contains(e.sources, via) {
 		e.sources = append(e.sources, via)
@@ -77,6 +88,15 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	p.via = via.Name()
 	p.attach(link)
 	e.interrupt() // the new link is not armed
+	return nil
+}
+
+// Short fails start-up, if that is under way, with a lasting shortage of this rank's own.
+func (e *Engine) Short(err error) {
+	e.lock()
+	defer e.unlock()
+	e.peer(e.rank).trouble = err
+	e.interrupt()
 }
 
 func (p *peer) attach(link transport.Link) {
@@ -105,7 +125,7 @@ func (p *peer) onHello() {
 	p.sendWaiting()
 }
 
-// Unreachable implements transport.Switchboard.
+// Unreachable learns that no link to rank can be made.
 func (e *Engine) Unreachable(rank int, err error) {
 	e.lock()
 	defer e.unlock()

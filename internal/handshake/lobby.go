@@ -118,7 +118,7 @@ func (k Key) Serve(ctx context.Context, listener net.Listener, handle func(net.C
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
-			// Out of descriptors, most likely; the dialler stays in the backlog.
+			// This is a shortage, most likely, and the dialler stays in the backlog.
 			lobby.evictOverdue()
 			Pause(ctx, 50*time.Millisecond)
 			continue

@@ -8,7 +8,7 @@ var layers = [][]string{
 	// The library.
 	{
 		"cgo", "internal/wire", "internal/pmi", "internal/list", "internal/cpu", "internal/arena", "internal/poller",
-		"internal/silence", "internal/logqueue", "internal/jsonlimit", "internal/collective", "internal/agreement", "internal/admission",
+		"internal/silence", "internal/logqueue", "internal/shortage", "internal/jsonlimit", "internal/collective", "internal/agreement", "internal/admission",
 	},
 	{
 		"eager", "rendezvous", "internal/match", "internal/transport", "internal/handshake", "internal/machine",

@@ -6,28 +6,50 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"syscall"
 
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 
-// connect dials p, and tells the board if no link comes of it.
+// connect dials p until the pair is settled.
 func (m *Mesh) connect(p *peer) {
-	var err error
+	for failures := 0; p.unsettled.Err() == nil; failures++ {
+		cause := m.attempt(p)
+		if cause == nil {
+			return
+		}
+		if atLimit(cause) {
+			p.limited++
+		} else {
+			p.limited = 0
+		}
+		m.noteDelay(p, cause)
+		handshake.Pause(p.unsettled, shortage.Backoff(failures))
+	}
+}
+
+// attempt settles the pair, and tells the board if that is without a link. Or else it returns
+// the cause of the delay.
+func (m *Mesh) attempt(p *peer) error {
 	if m.leads(p) {
 		p.turn.Lock()
-		err = m.tryTransports(p)
-	} else {
-		err = m.tryTransports(p)
-		p.turn.Lock() // the peer's own attempt may be about to succeed
+		defer p.turn.Unlock()
 	}
-	defer p.turn.Unlock()
+	err := m.tryTransports(p)
+	if d, ok := errors.AsType[delay](err); ok && p.unsettled.Err() == nil {
+		return d.error
+	}
+	if !m.leads(p) {
+		p.turn.Lock() // the peer's own attempt may be about to succeed
+		defer p.turn.Unlock()
+	}
 	if p.unsettled.Err() == nil {
 		m.settle(p, errGaveUp)
 		m.config.Board.Unreachable(p.rank, fmt.Errorf("cannot connect: %w", err))
 	}
+	return nil
 }
 
 func (m *Mesh) tryTransports(p *peer) error {
@@ -38,6 +60,9 @@ func (m *Mesh) tryTransports(p *peer) error {
 		return errors.New("this rank has no transport")
 	}
 	text, err := m.config.Job.Card(p.unsettled, p.rank)
+	if shortage.Is(err) {
+		return delay{err}
+	}
 	if err != nil {
 		return err
 	}
@@ -46,6 +71,7 @@ func (m *Mesh) tryTransports(p *peer) error {
 		return err
 	}
 	var failures, surprises reasons
+	var limit error    // of a transport that was passed over, but may yet have room
 	refused := false   // over the last transport that both ranks have
 	elsewhere := false // that transport reaches only this host
 	silent := ""       // the network on which there is no use in waiting again
@@ -60,6 +86,12 @@ func (m *Mesh) tryTransports(p *peer) error {
 			return err
 		}
 		err = fmt.Errorf("%s: %w", t.Name(), err)
+		if passes(err) {
+			if !atLimit(err) || p.limited < limitAttempts {
+				return delay{err}
+			}
+			limit = err
+		}
 		if failures = append(failures, err); errors.Is(err, errNotAllowed) {
 			continue
 		}
@@ -69,13 +101,15 @@ func (m *Mesh) tryTransports(p *peer) error {
 		if errors.Is(err, errSilent) {
 			silent = t.Network()
 		}
-		refused = errors.Is(err, syscall.ECONNREFUSED) && silent == ""
+		refused = vacated(err) && silent == ""
 	}
 	switch {
 	case refused && elsewhere && len(surprises) == 0 && !m.config.Job.OneHost():
 		return unsharedError{}
 	case refused:
 		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
+	case limit != nil && silent == "":
+		return delay{limit}
 	}
 	return failures
 }
@@ -104,30 +138,30 @@ func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
 		return fmt.Errorf("on rank %d: %w", p.rank, errNotAllowed)
 	}
 	err := m.propose(p, c, t)
-	if !errors.As(err, new(joinError)) {
+	if !errors.As(err, new(joinError)) && !errors.Is(err, errAbandoned) || shortage.Is(err) {
 		return err
 	}
 	// A failed Join leaves the stream in no state to carry its cause, which may be
-	// the peer's. Proposing again gets it as an objection.
+	// the peer's. Proposing again gets it as an objection, or a refusal if the peer has left.
 	again := m.propose(p, c, t)
-	if cause := errors.Unwrap(err); errors.Is(cause, errAbandoned) || errors.Is(again, cause) {
+	if errors.Is(err, errAbandoned) || errors.Is(again, errors.Unwrap(err)) {
 		return again
 	}
 	return reasons{err, again}
 }
 
-// propose dials once more if the peer hangs up without an answer. It does that as it
-// exits, which only the refusal of the next connection tells from a fault.
+// propose returns errAbandoned if the peer proves the secret and then hangs up. It was
+// alive a moment ago, so only the next connection can tell an exit from a shortage.
 func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
-	for again := false; ; again = true {
-		conn, err := m.reach(p.unsettled, c, t.Network())
-		if err != nil {
-			return err
-		}
-		if err = m.proposeOn(conn, p, t); again || !handshake.Dropped(err) {
-			return err
-		}
+	conn, err := m.reach(p.unsettled, c, t.Network())
+	if err != nil {
+		return err
 	}
+	err = m.proposeOn(conn, p, t)
+	if handshake.Dropped(err) {
+		return errAbandoned
+	}
+	return err
 }
 
 func (m *Mesh) proposeOn(conn net.Conn, p *peer, t transport.Transport) error {
@@ -136,7 +170,7 @@ func (m *Mesh) proposeOn(conn net.Conn, p *peer, t transport.Transport) error {
 	silent := m.watchSilence(conn)
 	_, err := conn.Write(handshake.AppendText(handshake.AppendInt(nil, m.config.Job.Rank()), t.Name()))
 	if err == nil {
-		err = m.pair(p, conn, t)
+		err = m.pair(p, conn, t, false)
 	}
 	if silent() && err != nil {
 		return m.silent(conn.RemoteAddr().String())

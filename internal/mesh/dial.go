@@ -11,13 +11,28 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/silence"
 )
 
-// maxDrops bounds the connections that may be closed on us for no known reason.
-const maxDrops = 3
+const (
+	// maxDrops bounds the connections that may be closed on us for no known reason.
+	maxDrops = 8
+	// shortageGrace is how long the other addresses have to answer once a shortage has kept
+	// one from being dialled. They may be dead ends that hold the very descriptor it needs.
+	shortageGrace = time.Second
+)
 
-var errElsewhere = fmt.Errorf("it is on another host, or has exited: %w", syscall.ECONNREFUSED)
+var (
+	errElsewhere = fmt.Errorf("it is on another host, or has exited: %w", syscall.ECONNREFUSED)
+	errOtherRank = errors.New("another job or rank answers there")
+)
+
+// vacated reports whether a host has answered that the rank does not listen at an address.
+// The port of a rank that has left is free for any program to take.
+func vacated(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errOtherRank) || errors.Is(err, handshake.ErrStranger)
+}
 
 // reach returns an authenticated connection to the owner of c.
 func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, error) {
@@ -54,7 +69,7 @@ func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, err
 	}
 	var first net.Conn
 	var failures reasons
-	var gone error
+	var gone, lack error
 	for range targets {
 		switch r := <-results; {
 		case r.err == nil && first == nil:
@@ -63,7 +78,12 @@ func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, err
 			cancel()
 		case r.err == nil:
 			_ = r.conn.Close()
-		case errors.Is(r.err, syscall.ECONNREFUSED):
+		case shortage.Is(r.err):
+			if lack == nil {
+				lack = r.err
+				defer time.AfterFunc(shortageGrace, cancel).Stop()
+			}
+		case vacated(r.err):
 			// Only at an address where a rank has answered is the refusal surely its host's.
 			if _, sure := m.proven.Load(r.host); sure {
 				gone = r.err
@@ -80,6 +100,8 @@ func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, err
 		return first, nil
 	case gone != nil:
 		return nil, gone
+	case lack != nil:
+		return nil, lack // the address that was not tried may be the right one
 	}
 	return nil, failures
 }
@@ -104,10 +126,14 @@ func (m *Mesh) dialAway(ctx, unrefused context.Context, c card, target netip.Add
 	for {
 		round := time.Now().Add(periodsPerRound * silence.Period(m.config.PeerTimeout))
 		conn, err := m.dial(ctx, c, "tcp", target.String())
-		switch {
-		case !timedOut(err) && !noRoute(err) || ctx.Err() != nil:
+		if !timedOut(err) && !noRoute(err) || ctx.Err() != nil {
 			return conn, err
-		case m.knock(ctx, c, target.Addr()):
+		}
+		answered, lack := m.knock(ctx, c, target.Addr())
+		switch {
+		case lack != nil:
+			return nil, lack
+		case answered:
 			if quiet, ignored = 0, ignored+1; ignored == silence.Periods {
 				m.config.Logger.Warn("a rank takes no connection, though its host answers; waiting, as it may be stopped", "address", target)
 			}
@@ -165,7 +191,7 @@ func (m *Mesh) prove(ctx context.Context, c card, conn net.Conn) error {
 	}
 	_ = conn.Close()
 	if errors.Is(err, handshake.ErrSecret) {
-		err = errors.New("another job or rank answers there")
+		err = errOtherRank
 	}
 	return fmt.Errorf("%v: %w", conn.RemoteAddr(), err)
 }
@@ -186,7 +212,7 @@ func (r reasons) Unwrap() []error { return r }
 // open makes one attempt to connect, of one period.
 func (m *Mesh) open(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: silence.Period(m.config.PeerTimeout), KeepAlive: -time.Second} // watchSilence sets it
-	return dialer.DialContext(ctx, network, address)
+	return handshake.Dial(ctx, &dialer, network, address)
 }
 
 func timedOut(err error) bool {

@@ -30,6 +30,7 @@ type fake struct {
 	name, network string
 	// before and after can fail Join, on either side of its exchange of a byte.
 	before, after func() error
+	start         func() error // can make the board decline a link
 	open          atomic.Int32 // links made and not closed
 }
 
@@ -92,11 +93,19 @@ type node struct {
 func newNode(rank int) *node { return &node{rank: rank, outcomes: make(chan outcome, 64)} }
 
 // Connected sends at once, as the core would, right behind the confirmation.
-func (n *node) Connected(rank int, _ transport.Transport, link transport.Link) {
+func (n *node) Connected(rank int, _ transport.Transport, link transport.Link) error {
 	l := link.(*fakeLink)
+	if l.via.start != nil {
+		if err := l.via.start(); err != nil {
+			return err
+		}
+	}
 	_, err := l.socket.Write([]byte{byte(n.rank)})
 	n.outcomes <- outcome{rank, l, err}
+	return nil
 }
+
+func (*node) Short(error) {}
 
 func (n *node) Unreachable(rank int, err error) { n.outcomes <- outcome{rank: rank, err: err} }
 

@@ -7,11 +7,13 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 
 // listen fills in the card, and leaves out the transports that it cannot listen for
-// if others can take their place. It returns what it has opened even with an error.
+// if others can take their place. A shortage may pass, so it is no reason to leave one out
+// for good. listen returns what it has opened even with an error.
 func (m *Mesh) listen(ctx context.Context) (listeners []net.Listener, err error) {
 	if m.needs("tcp") {
 		if err := m.chooseAddresses(); err != nil {
@@ -28,7 +30,7 @@ func (m *Mesh) listen(ctx context.Context) (listeners []net.Listener, err error)
 			continue
 		}
 		rest := slices.DeleteFunc(slices.Clone(m.config.Transports), func(t transport.Transport) bool { return t.Network() == network })
-		if len(rest) == 0 || network == "tcp" && !m.config.Job.OneHost() {
+		if len(rest) == 0 || shortage.Is(err) || network == "tcp" && !m.config.Job.OneHost() {
 			return listeners, fmt.Errorf("listening for other ranks: %w", err)
 		}
 		m.config.Transports = rest

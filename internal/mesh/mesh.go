@@ -3,7 +3,8 @@
 //
 // Open listens and publishes a card (listen.go, card.go). Connect reads the peer's card and
 // tries each transport in turn (connect.go): it reaches the peer over the kind of socket
-// that the transport needs (dial.go), and the two agree on it and join (pair.go).
+// that the transport needs (dial.go), and the two agree on it and join (pair.go). If either rank
+// is short of descriptors, ports or memory, the pair waits and tries again (shortage.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package mesh
@@ -21,6 +22,7 @@ import (
 	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -31,7 +33,18 @@ type Config struct {
 	PeerTimeout time.Duration
 	Interfaces  []string // names and networks; empty: all
 	Logger      *slog.Logger
-	Board       transport.Switchboard
+	Board       Board
+}
+
+// A Board learns how attempts to connect end. Its methods are called from any goroutine.
+type Board interface {
+	// Connected hands over the one link to rank, whichever side dialled. An error is a
+	// shortage: the board has not taken the link, and will be offered it again.
+	Connected(rank int, via transport.Transport, link transport.Link) error
+	// Unreachable reports that a Connect has failed for good.
+	Unreachable(rank int, err error)
+	// Short reports that a shortage of this rank's own has lasted. The attempts go on.
+	Short(err error)
 }
 
 // A Mesh is one rank's transport.Connector.
@@ -44,6 +57,8 @@ type Mesh struct {
 
 	proven  sync.Map // has each netip.Addr at which a rank has answered
 	noticed sync.Map // has the name of each transport that a warning has named as a fallback
+
+	ownSpell, peerSpell shortage.Spell
 
 	ctx  context.Context // ends with Close
 	stop context.CancelFunc
@@ -65,8 +80,11 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 	}
 	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}, outcomes: map[int]error{}}
 	var err error
-	if m.listeners, err = m.listen(ctx); err == nil {
+	m.listeners, err = m.listen(ctx)
+	if err == nil {
 		err = config.Job.Exchange(ctx, m.card.encode())
+	} else {
+		err = shortage.Explain(config.Job.Rank(), err)
 	}
 	if err != nil {
 		m.stopListening()
@@ -75,7 +93,7 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	for _, listener := range m.listeners {
-		m.work.Go(func() { m.key(m.card).Serve(m.ctx, listener, m.answer) })
+		m.work.Go(func() { m.key(m.card).Serve(m.ctx, handshake.ReportShortages(listener, m.noteShortage), m.answer) })
 	}
 	return m, nil
 }
@@ -145,10 +163,12 @@ type peer struct {
 	unsettled context.Context
 	settle    context.CancelCauseFunc
 	dialled   bool // guarded by Mesh.mu
+	limited   int  // attempts in a row that have ended at a transport's limit; only connect uses it
 
 	// turn is held only across I/O that Close interrupts.
 	turn     sync.Mutex
-	failures map[string]error // of joining, by transport
+	failures map[string]error // of joining, by transport; only those that will not pass
+	unsaid   error            // the shortage that failed the peer's last proposal, until the peer is told
 }
 
 func (m *Mesh) leads(p *peer) bool { return m.config.Job.Rank() < p.rank }

@@ -11,6 +11,9 @@ package mesh
 // the outcome is known, so a pair works on one connection at a time. The lower
 // rank always takes its turn first, which rules out deadlock, and holds it all
 // through its own dialling, so it wins when both dial.
+//
+// A rank whose Join fails hangs up, and gives the cause as its objection to the next proposal:
+// to every later one too, unless the cause is a shortage.
 
 import (
 	"context"
@@ -23,6 +26,7 @@ import (
 
 	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -58,12 +62,15 @@ func (m *Mesh) answer(conn net.Conn) {
 		p.turn.Lock()
 		defer p.turn.Unlock()
 	}
-	_ = m.pair(p, conn, m.config.Transports[i])
+	err = m.pair(p, conn, m.config.Transports[i], true)
+	if shortage.Is(err) {
+		m.noteShortage(err)
+	}
 }
 
 // pair makes a link from conn, if neither rank objects. The lower rank calls it
 // with its turn taken.
-func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
+func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport, answering bool) (err error) {
 	var theirs string
 	if !m.leads(p) {
 		if theirs, err = handshake.ReadText(conn); err != nil {
@@ -82,6 +89,8 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
 	mine := ""
 	if objection != nil {
 		mine = objection.Error()
+	} else if answering && p.unsaid != nil {
+		mine, p.unsaid = m.encodeShortage(p.unsaid), nil
 	}
 	if _, err = conn.Write(handshake.AppendText(nil, mine)); err != nil {
 		return err
@@ -91,13 +100,18 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
 			return err
 		}
 	}
-	if objection != nil || theirs != "" {
+	if mine != "" || theirs != "" {
 		return objections(p.rank, objection, theirs)
 	}
 
 	link, err := join(conn, t, p.rank)
 	if err != nil {
-		p.failures[t.Name()] = err
+		switch {
+		case !passes(err):
+			p.failures[t.Name()] = err
+		case answering && shortage.Is(err):
+			p.unsaid = err
+		}
 		return joinError{err}
 	}
 	if err := m.ctx.Err(); err != nil {
@@ -105,17 +119,22 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport) (err error) {
 		return err
 	}
 	m.settle(p, errLinked)
-	m.config.Board.Connected(p.rank, t, link)
+	_ = conn.Close() // starting the link may need its descriptor, or its place in epoll
+	m.handOver(p.rank, t, link)
 	return nil
 }
 
-// objections leaves out a side that failed only because the other did.
+// objections leaves out the peer's shortage if this rank's objection will outlast it.
 func objections(rank int, mine error, theirs string) error {
-	if theirs == "" || theirs == errAbandoned.Error() && mine != nil {
+	lack, short := decodeShortage(theirs)
+	switch {
+	case theirs == "" || short && mine != nil:
 		return mine
+	case short:
+		return lack
 	}
 	remote := fmt.Errorf("on rank %d: %s", rank, theirs)
-	if mine == nil || errors.Is(mine, errAbandoned) {
+	if mine == nil {
 		return remote
 	}
 	return reasons{mine, remote}
@@ -134,7 +153,7 @@ func join(conn net.Conn, t transport.Transport, rank int) (transport.Link, error
 	if socket, ok := conn.(interface{ CloseWrite() error }); ok {
 		_ = socket.CloseWrite()
 	}
-	if handshake.Dropped(err) {
+	if handshake.Dropped(err) && !shortage.Is(err) {
 		err = errAbandoned
 	}
 	return nil, err

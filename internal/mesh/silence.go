@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/shortage"
 	"github.com/tryst/tryst/internal/silence"
 )
 
@@ -73,14 +74,18 @@ func holdClosedPort() (socket *os.File, port uint16, err error) {
 	return os.NewFile(uintptr(fd), "closed port"), uint16(bound.(*unix.SockaddrInet4).Port), nil
 }
 
-// knock reports whether a host answers at the closed port of c.
-func (m *Mesh) knock(ctx context.Context, c card, host netip.Addr) bool {
+// knock reports whether a host answers at the closed port of c, or the shortage that kept
+// this rank from asking.
+func (m *Mesh) knock(ctx context.Context, c card, host netip.Addr) (answered bool, lack error) {
 	if c.ClosedPort == 0 {
-		return false
+		return false, nil
 	}
 	conn, err := m.open(ctx, "tcp", netip.AddrPortFrom(host, c.ClosedPort).String())
+	if shortage.Is(err) {
+		return false, err
+	}
 	if err == nil {
 		_ = conn.Close()
 	}
-	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
+	return err == nil || errors.Is(err, syscall.ECONNREFUSED), nil
 }

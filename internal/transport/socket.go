@@ -27,3 +27,12 @@ func Keep(conn net.Conn) (int, error) {
 	})
 	return fd, errors.Join(err, dupErr)
 }
+
+// A Reserver is a Link whose Start needs what a process can be short of, such as a
+// descriptor or a place in epoll.
+type Reserver interface {
+	// Reserve takes those things, so that Start cannot fail for want of them. If it succeeds,
+	// Start follows before the lock is released. If it fails, the link is as it was, and
+	// Reserve may be called again.
+	Reserve() error
+}

@@ -10,9 +10,6 @@ const (
 	MaxCellsInFlight = 256
 	// maxBytesInFlight bounds their size, except in a Burst, which comes from the overflow.
 	maxBytesInFlight = 128 << 10
-
-	// AllConsumed, as a peer's count of consumed cells, gives back every cell from then on.
-	AllConsumed = 1 << 63
 )
 
 // An Outbox is a sender's end of its way into one peer's Inbox.

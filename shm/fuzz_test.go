@@ -81,6 +81,7 @@ func FuzzGreeting(f *testing.F) {
 			l.Flush()
 			l.Fence()
 			l.Close()
+			node.Check() // a started link keeps its socket until it finds the peer gone
 		}
 		if after := openFiles(t); after != before {
 			t.Errorf("%d descriptors are left open", after-before)

@@ -78,7 +78,7 @@ func (l *link) onCell(a eager.Arrival) {
 		t.active = append(t.active, lane)
 	case a.Kind == leaveCell && lane != nil:
 		t.drainLane(lane)
-		t.retire(lane, true)
+		t.retire(lane)
 	default:
 		l.fail(eager.ErrCorrupt)
 	}
@@ -117,11 +117,14 @@ func (l *link) signal(kind uint32, record []byte) bool {
 	return true
 }
 
-// retire stops reading a lane, and frees it if its borrower is sure to have left it.
-func (t *shm) retire(retired *lane, free bool) {
-	t.active = slices.DeleteFunc(t.active, func(other *lane) bool { return other == retired })
-	retired.link.lane, retired.entered = nil, false
-	if free {
-		retired.link, retired.load = nil, 0
-	}
+// retire frees a lane that its borrower is sure to have left.
+func (t *shm) retire(lane *lane) {
+	t.stopReading(lane)
+	lane.link.lane = nil
+	lane.link, lane.load = nil, 0
+}
+
+func (t *shm) stopReading(stopped *lane) {
+	t.active = slices.DeleteFunc(t.active, func(other *lane) bool { return other == stopped })
+	stopped.entered = false
 }

@@ -52,3 +52,56 @@ func TestABurstOfSmallMessagesFitsWithoutTheReceiver(t *testing.T) {
 		}
 	}
 }
+
+// A peer rings on a link whose other end is closed, or not yet started, and then another sends.
+func TestABellOnALinkThatIsNotUpSilencesNoOther(t *testing.T) {
+	for name, connect := range map[string]func(s *star) *transporttest.End{
+		"closed": func(s *star) *transporttest.End {
+			inner, outer := s.Connect(s.hub, s.Add())
+			outer.Node.Stopped = true // so it does not hear of the end
+			if !outer.TrySend(make([]byte, 16)) {
+				t.Fatal("an empty inbox has no room")
+			}
+			s.Hangup(inner)
+			return outer
+		},
+		"not started": func(s *star) *transporttest.End {
+			_, outer := s.Join(s.hub, s.Add())
+			outer.Begin()
+			return outer
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStar(t, 1)
+			stray := connect(s)
+			s.Settle()
+			s.hub.Check()
+			if !s.hub.Transport.Arm() {
+				t.Fatal("an idle rank cannot sleep")
+			}
+			stray.Link.Flush()
+			if !s.spokes[0].TrySend(make([]byte, 16)) {
+				t.Fatal("an empty inbox has no room")
+			}
+			s.spokes[0].Link.Flush()
+			if !s.hub.Check() {
+				t.Error("the hub sleeps on")
+			}
+		})
+	}
+}
+
+func TestALaneComesBackAfterItsLenderClosedTheLinkFirst(t *testing.T) {
+	s := newStar(t, 1)
+	s.sendInward(0, transporttest.Records(0, 2*hotCells, 24))
+	s.Hangup(s.inner[0])
+	if channels := s.counter("shm.channels"); channels != 2 {
+		t.Fatalf("%d channels, while the borrower may still write to its lane", channels)
+	}
+	s.Until("the spoke to notice", func() bool { return s.spokes[0].Err != nil })
+	s.Hangup(s.spokes[0])
+	s.Settle()
+	if channels := s.counter("shm.channels"); channels != 1 {
+		t.Errorf("%d channels, after the borrower has closed the link too", channels)
+	}
+}

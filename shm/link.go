@@ -1,8 +1,6 @@
 package shm
 
 import (
-	"errors"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +18,7 @@ type link struct {
 	granted   []byte            // one that we may enter
 	peerArmed *atomic.Uint64
 	broken    bool // nothing more is sent or delivered
-	ended     bool // the peer has closed its socket, so touches nothing of ours
+	ending
 
 	index       int  // of its slot here
 	here, there slot // its slot in our segment, and ours in its
@@ -46,6 +44,10 @@ type link struct {
 
 func (l *link) Start(r transport.Receiver) error {
 	t := l.t
+	// The peer may ring once its slot is open, and that has to be heard.
+	if err := t.host.Watch(l.socket, unix.EPOLLIN, l.onSocket); err != nil {
+		return err
+	}
 	l.receiver = r
 	for len(t.links) <= l.index {
 		t.links = append(t.links, nil)
@@ -57,7 +59,7 @@ func (l *link) Start(r transport.Receiver) error {
 	if l.refusal != nil {
 		t.noticeRefusal(l.refusal)
 	}
-	return t.host.Watch(l.socket, unix.EPOLLIN, l.onSocket)
+	return nil
 }
 
 func (l *link) Traits() transport.Traits {
@@ -100,7 +102,7 @@ func (l *link) refuse() bool {
 }
 
 func (l *link) sendCell(kind uint32, head, body []byte) bool {
-	l.admitted = l.admitted || l.there.state.Load() != slotNew
+	l.admitted = l.admitted || l.there.state.Load() == slotOpen
 	return l.admitted && !l.broken && l.outbox.Write(kind, head, body)
 }
 
@@ -112,7 +114,7 @@ func (l *link) hasMoved() bool {
 	case l.admitted:
 		return l.there.consumed.Load() != l.outbox.Seen()
 	}
-	return l.there.state.Load() != slotNew
+	return l.there.state.Load() == slotOpen
 }
 
 func (l *link) Flush() {
@@ -124,7 +126,11 @@ func (l *link) Flush() {
 
 // wake rings first, and only then spares the other senders from ringing for the same sleep.
 // In the other order, a sender that was stopped or killed in between would silence them all.
+// So would one whose socket the peer does not watch yet.
 func (l *link) wake(sleep uint64) {
+	if !l.admitted {
+		return
+	}
 	l.ringBell()
 	l.peerArmed.CompareAndSwap(sleep, 0)
 }
@@ -143,66 +149,8 @@ func (l *link) ringBell() {
 	_ = unix.Send(l.socket, chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
 
-func (l *link) onSocket() {
-	var chimes [64]byte
-	n, err := unix.Read(l.socket, chimes[:])
-	if n > 0 || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
-		return
-	}
-	l.t.host.Unwatch(l.socket)
-	l.t.readInbox()
-	if l.lane != nil {
-		l.t.drainLane(l.lane)
-	}
-	l.ended = true
-	l.fail(io.EOF)
-}
-
-func (l *link) fail(err error) {
-	if !l.broken {
-		l.stop()
-		l.receiver.Down(err)
-	}
-}
-
-func (l *link) stop() { l.broken, l.writer = true, nil }
-
 // Buffered is always false, as Send writes straight into shared memory.
 func (l *link) Buffered() bool { return false }
 
 // Drained is always true, as the peer's mappings outlive this process.
 func (l *link) Drained() bool { return true }
-
-func (l *link) Fence() bool {
-	l.stop()
-	// The peer sets writing and then reads state, so one of us sees the other.
-	l.here.state.Store(slotFenced)
-	return l.ended || l.writable == 0 || l.here.writing.Load() == 0
-}
-
-// hasDied reports whether the peer's process has ended without fencing the link. Its shared
-// memory then stays as it was for as long as we map it.
-func (l *link) hasDied() bool { return l.ended && l.there.state.Load() != slotFenced }
-
-func (l *link) Close() {
-	if l.receiver == nil {
-		_ = arena.Unmap(l.peer.memory)
-	} else {
-		// The segment stays mapped, for the inbox. What a living peer might still
-		// write to or read from cannot be given to another.
-		l.t.host.Unwatch(l.socket)
-		if l.lane != nil {
-			l.t.retire(l.lane, l.ended)
-		}
-		// A peer that has fenced the link is alive, and may still walk its inbox, which leads
-		// through our cells to those of other senders. It will count them as consumed.
-		if l.hasDied() {
-			l.outbox.Abandon()
-		}
-	}
-	for _, memory := range l.mapped {
-		_ = arena.Unmap(memory)
-	}
-	_ = unix.Close(l.arenaFile)
-	_ = unix.Close(l.socket)
-}

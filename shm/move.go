@@ -83,7 +83,7 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 		defer l.there.writing.Store(0)
 	}
 	if l.isBarred(m) {
-		return transport.Retry // until its socket closes
+		return transport.Retry // until it closes the link
 	}
 	var n int
 	if m.Remote.Key&mappedKey != 0 {
@@ -108,7 +108,7 @@ func (l *link) isBarred(m *transport.Move) bool {
 	if l.broken {
 		return m.Write || m.Remote.Key&mappedKey == 0 || !l.hasDied()
 	}
-	return l.there.state.Load() == slotFenced
+	return l.peerHasFenced()
 }
 
 func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {

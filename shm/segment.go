@@ -74,6 +74,7 @@ const (
 	slotNew = iota
 	slotOpen
 	slotFenced
+	slotClosed
 )
 
 func (s segment) slot(index int) slot {

@@ -2,7 +2,7 @@
 //
 // Each rank has a segment (segment.go) with its inbox, its lanes and the cells that
 // it sends from, which peers map from a memfd passed over a Unix socket (join.go).
-// The socket stays, as a doorbell and to report the peer's end. Records go through
+// The socket stays, as a doorbell and to report the peer's end (ending.go). Records go through
 // package eager (link.go, shortcut.go, lanes.go), in lanes for the busiest senders
 // (lending.go). What a burst adds to the segment is given back (memory.go).
 //
@@ -155,15 +155,10 @@ func (t *shm) disarm() bool {
 }
 
 func (t *shm) Close() error {
-	for _, l := range t.links {
-		if l != nil {
-			l.here.consumed.Store(eager.AllConsumed) // the inbox is never read again
-		}
-	}
 	err := errors.Join(t.closeTimer(), arena.Unmap(t.own.memory), unix.Close(t.file))
 	for _, l := range t.links {
 		if l != nil {
-			err = errors.Join(err, arena.Unmap(l.peer.memory))
+			err = errors.Join(err, l.release())
 		}
 	}
 	return err

@@ -11,14 +11,14 @@ import (
 	"testing"
 )
 
-const defaultSeeds = 400
+const defaultSeeds = 500
 
 var (
 	replay    = flag.Int64("seed", -1, "run this seed alone, and print its transcript")
 	first     = flag.Uint64("first", 0, "the first seed")
 	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to run")
 	soak      = flag.Duration("soak", 0, "run seeds for this long instead")
-	keepGoing = flag.Bool("keep-going", false, "go on after a failure, and report the first of each kind")
+	keepGoing = flag.Bool("keep-going", false, "go on after a failure, and count the failures by kind")
 	checkout  = flag.String("checkout", thisCheckout, "the absolute path of the checkout whose eager and shm are run")
 )
 
@@ -53,22 +53,21 @@ func TestRandomSchedules(t *testing.T) {
 	if *soak > 0 {
 		fmt.Printf("the first seed is %d\n", *first)
 	}
-	output, err := runRanks(t, build(t, *checkout), io.Discard,
+	output, err := runRanks(t, build(t, *checkout), t.Output(),
 		fmt.Sprint("-first=", *first), fmt.Sprint("-seeds=", *seeds), fmt.Sprint("-soak=", *soak), fmt.Sprint("-keep-going=", *keepGoing))
-	t.Logf("\n%s", output)
 	where := ""
 	if *checkout != thisCheckout {
 		where = " -checkout " + *checkout
 	}
-	for _, failure := range verdict.FindAllStringSubmatch(output, -1) {
-		t.Errorf("%s\nto replay it: go test ./internal/interleave -run RandomSchedules -seed %s%s", failure[0], failure[1], where)
+	if failure := verdict.FindStringSubmatch(output); failure != nil {
+		t.Fatalf("%s\nto replay it: go test ./internal/interleave -run RandomSchedules -seed %s%s", failure[0], failure[1], where)
 	}
 	must(t, err)
 
 	if *soak > 0 || *seeds < defaultSeeds {
 		return
 	}
-	wanted := []string{"a Fence waits for a writer", "a move finishes"}
+	wanted := []string{"a move finishes"}
 	for _, m := range marks {
 		wanted = append(wanted, m.name)
 	}

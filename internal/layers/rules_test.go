@@ -20,11 +20,11 @@ var layers = [][]string{
 
 	// What is built on it.
 	{
-		"engine/enginetest", "internal/sim", "internal/transport/transporttest",
+		"engine/enginetest", "internal/sim", "internal/interleave/sched", "internal/transport/transporttest",
 		"internal/launch", "internal/tuning", "internal/tune", "internal/kernelview", "internal/vet", "internal/skip",
 		"examples/graph", "examples/stencil/heat", "examples/sweep/light",
 	},
-	{"bench", "internal/tuneview", "examples/..."},
+	{"bench", "internal/tuneview", "internal/interleave/ranks", "examples/..."},
 	{"internal/calibrate", "internal/doctor"},
 	{"cmd/tryst", "bench/compare"},
 }

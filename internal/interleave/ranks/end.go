@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/tryst/tryst/eager"
 	"github.com/tryst/tryst/internal/interleave/sched"
@@ -144,7 +143,7 @@ func (e *end) hangUp() {
 		e.close()
 	case up:
 		e.flush()
-		e.state = fencing
+		e.state, e.moving = fencing, nil
 		e.fence()
 	}
 }
@@ -155,6 +154,7 @@ func (e *end) fence() bool {
 		sched.Mark("a Fence waits for a writer")
 		return false
 	}
+	e.salvage()
 	for _, t := range e.rank.transfers {
 		if t.owner == e {
 			t.revoke()
@@ -251,7 +251,7 @@ func (e *end) judgeRest() {
 		due = fmt.Sprintf("record %d has been sent and flushed", e.received)
 	case e.accepted < len(e.records) && far.received == e.accepted:
 		due = fmt.Sprintf("record %d waits for room and the peer has read all before it", e.accepted)
-	case slices.ContainsFunc(e.moving, func(t *transfer) bool { return !t.revoked }):
+	case len(e.moving) > 0:
 		due = "a move is unfinished"
 	default:
 		return

@@ -30,6 +30,7 @@ type job struct {
 	// The seed chooses these, so that jobs differ in kind and not only in order.
 	kills, closes bool // whether a strike may have that effect; it may always stop a rank
 	cuts          bool // ranks may close a single link, and live on
+	moves         bool // half of the turns begin a transfer
 	focus         int  // in quarters, how much of the traffic is to or from rank 0
 	longest       int  // body of a record
 }
@@ -39,7 +40,7 @@ func run(seed uint64, transcript io.Writer) (reached map[string]int, err error) 
 	s := sched.New(seed, transcript)
 	j := &job{
 		Scheduler: s, kills: s.Rand.IntN(2) == 0, closes: s.Rand.IntN(2) == 0, cuts: s.Rand.IntN(4) == 0,
-		focus: s.Rand.IntN(5), longest: oneOf(s.Rand, 40, 2<<10, maxBody, maxBody),
+		moves: s.Rand.IntN(4) == 0, focus: s.Rand.IntN(5), longest: oneOf(s.Rand, 40, 2<<10, maxBody, maxBody),
 	}
 	s.Strike = j.strike
 	if err = j.open(minRanks + s.Rand.IntN(maxRanks-minRanks+1)); err == nil {

@@ -18,12 +18,15 @@ import (
 	"github.com/tryst/tryst/internal/interleave/sched"
 )
 
+// progressStep is how often a seed is printed, which narrows down a crash that no run can report.
+const progressStep = 10000
+
 var (
 	first      = flag.Uint64("first", 0, "the first seed")
 	seeds      = flag.Uint64("seeds", 1, "how many seeds to run")
 	soak       = flag.Duration("soak", 0, "run seeds for this long instead")
 	transcript = flag.Bool("transcript", false, "print every step")
-	keepGoing  = flag.Bool("keep-going", false, "go on after a failure, and print the first of each kind")
+	keepGoing  = flag.Bool("keep-going", false, "go on after a failure, and count the failures by kind")
 )
 
 func main() {
@@ -42,6 +45,9 @@ func main() {
 	for start := time.Now(); *soak == 0 && count < *seeds || time.Since(start) < *soak; {
 		seed := *first + count
 		count++
+		if count%progressStep == 0 {
+			fmt.Printf("at seed %d\n", seed)
+		}
 		reached, err := run(seed, steps)
 		for name := range reached {
 			runsWith[name]++
@@ -50,9 +56,7 @@ func main() {
 			continue
 		}
 		kind, _, _ := strings.Cut(err.Error(), ":")
-		if failures[kind] == 0 {
-			fmt.Printf("seed %d: %v\n", seed, err)
-		}
+		fmt.Printf("seed %d: %v\n", seed, err)
 		failures[kind]++
 		if !*keepGoing {
 			break

@@ -64,9 +64,8 @@ func (r *rank) leave() {
 
 func (r *rank) kill() {
 	r.killed = true
-	r.Kill()
-	// Its addresses may now be another process's, while its shared memory stays as it is.
-	poison(r.private)
+	// Its addresses will be another process's, while its shared memory stays as it is.
+	r.Kill(func() { poison(r.private) })
 }
 
 // hasPlans reports whether r has something to do that no peer will prompt.
@@ -117,7 +116,7 @@ func (r *rank) takeTurn() {
 	case e.state != up:
 	case action == 0 && j.cuts:
 		e.hangUp()
-	case action < 3:
+	case action < 3, j.moves && action%2 == 0:
 		e.offerTransfer()
 	case action < 6:
 		for _, each := range r.ends {

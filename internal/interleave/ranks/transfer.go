@@ -24,6 +24,7 @@ type transfer struct {
 	buffer  []byte
 	content []byte
 	move    transport.Move
+	shared  bool // the buffer is in the arena
 	revoked bool
 }
 
@@ -35,7 +36,7 @@ func poison(buffer []byte) {
 
 // newBuffer returns memory that is used for nothing else. It is not from Go's heap, as a
 // killed rank could not unpin that.
-func (r *rank) newBuffer(length int) ([]byte, error) {
+func (r *rank) newBuffer(length int, shared bool) ([]byte, error) {
 	if r.private == nil {
 		var stageErr, mapErr error
 		r.shared, stageErr = r.arena.Stage(maxTransfers * maxTransfer)
@@ -44,7 +45,11 @@ func (r *rank) newBuffer(length int) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return oneOf(r.job.Rand, r.shared, r.private)[len(r.transfers)*maxTransfer:][:length], nil
+	memory := r.private
+	if shared {
+		memory = r.shared
+	}
+	return memory[len(r.transfers)*maxTransfer:][:length], nil
 }
 
 func (e *end) offerTransfer() {
@@ -52,13 +57,13 @@ func (e *end) offerTransfer() {
 	if len(r.transfers) == maxTransfers {
 		return
 	}
-	content := cutNoise(j.Rand, 1+j.Rand.IntN(maxTransfer))
-	buffer, err := r.newBuffer(len(content))
+	content, shared := cutNoise(j.Rand, 1+j.Rand.IntN(maxTransfer)), j.Rand.IntN(2) == 0
+	buffer, err := r.newBuffer(len(content), shared)
 	if err != nil {
 		j.failf("setup: %v", err)
 		return
 	}
-	t := &transfer{owner: e, buffer: buffer, content: content}
+	t := &transfer{owner: e, buffer: buffer, content: content, shared: shared}
 	if j.Rand.IntN(2) == 0 {
 		t.move = transport.Move{Write: true, Local: content}
 	} else {
@@ -77,22 +82,47 @@ func (e *end) move() (worked bool) {
 	if e.state != up || len(e.moving) == 0 {
 		return false
 	}
-	j, t := e.rank.job, e.moving[0]
-	outcome := e.link.Move(&t.move)
-	switch {
-	case outcome == transport.Retry:
+	t := e.moving[0]
+	switch t.step() {
+	case transport.Retry:
 		return false
-	case !t.move.Write && !bytes.Equal(t.move.Local[:t.move.Done], t.content[:t.move.Done]):
-		j.failf("wrong move: %v reads other bytes than were exposed%s", e, j.absentees())
-	case outcome == transport.Advanced:
+	case transport.Advanced:
 		return true
-	case outcome == transport.Finished:
+	case transport.Finished:
 		sched.Mark("a move finishes")
 	}
 	// The core would relay the rest of a move that is refused, in records like any others.
 	e.moving = e.moving[1:]
 	e.records = append(e.records, record{arrived: t.finish})
 	return true
+}
+
+// salvage reads what a peer has left, once its link is down. That must succeed for the shared
+// memory of a peer that died with the link up, and otherwise give the right bytes or none.
+func (e *end) salvage() {
+	for _, t := range e.moving {
+		if t.move.Write {
+			continue
+		}
+		outcome := t.step()
+		for outcome == transport.Advanced {
+			outcome = t.step()
+		}
+		if outcome != transport.Finished && t.shared && e.far.state == up {
+			e.rank.job.failf("refusal: %v cannot read the shared memory of a peer that has died", e)
+		}
+	}
+	e.moving = nil
+}
+
+// step is one call of Move, by the owner's peer.
+func (t *transfer) step() transport.Outcome {
+	e, j := t.owner.far, t.owner.rank.job
+	outcome := e.link.Move(&t.move)
+	if done := t.move.Done; !t.move.Write && !bytes.Equal(t.move.Local[:done], t.content[:done]) {
+		j.failf("wrong move: %v reads other bytes than were exposed%s", e, j.absentees())
+	}
+	return outcome
 }
 
 func (t *transfer) finish() {

@@ -26,7 +26,8 @@ type kernel struct {
 
 func newKernel() kernel {
 	last := maxDescriptors
-	for ; last > unix.Stderr && inode(last) == 0; last-- {
+	for last > unix.Stderr && inode(last) == 0 {
+		last--
 	}
 	return kernel{firstDescriptor: last + 1, mappings: &sync.Map{}}
 }
@@ -64,13 +65,14 @@ type watch struct {
 	ready  func()
 }
 
-// Own says that the socket is p's, under whatever descriptor, and so closes when p ends.
+// Own says that the socket is p's, under whatever descriptor, and so closes if p is killed.
 func (p *Process) Own(socket int) { p.sockets = append(p.sockets, inode(socket)) }
 
 func (p *Process) closeNextSocket() {
 	s := p.scheduler
 	if len(p.sockets) == 0 {
 		p.state = over
+		p.reaped()
 		return
 	}
 	i := s.Rand.IntN(len(p.sockets))

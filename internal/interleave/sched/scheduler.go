@@ -181,6 +181,7 @@ type Process struct {
 	resume  func() (struct{}, bool)
 	yield   func(struct{}) bool
 	discard func()
+	reaped  func()
 
 	descriptors
 }
@@ -188,7 +189,7 @@ type Process struct {
 // errDiscarded unwinds a process whose run is over.
 var errDiscarded = errors.New("the process was discarded")
 
-// Spawn adds a process, which ends when main returns.
+// Spawn adds a process, which ends when main returns. It must have closed its sockets by then.
 func (s *Scheduler) Spawn(name string, main func()) *Process {
 	p := &Process{scheduler: s, name: name}
 	p.resume, p.discard = iter.Pull(func(yield func(struct{}) bool) {
@@ -201,7 +202,7 @@ func (s *Scheduler) Spawn(name string, main func()) *Process {
 		debug.SetPanicOnFault(true) // so that a use of unmapped memory is reported with its seed
 		p.yield = yield
 		main()
-		p.state = dying
+		p.state = over
 	})
 	s.processes = append(s.processes, p)
 	return p
@@ -231,8 +232,9 @@ func (p *Process) Continue() {
 }
 
 // Kill is SIGKILL: p runs no further, not even its deferred calls, and its sockets close one by one.
-func (p *Process) Kill() {
-	p.state = dying
+// Then reaped is called, as its PID is free for another process.
+func (p *Process) Kill(reaped func()) {
+	p.state, p.reaped = dying, reaped
 	p.scheduler.Logf("%v is killed before %s", p, p.site)
 }
 

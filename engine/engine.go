@@ -1,7 +1,7 @@
 // Package engine passes messages between the processes of a job, in the manner of
 // MPI, over shared memory, RDMA verbs and TCP.
 //
-// A program calls [Init], uses the [Comm] that it returns, and closes that. Start it
+// A program calls [Run], which gives it the [Comm] of all ranks and closes that. Start it
 // with "tryst run -n N", "srun --mpi=pmi2" or mpiexec.hydra. Started by itself it is a
 // job of one rank. Package [github.com/tryst/tryst/engine/enginetest] runs a job
 // inside go test.
@@ -42,6 +42,9 @@
 // as one rank's wrong argument, it matches none of this package's errors: only the call
 // that failed first returns the cause.
 //
+// A blocking collective that begins while another on that communicator is blocking has
+// no order: both fail with [ErrInvalid].
+//
 // The messages of collectives never match the program's own receives.
 //
 // # Failure
@@ -52,6 +55,8 @@
 // A call that needs a rank that has died or closed fails with a [*PeerError]; what
 // that rank had fully delivered can still be received. Receives from [AnySource] that
 // are pending when a death is learned fail too. Later ones wait for the living.
+// A completed send survives its sender's exit without Close: on shared memory always, and
+// over TCP up to 8 KiB wherever the kernel allows. Any loss is an error at the receiver.
 // To go on as a group, see [Comm.Revoke], [Comm.Agree] and [Comm.Shrink].
 package engine
 
@@ -98,7 +103,8 @@ var (
 	// ErrInvalid says that an argument is wrong, or that a request has already ended.
 	ErrInvalid = core.ErrInvalid
 	// ErrLimit says that a limit has been reached, such as that of memory, of a link's
-	// capacity, or of unreceived messages from one sender. Its text says which.
+	// capacity, or of unreceived messages, behind which a receive would wait for ever.
+	// Its text says which.
 	ErrLimit = core.ErrLimit
 	// ErrMismatch says that a message's length is no multiple of the element size, or that
 	// ranks disagree: on a collective's length, on a Plan, on whether to Agree or Shrink,

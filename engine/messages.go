@@ -13,6 +13,7 @@ import (
 // Send sends buf to rank dst, and returns once buf may be reused. It may buffer the
 // message and need not, except that up to 8 KiB it does not wait for a matching
 // receive while this sender's budget at the receiver lasts (64 such messages at least).
+// It does wait for the two ranks to connect.
 func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
 	if c == nil {
 		return core.ErrNilComm

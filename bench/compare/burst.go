@@ -75,6 +75,7 @@ func (b burst) step(ctx context.Context, c *engine.Comm, clock clock, messages [
 		stamp = clock.now()
 	}
 	for start := time.Now(); time.Since(start) < b.Compute; {
+		continue // Computing makes no call that would let the engine run.
 	}
 	return stamp, c.Barrier(ctx)
 }

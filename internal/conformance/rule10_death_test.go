@@ -119,10 +119,10 @@ func strangerDies(t *rank, c *engine.Comm) {
 	case 0:
 		t.die()
 	case 1:
-		t.awaitDeath(0)
+		t.awaitDeath()
 		t.lost("Recv", errOf(engine.Recv[byte](t.ctx, c, 0, 0, nil)), 0, false)
 	case 2:
-		t.awaitDeath(0)
+		t.awaitDeath()
 		t.lost("Ssend", engine.Ssend[byte](t.ctx, c, 0, 0, nil), 0, false)
 	}
 	t.exchange(c, 3-c.Rank(), large) // They connect without rank 0.

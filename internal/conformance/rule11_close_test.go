@@ -163,7 +163,7 @@ func closeHandsOver(t *rank, c *engine.Comm) {
 	if c.Rank() == 0 {
 		t.die()
 	}
-	t.awaitDeath(0)
+	t.awaitDeath()
 	t.recvFromClosed(c, sizes)
 }
 
@@ -292,7 +292,7 @@ func exitAfterSends(t *rank, c *engine.Comm) {
 		if t.transport == "shm" {
 			sizes = generate(t.hear(0), func(int) int { return t.hear(0) })
 		}
-		t.awaitDeath(0)
+		t.awaitDeath()
 		for tag, size := range sizes {
 			t.recv(c, 0, tag, size)
 		}
@@ -325,7 +325,7 @@ func exitBesideStopped(t *rank, c *engine.Comm) {
 	t.exchange(c, 1-c.Rank(), small)
 	if c.Rank() == 1 {
 		t.tell(0, os.Getpid())
-		t.awaitDeath(0)
+		t.awaitDeath()
 		for range count {
 			t.recv(c, 0, 0, size)
 		}

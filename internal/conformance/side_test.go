@@ -161,11 +161,11 @@ func (t *rank) hear(peer int) int {
 // signal lets peer return from hear.
 func (t *rank) signal(peer int) { t.tell(peer, 0) }
 
-// awaitDeath returns once peer's process is ending.
-func (t *rank) awaitDeath(peer int) {
+// awaitDeath returns once rank 0's process is ending.
+func (t *rank) awaitDeath() {
 	t.Helper()
-	if t.nextNote(peer) != noteGone {
-		t.Fatalf("rank %d is still alive", peer)
+	if t.nextNote(0) != noteGone {
+		t.Fatal("rank 0 is still alive")
 	}
 }
 

@@ -39,7 +39,9 @@ func newScript(t *testing.T, forced wire.Protocol) *script {
 	}
 	e := New(Config{Size: 2, Forced: forced, Logger: slog.New(slog.DiscardHandler), Machine: m, Memory: memory})
 	s := &script{engine: e}
-	e.Connected(1, s, scriptLink{s})
+	if err := e.Connected(1, s, scriptLink{s}); err != nil {
+		t.Fatal(err)
+	}
 	s.say(wire.Control{Kind: wire.Hello})
 	if s.world, err = e.Start(t.Context(), s); err != nil {
 		t.Fatal(err)

@@ -209,12 +209,13 @@ func (k *keeper) reap() (remain bool) {
 		delete(k.running, pid)
 		k.pmi.leave(rank)
 		f := failure{Exit: &ExitError{Rank: rank, Status: status.ExitStatus()}, Host: k.Host.String(), Ranks: 1, Left: k.pmi.gone(rank)}
-		if status.Signaled() {
+		switch {
+		case status.Signaled():
 			f.Exit.Status, f.Exit.Signal, f.Sudden = 128+int(status.Signal()), status.Signal(), !k.ending()
 			crashes = append(crashes, f)
-		} else if status.ExitStatus() > 0 {
+		case status.ExitStatus() > 0:
 			exits = append(exits, f)
-		} else {
+		default:
 			k.succeeded = append(k.succeeded, rank)
 		}
 	}

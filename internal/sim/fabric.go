@@ -145,7 +145,7 @@ func (l *link) handOver() {
 		if l.deaf {
 			l.Close()
 		} else {
-			l.engine.Connected(l.other.rank, l.port, l.offered())
+			_ = l.engine.Connected(l.other.rank, l.port, l.offered()) // A simulated link is never short of anything.
 		}
 	})
 }

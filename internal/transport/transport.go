@@ -192,18 +192,10 @@ type Host interface {
 // answered but the rank did not: it has exited or died.
 var ErrNotListening = errors.New("it no longer listens")
 
-// A Switchboard learns how attempts to connect end. Its methods take the lock
-// themselves, and are called from any goroutine.
-type Switchboard interface {
-	// Connected hands over the one link to rank, whichever side dialled.
-	Connected(rank int, via Transport, link Link)
-	// Unreachable reports that a Connect has failed for good.
-	Unreachable(rank int, err error)
-}
 
 // A Connector makes links on demand.
 type Connector interface {
-	// Connect returns at once; the Switchboard hears the outcome. It does nothing
+	// Connect returns at once; the core hears the outcome. It does nothing
 	// if rank is connected or being connected.
 	Connect(rank int)
 }

@@ -192,7 +192,6 @@ type Host interface {
 // answered but the rank did not: it has exited or died.
 var ErrNotListening = errors.New("it no longer listens")
 
-
 // A Connector makes links on demand.
 type Connector interface {
 	// Connect returns at once; the core hears the outcome. It does nothing

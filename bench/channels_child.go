@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/startup/boot"
 )
 
 const childName = "tryst-bench-child"

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/machine"
+	"github.com/tryst/tryst/internal/sys/machine"
 )
 
 // collect returns every rank's value on rank 0, and nil on the others.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tryst/tryst/internal/tuning"
+	"github.com/tryst/tryst/internal/tool/force"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -54,7 +54,7 @@ func (c Cell) AutoIsClose() bool {
 }
 
 func scenarios(ctx context.Context, j *job) error {
-	defer tuning.ForceProtocol(j.comm, wire.Auto)
+	defer force.Protocol(j.comm, wire.Auto)
 	j.report.Protocol = "each in turn"
 	sizes := j.options.Sizes.list(4)
 	total := len(sizes) * len(patterns)
@@ -112,7 +112,7 @@ func (g grid) use(ctx context.Context, p wire.Protocol) error {
 	if err := g.lane.comm.Barrier(ctx); err != nil {
 		return err
 	}
-	tuning.ForceProtocol(g.lane.comm, p)
+	force.Protocol(g.lane.comm, p)
 	g.lane.tag = payloadTags + int(p)
 	return g.lane.comm.Barrier(ctx)
 }

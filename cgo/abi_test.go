@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/skip"
+	"github.com/tryst/tryst/internal/test/skip"
 )
 
 var (

@@ -3,7 +3,7 @@ package eager
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 const (

@@ -3,7 +3,7 @@ package eager
 import (
 	"sync/atomic"
 
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 // A lane is the reader's position, then a ring. Each record in the ring begins a cache

@@ -1,6 +1,6 @@
 package eager
 
-import "github.com/tryst/tryst/internal/cpu"
+import "github.com/tryst/tryst/internal/sys/cpu"
 
 const (
 	// A writer of short records clears a batch whenever less than minCleared is left.

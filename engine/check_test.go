@@ -13,7 +13,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
-	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/startup/boot"
 )
 
 // here returns its caller's line, as errors spell it.

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/collective"
 )
 
 // Dup returns a communicator with c's ranks and messages of its own. It is collective.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tryst/tryst/internal/arena"
-	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // Gather returns, on root, every rank's out, joined in order of rank. The parts may differ

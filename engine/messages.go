@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/tryst/tryst/internal/core"
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 // Send sends buf to rank dst, and returns once buf may be reused. It may buffer the

@@ -5,9 +5,9 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/tryst/tryst/internal/collective"
 	"github.com/tryst/tryst/internal/core"
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 // Sum adds in to acc, element by element. It is an op for [Reduce] and [Allreduce], as

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/startup/boot"
 )
 
 // These benchmarks play both ranks from one goroutine. No cache line changes

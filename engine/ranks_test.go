@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
+	"github.com/tryst/tryst/internal/startup/boot"
 )
 
 // onRanks is enginetest.Run for the examples, which have no testing.T.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 var errOfRank = errors.New("the rank's own error")

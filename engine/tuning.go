@@ -9,10 +9,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/trace"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
-	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/wire"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/transport"
 )
 

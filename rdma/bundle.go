@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 )
 

@@ -7,7 +7,7 @@ package rdma
 
 import (
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 type exposure struct {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/shortage"
+	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )

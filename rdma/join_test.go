@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/shortage"
+	"github.com/tryst/tryst/internal/sys/shortage"
 )
 
 // scarceQueues make pairs that can be broken, or else fail with err.

@@ -2,7 +2,7 @@ package rdma
 
 import (
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )

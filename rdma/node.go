@@ -21,8 +21,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/arena"
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // A node finds the table in the background, since the rank that has it may be

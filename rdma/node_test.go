@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 )
 

@@ -15,8 +15,8 @@ package rdma
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // A PortName names a device, and one of its ports or, by 0, any.

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // The limits of the registrations that one port keeps.

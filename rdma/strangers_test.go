@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 func TestStrangersNeitherGetTheRingTableNorKeepARankFromIt(t *testing.T) {

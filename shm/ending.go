@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // A link ends in two stages. A rank that closes it says so in the slot, and rings. The socket

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/arena"
-	"github.com/tryst/tryst/internal/shortage"
+	"github.com/tryst/tryst/internal/sys/arena"
+	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 const (

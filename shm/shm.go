@@ -23,7 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 )
 

@@ -3,7 +3,7 @@ package shm
 import (
 	"testing"
 
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 )

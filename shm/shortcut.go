@@ -2,7 +2,7 @@ package shm
 
 import (
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 // A reader that polls a line while the writer is taking it makes the line travel twice. So after

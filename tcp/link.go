@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/silence"
+	"github.com/tryst/tryst/internal/sys/keepalive"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -31,7 +31,7 @@ type link struct {
 	receiver transport.Receiver
 	ready    func()
 	broken   bool // nothing more is delivered
-	watch    silence.Watch
+	watch    keepalive.Watch
 
 	inbound
 	outbound

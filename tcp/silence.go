@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/silence"
+	"github.com/tryst/tryst/internal/sys/keepalive"
 )
 
 // Reserve implements transport.Reserver.
@@ -28,7 +28,7 @@ func (t *tcp) watchForSilence() error {
 	if err != nil {
 		return fmt.Errorf("timerfd_create: %w", err)
 	}
-	period := unix.NsecToTimespec(int64(silence.Period(t.timeout)))
+	period := unix.NsecToTimespec(int64(keepalive.Period(t.timeout)))
 	if err := unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: period, Value: period}, nil); err != nil {
 		return errors.Join(fmt.Errorf("timerfd_settime: %w", err), unix.Close(timer))
 	}
@@ -44,19 +44,19 @@ func (t *tcp) lookForSilence() {
 	_, _ = unix.Read(t.timer, expirations[:])
 	for _, l := range t.links {
 		switch l.watch.Look(l.socket, t.timeout) {
-		case silence.Quiet:
+		case keepalive.Quiet:
 			if len(l.out) == 0 {
 				l.queueWord(filler)
 				l.write()
 			}
-		case silence.Dead:
+		case keepalive.Dead:
 			for more := true; more; {
 				more = l.read()
 			}
 			// The peer may still hear us. A FIN would wait behind unsent bytes, and a reset does not.
 			_ = unix.SetsockoptLinger(l.socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 			l.fail(fmt.Errorf("its host has been silent for %v", t.timeout))
-		case silence.Alive:
+		case keepalive.Alive:
 		}
 	}
 }

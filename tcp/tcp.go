@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/silence"
+	"github.com/tryst/tryst/internal/sys/keepalive"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -57,7 +57,7 @@ func (t *tcp) Join(conn net.Conn, _ int) (transport.Link, error) {
 	if err := unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1); err != nil {
 		return nil, errors.Join(fmt.Errorf("set TCP_NODELAY: %w", err), unix.Close(socket))
 	}
-	if err := silence.Tune(socket, t.timeout); err != nil {
+	if err := keepalive.Tune(socket, t.timeout); err != nil {
 		return nil, errors.Join(err, unix.Close(socket))
 	}
 	address, _, _ := net.SplitHostPort(conn.LocalAddr().String())

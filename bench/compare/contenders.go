@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 //go:embed twin

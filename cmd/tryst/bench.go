@@ -15,9 +15,9 @@ import (
 
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
-	"github.com/tryst/tryst/internal/launch"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 // errUnsound ends a check that ran, and found something wrong.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
-	"github.com/tryst/tryst/internal/skip"
+	"github.com/tryst/tryst/internal/test/skip"
 )
 
 // threeHosts makes network namespaces with a cable between each two, and slows the one

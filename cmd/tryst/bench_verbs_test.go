@@ -8,7 +8,7 @@ import (
 
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/doctor"
+	"github.com/tryst/tryst/internal/tool/doctor"
 )
 
 var (

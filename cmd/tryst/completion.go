@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tryst/tryst/internal/tune"
+	"github.com/tryst/tryst/internal/tool/tune"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/doctor"
+	"github.com/tryst/tryst/internal/tool/doctor"
 )
 
 func newDoctorCommand() *cobra.Command {

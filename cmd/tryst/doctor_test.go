@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/doctor"
+	"github.com/tryst/tryst/internal/tool/doctor"
 )
 
 func TestDoctorsStatusFollowsItsChecks(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 func main() {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 func TestExitStatus(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 var strangersTransport = flag.String("strangers-transport", "shm,tcp", "the transports of the job that strangers visit")

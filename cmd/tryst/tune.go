@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/tryst/tryst/internal/launch"
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/tune"
-	"github.com/tryst/tryst/internal/tuneview"
+	"github.com/tryst/tryst/internal/tool/launch"
+	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/view"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -150,7 +150,7 @@ func (t tuning) report(out io.Writer, analysis *tune.Analysis) error {
 	page, profile := filepath.Join(t.dir, pageName), filepath.Join(t.dir, profileName)
 	fmt.Fprintln(out)
 	if err := errors.Join(
-		analysis.WriteText(out), tuneview.WriteHTML(&html, analysis),
+		analysis.WriteText(out), view.WriteHTML(&html, analysis),
 		os.WriteFile(page, html.Bytes(), 0o666), os.WriteFile(profile, analysis.Profile().Format(), 0o666),
 	); err != nil {
 		return err

@@ -16,10 +16,10 @@ import (
 
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
-	"github.com/tryst/tryst/internal/calibrate"
-	"github.com/tryst/tryst/internal/launch"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/launch"
+	"github.com/tryst/tryst/internal/tool/tune/calibrate"
 )
 
 func tuneCalibrateCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/tune"
+	"github.com/tryst/tryst/internal/tool/tune"
 )
 
 const noEntries = "the profile has no entries: no undisturbed stretch of calls would clearly gain from another protocol"

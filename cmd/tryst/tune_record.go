@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/kernelview"
-	"github.com/tryst/tryst/internal/launch"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/tool/launch"
+	"github.com/tryst/tryst/internal/tool/tune/kernelview"
 )
 
 const defaultTraceDir = "tryst-trace"

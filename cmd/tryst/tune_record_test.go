@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/calibrate"
+	"github.com/tryst/tryst/internal/tool/tune/calibrate"
 	"github.com/tryst/tryst/internal/trace"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/view"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/tune"
-	"github.com/tryst/tryst/internal/tuneview"
 )
 
 func tuneReportCommand() *cobra.Command {
@@ -42,10 +42,10 @@ collective.`,
 		if !flags.Changed("html") && !flags.Changed("trace-events") {
 			return analysis.WriteText(cmd.OutOrStdout())
 		}
-		if err := saveView(cmd, "html", analysis, tuneview.WriteHTML); err != nil {
+		if err := saveView(cmd, "html", analysis, view.WriteHTML); err != nil {
 			return err
 		}
-		return saveView(cmd, "trace-events", analysis, tuneview.WriteEvents)
+		return saveView(cmd, "trace-events", analysis, view.WriteEvents)
 	}
 	return cmd
 }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 // A variant is one way to run a job, and how long its runs took.

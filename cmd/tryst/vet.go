@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/tools/go/analysis/unitchecker"
 
-	"github.com/tryst/tryst/internal/vet"
+	"github.com/tryst/tryst/internal/tool/vet"
 )
 
 func newVetCommand() *cobra.Command {

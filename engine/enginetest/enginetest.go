@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/boot"
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
 )
 
 // Run calls f on every rank of a new job, in subtests named rank0, rank1 and so on, and

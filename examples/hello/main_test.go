@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/boot"
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 func TestMain(m *testing.M) {

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tryst/tryst/internal/boot"
-	"github.com/tryst/tryst/internal/launch"
+	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/launch"
 )
 
 func TestMain(m *testing.M) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tryst/tryst/internal/agreement"
+	"github.com/tryst/tryst/internal/core/agreement"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/core/match"
 )
 
 // start validates and begins o.

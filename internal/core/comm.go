@@ -3,8 +3,8 @@ package core
 import (
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/match"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tryst/tryst/internal/shortage"
+	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"

@@ -22,8 +22,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/loopback"
 	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )

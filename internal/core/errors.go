@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 )
 
 // Package engine documents these.

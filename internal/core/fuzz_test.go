@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tryst/tryst/internal/agreement"
+	"github.com/tryst/tryst/internal/core/agreement"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )

@@ -3,7 +3,7 @@ package core
 import (
 	"fmt"
 
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // Alloc is engine.Alloc, in bytes.

@@ -1,7 +1,7 @@
 package core
 
 import (
-	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )

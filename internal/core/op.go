@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tryst/tryst/internal/arena"
+	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )

@@ -15,8 +15,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/tryst/tryst/internal/arena"
 	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/tryst/tryst/internal/admission"
-	"github.com/tryst/tryst/internal/arena"
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/planned/admission"
+	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/cpu"
+	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/admission"
+	"github.com/tryst/tryst/internal/core/planned/admission"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )

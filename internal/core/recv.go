@@ -3,7 +3,7 @@ package core
 import (
 	"math"
 
-	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/wire"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net"
 	"testing"
 
-	"github.com/tryst/tryst/internal/arena"
-	"github.com/tryst/tryst/internal/machine"
+	"github.com/tryst/tryst/internal/sys/arena"
+	"github.com/tryst/tryst/internal/sys/machine"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )

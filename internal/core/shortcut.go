@@ -3,8 +3,8 @@ package core
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/cpu"
-	"github.com/tryst/tryst/internal/match"
+	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
 )
 

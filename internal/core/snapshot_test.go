@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/wire"
 )

@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 )
 
 // A splitChoice is what each rank tells all the others in Split.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/tryst/tryst/internal/collective"
+	"github.com/tryst/tryst/internal/core/collective"
 )
 
 // Scratch space is kept for the next call: this much by each communicator, and one

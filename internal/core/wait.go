@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tryst/tryst/internal/cpu"
 	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 // Of the goroutines that wait, one at most is the driver, which spins on

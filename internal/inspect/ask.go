@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tryst/tryst/internal/handshake"
 	"github.com/tryst/tryst/internal/jsonlimit"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 var (

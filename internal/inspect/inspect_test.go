@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 // secondLook is the time for which ranks must stay as they are to count as a cycle.

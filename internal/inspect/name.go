@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 // key has no secret, as the kernel vouches for both ends. The handshake still checks

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tryst/tryst/internal/handshake"
+	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
 // A Job is as much of boot.Job as it takes to name a rank.

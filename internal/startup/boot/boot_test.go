@@ -1,0 +1,216 @@
+package boot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/pmi"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}
+
+// setEnvironment replaces whatever launcher the tests themselves run under.
+func setEnvironment(t *testing.T, entries string) {
+	t.Setenv(pmi.FD, "")
+	for _, l := range launchers {
+		t.Setenv(l.rankVariable, "")
+	}
+	for _, entry := range strings.Fields(entries) {
+		name, value, _ := strings.Cut(entry, "=")
+		t.Setenv(name, value)
+	}
+}
+
+// lead returns a rank 0 that is listening on a port of its own, and its address.
+func lead(t *testing.T, size int) (Job, string) {
+	job := join(t, 0, size, "127.0.0.1:0", "secret")
+	return job, job.(*rootJob).listener.Addr().String()
+}
+
+func join(t *testing.T, rank, size int, root, secret string) Job {
+	job, err := Join(t.Context(), settings.Settings{Rank: rank, Size: size, Root: root, Secret: secret})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = job.Close() })
+	return job
+}
+
+func cardOf(rank int) string { return strings.Repeat(fmt.Sprintf("%d =\n", rank), rank*100) }
+
+func exchange(ctx context.Context, jobs ...Job) []error {
+	errs := make([]error, len(jobs))
+	var ranks sync.WaitGroup
+	for i, job := range jobs {
+		ranks.Go(func() { errs[i] = job.Exchange(ctx, cardOf(job.Rank())) })
+	}
+	ranks.Wait()
+	return errs
+}
+
+func checkCards(t *testing.T, job Job) {
+	t.Helper()
+	for rank := range job.Size() {
+		if card, err := job.Card(t.Context(), rank); err != nil || card != cardOf(rank) {
+			t.Errorf("rank %d has %q, %v for the card of rank %d", job.Rank(), card, err, rank)
+		}
+	}
+}
+
+func TestInProcess(t *testing.T) {
+	jobs := InProcess(3)
+	if job, _ := Join(WithJob(t.Context(), jobs[2]), settings.Settings{}); job != jobs[2] {
+		t.Error("Join ignored the job in its context")
+	}
+	if err := errors.Join(exchange(t.Context(), jobs...)...); err != nil {
+		t.Fatal(err)
+	}
+	checkCards(t, jobs[1])
+
+	jobs = InProcess(2)
+	_ = jobs[1].Close()
+	wantError(t, jobs[0].Exchange(t.Context(), ""), "rank 1 left")
+}
+
+func TestCardsOutliveRankZero(t *testing.T) {
+	zero, root := lead(t, 3)
+	one := join(t, 1, 3, root, "secret")
+	if err := errors.Join(exchange(t.Context(), zero, one, join(t, 2, 3, root, "secret"))...); err != nil {
+		t.Fatal(err)
+	}
+	checkCards(t, zero)
+	_ = zero.Close()
+	checkCards(t, one)
+	if !one.OneHost() {
+		t.Error("a root on loopback should mean one host")
+	}
+}
+
+func TestRankZeroMayStartLast(t *testing.T) {
+	placeholder, root := lead(t, 2)
+	_ = placeholder.Close()
+	one := join(t, 1, 2, root, "secret")
+	early := make(chan error, 1)
+	go func() { early <- exchange(t.Context(), one)[0] }()
+	time.Sleep(20 * time.Millisecond)
+	if err := errors.Join(exchange(t.Context(), join(t, 0, 2, root, "secret"))[0], <-early); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestMistakesFailEveryRank(t *testing.T) {
+	for want, other := range map[string]struct{ rank, size int }{
+		"two processes have a TRYST_RANK of 1":           {1, 3},
+		"rank 2 has a TRYST_SIZE of 4, but rank 0 has 3": {2, 4},
+	} {
+		zero, root := lead(t, 3)
+		for _, err := range exchange(t.Context(), zero, join(t, 1, 3, root, "secret"), join(t, other.rank, other.size, root, "secret")) {
+			wantError(t, err, want)
+		}
+	}
+}
+
+func TestSecondRankZero(t *testing.T) {
+	_, root := lead(t, 2)
+	_, err := Join(t.Context(), settings.Settings{Size: 2, Root: root, Secret: "secret"})
+	wantError(t, err, "second rank 0")
+}
+
+func TestWrongSecretFailsOnlyItsRank(t *testing.T) {
+	zero, root := lead(t, 2)
+	done := make(chan error, 1)
+	go func() { done <- exchange(t.Context(), zero)[0] }()
+	wantError(t, exchange(t.Context(), join(t, 1, 2, root, "typo"))[0], "same TRYST_SECRET")
+	if err := errors.Join(exchange(t.Context(), join(t, 1, 2, root, "secret"))[0], <-done); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRankThatLeavesFailsTheMeeting(t *testing.T) {
+	zero, root := lead(t, 3)
+	done := make(chan error, 1)
+	go func() { done <- exchange(t.Context(), zero)[0] }()
+	one := join(t, 1, 3, root, "secret").(*rootJob)
+	conn, err := one.reachRoot(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = one.trade(deaf{conn}, "")
+	_ = conn.Close()
+	wantError(t, <-done, "rank 1 left")
+}
+
+type deaf struct{ net.Conn }
+
+func (deaf) Read([]byte) (int, error) { return 0, net.ErrClosed }
+
+func TestContextEndsTheWait(t *testing.T) {
+	zero, _ := lead(t, 3)
+	_, mute := lead(t, 2)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer cancel()
+	errs := exchange(ctx, zero, join(t, 1, 2, mute, "secret"), InProcess(2)[0])
+	for i, err := range errs {
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("job %d: %v", i, err)
+		}
+	}
+	wantError(t, errs[0], "ranks [1 2]")
+}
+
+func TestHowAProcessWasStarted(t *testing.T) {
+	const meet = " TRYST_ROOT=127.0.0.1:1 TRYST_SECRET=s"
+	for _, c := range []struct {
+		environ, want string
+		launched      bool
+	}{
+		{"", "rank 0 of 1", false},
+		{"SLURM_PROCID=0 SLURM_NTASKS=4", "rank 0 of 1", false},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "rank 0 of 1", true},
+		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4", "use srun --mpi=pmi2, or set TRYST_ROOT and TRYST_SECRET", true},
+		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4" + meet, "rank 2 of 4", true},
+		{"SLURM_PROCID=4 SLURM_STEP_NUM_TASKS=4" + meet, "SLURM_PROCID", true},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3" + meet, "rank 1 of 3", true},
+		{"PMI_ID=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "use mpiexec.hydra without that flag, or set TRYST_SIZE, TRYST_ROOT and TRYST_SECRET for", true},
+		{"PMI_ID=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
+		{"PMIX_RANK=1" + meet, "set TRYST_SIZE for", true},
+		{"PMIX_RANK=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
+		{"TRYST_RANK=1 TRYST_SIZE=2", "set TRYST_ROOT and TRYST_SECRET too", true},
+		{"TRYST_SECRET=s", "set TRYST_RANK, TRYST_SIZE and TRYST_ROOT too", false},
+		{meet, "set TRYST_RANK and TRYST_SIZE too", false},
+		{"PMI_FD=999999 PMI_RANK=0 PMI_SIZE=2", "not a socket from the launcher", true},
+		{"PMI_FD=999999 PMI_RANK=0 PMI_SIZE=2 TRYST_RANK=0 TRYST_SIZE=1", "rank 0 of 1", true},
+	} {
+		t.Run(c.environ, func(t *testing.T) {
+			setEnvironment(t, c.environ)
+			s, err := settings.Load(strings.Fields(c.environ))
+			if err != nil {
+				t.Fatal(err)
+			}
+			job, err := Join(t.Context(), s)
+			got := fmt.Sprint(err)
+			if err == nil {
+				got = fmt.Sprintf("rank %d of %d", job.Rank(), job.Size())
+			}
+			if launched := Launched(strings.Fields(c.environ)); !strings.Contains(got, c.want) || launched != c.launched {
+				t.Errorf("got %q, launched %v; want %q, %v", got, launched, c.want, c.launched)
+			}
+		})
+	}
+}

@@ -1,0 +1,94 @@
+package launchers
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var (
+	onOneHost  = ring("shm", "shm", "shm", "shm")
+	onTwoHosts = ring("tcp", "shm", "tcp", "shm")
+	hidden     = slices.Repeat([]string{"hidden"}, 4)
+)
+
+// atRoot starts a command line whose job meets at host, with the secret "KNOWN TO THE JOB".
+func atRoot(host string) []string {
+	return []string{"sh", "-c", `export TRYST_ROOT=$0:7000 TRYST_SECRET="$(echo known to the job | tr a-z A-Z)"; exec "$@"`, host}
+}
+
+// stranded is a rank that prints its exit status, so that no launcher ends the others before they have spoken.
+var stranded = []string{"sh", "-c", `"$0" rank; echo status $?`, program}
+
+// wantRefusal checks that four stranded ranks, with no way to find each other, ran as no job at all.
+func (j *job) wantRefusal(remedy string) {
+	j.t.Helper()
+	j.wantLines(slices.Repeat([]string{"status 1"}, 4)...)
+	j.wantEnd(0, "without PMI-1", remedy, "TRYST_ROOT and TRYST_SECRET")
+}
+
+func TestSlurm(t *testing.T) {
+	needsLaunchers(t)
+	slurmbox, err := filepath.Abs("../../../scripts/slurmbox")
+	ok(t, err)
+	srun := func(t *testing.T, prefix []string, args ...string) *job {
+		return run(t, slices.Concat([]string{slurmbox}, prefix, []string{"srun", "--overcommit", "-n", "4"}, args)...)
+	}
+	t.Run("pmi2", func(t *testing.T) { srun(t, nil, "--mpi=pmi2", program, "rank").wantLines(onOneHost...) })
+	t.Run("pmi2 with a failing rank", func(t *testing.T) {
+		j := srun(t, []string{"env", "FAILING_RANK=2"}, "--mpi=pmi2", "--kill-on-bad-exit", program, "rank")
+		if j.Wait() == nil || !strings.Contains(j.stderr.String(), "task 2: Exited with exit code 3") {
+			t.Error(j)
+		}
+	})
+	for _, mpi := range []string{"--mpi=none", "--mpi=pmix"} {
+		t.Run(mpi+" at a root", func(t *testing.T) { srun(t, atRoot("127.0.0.1"), mpi, program, "rank").wantLines(onOneHost...) })
+		t.Run(mpi+" alone", func(t *testing.T) {
+			srun(t, nil, append([]string{mpi}, stranded...)...).wantRefusal("srun --mpi=pmi2")
+		})
+	}
+	t.Run("secret", func(t *testing.T) {
+		srun(t, atRoot("127.0.0.1"), program, "secret").wantLines(hidden...)
+		srun(t, atRoot("127.0.0.1"), program, "secret", "KNOWN TO THE JOB").wantLines("shown", "shown", "shown", "shown")
+	})
+	t.Run("a batch script is one process", func(t *testing.T) {
+		output := filepath.Join(t.TempDir(), "output")
+		run(t, slurmbox, "sh", "-ec", `sbatch --overcommit -n 4 -o "$1" --wrap "$0 rank"; until grep -qs . "$1"; do sleep 0.1; done`, program, output).wantEnd(0)
+		if got, err := os.ReadFile(output); string(got) != ring("self")[0]+"\n" {
+			t.Errorf("%q, %v", got, err)
+		}
+	})
+}
+
+// onHead runs a command line on the head, with its name and its own process IDs.
+func (c *cluster) onHead(t *testing.T, parts ...[]string) *job {
+	t.Helper()
+	return run(t, c.hosts[0].inside(slices.Concat(parts...)...)...)
+}
+
+const twoHosts = "node1:2,node2:2"
+
+func (c *cluster) testHydra(t *testing.T) {
+	here := []string{"mpiexec.hydra", "-n", "4"}
+	away := []string{"mpiexec.hydra", "-launcher-exec", c.dir + "/ssh", "-hosts", twoHosts, "-n", "4"}
+	c.onHead(t, here, []string{program, "rank"}).wantLines(onOneHost...)
+	c.onHead(t, away, []string{program, "rank"}).wantLines(onTwoHosts...)
+	// This way it gives a port to connect to, in place of a descriptor.
+	c.onHead(t, []string{"mpiexec.hydra", "-pmi-port", "-n", "4"}, stranded).wantRefusal("without that flag")
+
+	j := c.onHead(t, here, []string{"env", "FAILING_RANK=2", program, "rank"})
+	if _ = j.Wait(); j.ProcessState.ExitCode() <= 0 { // below 0, the test ran out of patience
+		t.Errorf("a rank failed, and did not end the job: %v", j)
+	}
+}
+
+func (c *cluster) testOpenMPI(t *testing.T) {
+	here := []string{"mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "4"}
+	away := slices.Concat(atRoot("node1"), here,
+		[]string{"--mca", "plm_rsh_agent", c.dir + "/ssh", "--host", twoHosts, "-x", "TRYST_ROOT", "-x", "TRYST_SECRET"})
+	c.onHead(t, away, []string{program, "rank"}).wantLines(onTwoHosts...)
+	c.onHead(t, away, []string{program, "secret"}).wantLines(hidden...)
+	c.onHead(t, here, stranded).wantRefusal("mpiexec.hydra or tryst run")
+}

@@ -1,0 +1,142 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var plantAll = flag.Bool("plant", false, "plant every bug, and not only a few")
+
+// A plant is a bug, made by replacing text in a copy of one of the engine's files.
+type plant struct {
+	name, file string
+	right      string
+	wrong      string
+	always     bool
+}
+
+var plants = []plant{
+	// Matching.
+	{name: "a later exact receive beats a wildcard", file: "core/match/posted.go", always: true,
+		right: "(r == nil || w.order < r.order)", wrong: "r == nil"},
+	{name: "the newest unexpected message matches", file: "core/match/unexpected.go",
+		right: "return q.First().Value", wrong: "return q.Last().Value"},
+	{name: "a blocking receive passes the posted ones", file: "core/shortcut.go",
+		right: "b.posted.Takes(key) || ", wrong: ""},
+	{name: "the request that is waited for passes the posted ones", file: "core/match/posted.go",
+		right: "p.wildcards == 0 && r.node.IsFirst()", wrong: "r.Pending() && r.key.shape() == exact"},
+	{name: "a small send passes those that wait", file: "core/send.go",
+		right: "case p.waiting.Len() == 0 && p.canSend() &&", wrong: "case p.canSend() &&"},
+	{name: "an RTR ignores the envelopes that it crossed", file: "core/match/offers.go",
+		right: "ahead--", wrong: "continue"},
+	{name: "an RTR is sent behind a wildcard", file: "core/match/posted.go",
+		right: "p.wildcards > 0 && p.firstWildcard(r.key) != nil", wrong: "false"},
+
+	// Buffers.
+	{name: "a cancelled receive leaves its RTR out", file: "core/match/posted.go",
+		right: "if r.order > state.newest {", wrong: "if true {"},
+	{name: "a buffer stays exposed", file: "core/op.go",
+		right: "o.peer.revoke(&o.region)", wrong: "o.region = wire.Region{}"},
+	{name: "a staged send goes on from the program's buffer", file: "core/staging.go", always: true,
+		right: "s.data, s.op, o.sending = s.staging, nil, nil", wrong: "s.op, o.sending = nil, nil"},
+	{name: "a cooperative send ends with its own half", file: "../rendezvous/rendezvous.go",
+		right: "if !p.theirs {\n\t\tp.port.Finish()", wrong: "if true {\n\t\tp.port.Finish()"},
+	{name: "a refused read skips a byte", file: "core/mover.go",
+		right: "pt.move.Remote = wire.Region{}", wrong: "pt.move.Remote, m.Done = wire.Region{}, m.Done+1"},
+	{name: "requests fail before the fence", file: "core/membership.go",
+		right: "if !p.link.Fence() {", wrong: "if p.link.Fence(); false {"},
+
+	// Outcomes.
+	{name: "an Ssend ends unmatched", file: "core/send.go",
+		right: "o.newSending(syncSending)", wrong: "o.finishSend(wire.Eager)"},
+	{name: "a cancelled send does not ask its receiver", file: "core/op.go",
+		right: "o.sending.retract()", wrong: "o.sending.release().finish(cause)"},
+	{name: "a lost message is skipped in silence", file: "core/recv.go",
+		right: "m.state != lost || m.sent || key.Source != match.Any", wrong: "m.state != lost"},
+	{name: "Close does not wait for staged messages", file: "core/close.go",
+		right: " && p.staged == 0", wrong: ""},
+	{name: "what a dead rank had staged is left unread", file: "core/membership.go",
+		right: "p.salvage()", wrong: ""},
+	{name: "a send completes with its record in the backlog", file: "core/survival.go",
+		right: "|| p.hasSentAll() {", wrong: "|| true {"},
+
+	// Hangs.
+	{name: "credit never comes back", file: "core/credit.go",
+		right: "p.owed.bytes += bytes", wrong: "_ = bytes"},
+	{name: "a probe is not shown a new message", file: "core/message.go", always: true,
+		right: "o.key().Accepts(m.entry.Key) {", wrong: "o.key() == m.entry.Key {"},
+	{name: "a receive behind the limit waits in silence", file: "core/background.go",
+		right: "e.reviewStalls()", wrong: "e.reviewAt = 0"},
+	{name: "staged messages are not pulled from a closing rank", file: "core/message.go",
+		right: "if m.state != staged {", wrong: "if true {"},
+	{name: "the background sleeps without arming", file: "core/background.go",
+		right: "if !s.Arm() {", wrong: "if s == nil {"},
+
+	// Collectives.
+	{name: "other ranks are not told that a collective has failed", file: "core/round.go",
+		right: "c.breakRounds(breaks, err)", wrong: "_ = breaks"},
+	{name: "collectives of two goroutines run at once", file: "core/round.go",
+		right: "if c.running {", wrong: "if false {"},
+	{name: "Reduce combines into every rank's buffer", file: "core/collective/reduce.go",
+		right: "if g.rank == root {\n\t\tin =", wrong: "if true {\n\t\tin ="},
+
+	// Recovery.
+	{name: "deaths are not passed on", file: "core/overlay.go",
+		right: "p.toldDeaths < len(e.deaths);", wrong: "false;"},
+	{name: "only its users hear of a revocation", file: "core/notice.go",
+		right: "\t}\n\tc.spread()\n", wrong: "\t}\n"},
+	{name: "the root of an agreement does not wait for the votes", file: "core/agreement/agreement.go",
+		right: "m.lead(voted)", wrong: "m.lead(true)"},
+	{name: "neither end of a cut link resigns", file: "core/overlay.go",
+		right: "e.onAccused(report.Seq)", wrong: ""},
+}
+
+// overlay returns the file for go test -overlay.
+func (p plant) overlay(t *testing.T) string {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("../..", p.file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if n := strings.Count(string(source), p.right); err != nil || n != 1 {
+		t.Fatalf("%s has %q %d times, so the plant needs updating (%v)", p.file, p.right, n, err)
+	}
+	folder := t.TempDir()
+	mutant, overlay := filepath.Join(folder, "mutant.go"), filepath.Join(folder, "overlay.json")
+	replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: mutant}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{mutant: strings.Replace(string(source), p.right, p.wrong, 1), overlay: string(replace)} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return overlay
+}
+
+var verdict = regexp.MustCompile(`seed \d+: .*`)
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for _, p := range plants {
+		t.Run(p.name, func(t *testing.T) {
+			overlay := p.overlay(t)
+			if !*plantAll && (!p.always || raceEnabled || testing.Short()) {
+				t.Skip("each takes a build; -plant runs all")
+			}
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".",
+				"-run", "^TestRandomSchedules$", "-seeds", "30000").CombinedOutput() // which should fail
+			if !verdict.Match(output) {
+				t.Fatalf("no run failed:\n%s", output)
+			}
+			t.Logf("%s", verdict.Find(output))
+		})
+	}
+}

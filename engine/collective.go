@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Dup returns a communicator with c's ranks and messages of its own. It is collective.
@@ -17,7 +17,7 @@ func (c *Comm) Dup(ctx context.Context) (*Comm, error) { return c.Split(ctx, 0, 
 // and no error. It is collective.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	if c == nil {
-		return nil, core.ErrNilComm
+		return nil, errs.ErrNilComm
 	}
 	child, err := c.core().Split(ctx, color, key)
 	return (*Comm)(child), err
@@ -26,7 +26,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 // Barrier returns once every rank has called it. It is collective.
 func (c *Comm) Barrier(ctx context.Context) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	return c.core().Collective(ctx, nil, collective.Named("Barrier"), collective.Barrier)
 }
@@ -35,7 +35,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 // fails with [ErrMismatch]. It is collective.
 func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	return c.core().Collective(ctx, c.checkRoot(root),
 		func() collective.Signature { return signature[T]("Bcast", len(buf), root) },
@@ -50,7 +50,7 @@ func Bcast[T Element](ctx context.Context, c *Comm, root int, buf []T) error {
 // commutative, and sees whole buffers unless it is [Sum], [Prod], [Min] or [Max].
 func Allreduce[T Element](ctx context.Context, c *Comm, buf []T, op func(acc, in []T)) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	return c.core().Collective(ctx, checkOp(op),
 		func() collective.Signature { return reduction("Allreduce", buf, op, NoRank) },
@@ -63,7 +63,7 @@ func Allreduce[T Element](ctx context.Context, c *Comm, buf []T, op func(acc, in
 // Reduce is like [Allreduce], but changes only root's buf.
 func Reduce[T Element](ctx context.Context, c *Comm, root int, buf []T, op func(acc, in []T)) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	return c.core().Collective(ctx, cmp.Or(c.checkRoot(root), checkOp(op)),
 		func() collective.Signature { return reduction("Reduce", buf, op, root) },

@@ -64,6 +64,7 @@ import (
 	"context"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Ordered is every integer and floating-point type.
@@ -95,26 +96,26 @@ const (
 var (
 	// ErrTruncated says that a message was longer than its buffer. The buffer is
 	// full, the Status is the message's, and the message is consumed.
-	ErrTruncated = core.ErrTruncated
+	ErrTruncated = errs.ErrTruncated
 	// ErrCanceled says that nothing was transferred. It wraps the context's error, if any.
-	ErrCanceled = core.ErrCanceled
+	ErrCanceled = errs.ErrCanceled
 	// ErrClosed says that this rank has closed the communicator.
-	ErrClosed = core.ErrClosed
+	ErrClosed = errs.ErrClosed
 	// ErrInvalid says that an argument is wrong, or that a request has already ended.
-	ErrInvalid = core.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrLimit says that a limit has been reached, such as that of memory, of a link's
 	// capacity, or of unreceived messages, behind which a receive would wait for ever.
 	// Its text says which.
-	ErrLimit = core.ErrLimit
+	ErrLimit = errs.ErrLimit
 	// ErrMismatch says that a message's length is no multiple of the element size, or that
 	// ranks disagree: on a collective's length, on a Plan, on whether to Agree or Shrink,
 	// or on what WithCheck checks.
-	ErrMismatch = core.ErrMismatch
+	ErrMismatch = errs.ErrMismatch
 	// ErrRevoked says that some rank has called Revoke on the communicator.
-	ErrRevoked = core.ErrRevoked
+	ErrRevoked = errs.ErrRevoked
 	// ErrLate says that a message of a planned channel has missed its deadline. The
 	// message is consumed, and the channel goes on.
-	ErrLate = core.ErrLate
+	ErrLate = errs.ErrLate
 )
 
 // A PeerError reports that a call needs a rank that is gone. A receive's buffer is
@@ -123,7 +124,7 @@ var (
 //	Rank   int   // in the call's communicator
 //	Exited bool  // the rank left by Close, and did not die
 //	Err    error // what is known of the cause; Unwrap returns it
-type PeerError = core.PeerError
+type PeerError = errs.PeerError
 
 // A Status describes a message.
 type Status struct {

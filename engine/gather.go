@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/arena"
 )
 
@@ -17,7 +17,7 @@ import (
 // be nil. Unless counts is nil it needs an element for each rank, and receives the parts' lengths.
 func Gather[T Element](ctx context.Context, c *Comm, root int, out, in []T, counts []int) ([]T, error) {
 	if c == nil {
-		return in[:0], core.ErrNilComm
+		return in[:0], errs.ErrNilComm
 	}
 	invalid, j := c.checkRoot(root), &joined[T]{in[:0], counts}
 	if root == c.Rank() {
@@ -31,7 +31,7 @@ func Gather[T Element](ctx context.Context, c *Comm, root int, out, in []T, coun
 // Allgather is like [Gather], but every rank gets the result.
 func Allgather[T Element](ctx context.Context, c *Comm, out, in []T, counts []int) ([]T, error) {
 	if c == nil {
-		return in[:0], core.ErrNilComm
+		return in[:0], errs.ErrNilComm
 	}
 	j := &joined[T]{in[:0], counts}
 	return j.result(c.core().Collective(ctx, c.checkCounts(counts),
@@ -43,7 +43,7 @@ func Allgather[T Element](ctx context.Context, c *Comm, out, in []T, counts []in
 // length; other ranks' out is ignored. The result reuses in as in [Gather]. It is collective.
 func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []T) ([]T, error) {
 	if c == nil {
-		return in[:0], core.ErrNilComm
+		return in[:0], errs.ErrNilComm
 	}
 	invalid, j := c.checkRoot(root), &joined[T]{in: in[:0]}
 	if root == c.Rank() {
@@ -60,7 +60,7 @@ func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []
 // gives a part for each rank, of any length. It is collective.
 func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts []int) ([]T, error) {
 	if c == nil {
-		return in[:0], core.ErrNilComm
+		return in[:0], errs.ErrNilComm
 	}
 	j := &joined[T]{in[:0], counts}
 	for _, part := range out {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Alloc returns n zeroed elements in memory that other ranks on the host, and RDMA
@@ -15,7 +15,7 @@ import (
 func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	switch {
 	case c == nil:
-		return nil, core.ErrNilComm
+		return nil, errs.ErrNilComm
 	case n < 0 || n > math.MaxInt>>shift[T]():
 		return nil, fmt.Errorf("%w: a length of %d", ErrInvalid, n)
 	}
@@ -31,7 +31,7 @@ func Alloc[T Element](c *Comm, n int) ([]T, error) {
 func Free[T Element](c *Comm, buf []T) error {
 	switch {
 	case c == nil:
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	case len(buf) == 0 && cap(buf) > 0:
 		return fmt.Errorf("%w: Free takes the whole slice that Alloc gave", ErrInvalid)
 	}

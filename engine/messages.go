@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
@@ -16,7 +17,7 @@ import (
 // It does wait for the two ranks to connect.
 func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	if c.watches(len(buf) * sizeOf[T]()) {
 		return watched[T](c, "Send").Send(ctx, dst, tag, buffer(buf), false)
@@ -27,7 +28,7 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 // Ssend is like [Send], but returns only once a receive has matched the message.
 func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	if c.watches(len(buf) * sizeOf[T]()) {
 		return watched[T](c, "Ssend").Send(ctx, dst, tag, buffer(buf), true)
@@ -40,7 +41,7 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 // and one that is no whole number of elements [ErrMismatch]; both are consumed.
 func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Status, error) {
 	if c == nil {
-		return Status{}, core.ErrNilComm
+		return Status{}, errs.ErrNilComm
 	}
 	if c.watches(len(buf) * sizeOf[T]()) {
 		_, status, err := watched[T](c, "Recv").RecvGrow(ctx, src, tag, buffer(buf), 0)
@@ -55,7 +56,7 @@ func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Statu
 // its first limit and [ErrTruncated].
 func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, limit int) ([]T, Status, error) {
 	if c == nil {
-		return buf[:0], Status{}, core.ErrNilComm
+		return buf[:0], Status{}, errs.ErrNilComm
 	}
 	if limit < 0 {
 		return buf[:0], Status{}, fmt.Errorf("%w: the limit, %d, is negative", ErrInvalid, limit)
@@ -76,7 +77,7 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 // call it cannot deadlock. Its error says which half failed.
 func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T, src, recvTag int, in []T) (Status, error) {
 	if c == nil {
-		return Status{}, core.ErrNilComm
+		return Status{}, errs.ErrNilComm
 	}
 	if c.watches(max(len(out), len(in)) * sizeOf[T]()) {
 		status, err := watched[T](c, "Sendrecv").Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
@@ -90,7 +91,7 @@ func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T
 // Another goroutine may receive it first; [RecvGrow] does both steps as one.
 func Probe[T Element](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	if c == nil {
-		return Status{}, core.ErrNilComm
+		return Status{}, errs.ErrNilComm
 	}
 	status, err := c.core().Probe(ctx, src, tag, shift[T]())
 	return Status(status), err
@@ -99,7 +100,7 @@ func Probe[T Element](ctx context.Context, c *Comm, src, tag int) (Status, error
 // Iprobe is like [Probe], but does not wait: it reports whether there is such a message.
 func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 	if c == nil {
-		return Status{}, false, core.ErrNilComm
+		return Status{}, false, errs.ErrNilComm
 	}
 	status, found, err := c.core().Iprobe(src, tag, shift[T]())
 	return Status(status), found, err

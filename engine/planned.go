@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 var errNilChannel = fmt.Errorf("%w: a nil Channel, or one made with a nil Comm", ErrInvalid)
@@ -54,7 +55,7 @@ func NewChannel[T Element](c *Comm, p Plan) *Channel[T] {
 // error names the channel. Refused channels are forgotten, and c remains usable.
 func (c *Comm) Commit(ctx context.Context) error {
 	if c == nil {
-		return core.ErrNilComm
+		return errs.ErrNilComm
 	}
 	return c.core().Commit(ctx)
 }

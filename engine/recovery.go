@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Failed returns the ranks of c that this rank knows to have died, in order. Ranks that
@@ -34,7 +34,7 @@ func (c *Comm) Revoke() {
 // counts, and the other collectives are broken as by any cancelled one.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	if c == nil {
-		return false, core.ErrNilComm
+		return false, errs.ErrNilComm
 	}
 	return c.core().Agree(ctx, ok)
 }
@@ -44,7 +44,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 // the call may be in that group, where it has then failed.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if c == nil {
-		return nil, core.ErrNilComm
+		return nil, errs.ErrNilComm
 	}
 	child, err := c.core().Shrink(ctx)
 	return (*Comm)(child), err

@@ -27,7 +27,7 @@ type link struct {
 	outbox      *eager.Outbox
 	admitted    bool // the peer has opened our slot
 	full        bool
-	replyDue    bool // a short record was Put, and Next has not looked since
+	replyDue    bool // a short record was Put, and Poll has not looked since
 	hold        int
 
 	lane      *lane // lent to the peer

@@ -3,7 +3,7 @@
 // Each rank has a segment (segment.go) with its inbox, its lanes and the cells that
 // it sends from, which peers map from a memfd passed over a Unix socket (join.go).
 // The socket stays, as a doorbell and to report the peer's end (ending.go). Records go through
-// package eager (link.go, shortcut.go, lanes.go), in lanes for the busiest senders
+// package eager (link.go, fastpath.go, lanes.go), in lanes for the busiest senders
 // (lending.go). What a burst adds to the segment is given back (memory.go).
 //
 // Long messages have three movers: a plain copy if the peer's buffer is from Alloc,
@@ -92,6 +92,9 @@ func (t *shm) Device() string  { return "memfd" }
 func (t *shm) Network() string { return "unix" }
 
 func (t *shm) Poll() (worked bool) {
+	if l := t.written; l != nil && l.replyDue {
+		l.holdBack()
+	}
 	for _, lane := range t.active {
 		if lane.reader.Ready() {
 			if worked = true; !t.readLane(lane, pollBatch) {

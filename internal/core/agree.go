@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/agreement"
+	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -26,8 +28,8 @@ type decision struct {
 	comm       *Comm
 	number     uint64
 	machine    *agreement.Machine
-	waiter     *waiter // nil once its call has returned
-	overlapped bool    // its call has met that of another
+	waiter     *sched.Waiter // nil once its call has returned
+	overlapped bool          // its call has met that of another
 }
 
 type motion struct {
@@ -61,7 +63,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	seat := agreement.Seat{Rank: uint32(c.rank), Word: child.messages.context}
 	result, err := c.decide(ctx, agreement.Value{Flags: callsShrink, Roll: []agreement.Seat{seat}})
 	if err == nil && !slices.Contains(result.Roll, seat) {
-		err = &PeerError{Rank: c.rank, Err: errLeftOut}
+		err = &errs.PeerError{Rank: c.rank, Err: errLeftOut}
 	}
 	if err != nil {
 		_ = child.Close(ctx) // only the world's can fail
@@ -81,15 +83,15 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 // engine goes on playing this rank's part.
 func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Value, error) {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	switch {
 	case c.closed:
-		return vote, ErrClosed
+		return vote, errs.ErrClosed
 	case e.resigned:
-		return vote, &PeerError{Rank: c.rank, Err: errLeftOut}
+		return vote, &errs.PeerError{Rank: c.rank, Err: errLeftOut}
 	case c.open[c.entered+1-maxOpen] != nil:
-		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", ErrLimit, maxOpen)
+		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", errs.ErrLimit, maxOpen)
 	}
 	// Like other collectives, two at once have no order. Both votes stand, or ranks would wait for them.
 	var overlapped bool
@@ -101,8 +103,7 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 		}
 	}
 	c.entered++
-	w := e.newWaiter()
-	w.remaining = 1
+	w := e.sched.NewWaiter(1)
 	d := &decision{comm: c, number: c.entered, waiter: w, overlapped: overlapped}
 	d.machine, c.open[d.number] = agreement.New(d, c.rank, len(c.members), vote), d
 	for _, m := range c.early[d.number] {
@@ -114,23 +115,23 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	if overlapped {
 		d.release()
 	}
-	ended := e.await(ctx, w)
+	ended := e.sched.Await(ctx, w)
 	d.waiter = nil
-	e.spareWaiters.Put(w)
+	e.sched.Release(w)
 
 	switch result, included := d.machine.Decision(); {
 	case c.open[d.number] != nil && c.closed:
-		return result, ErrClosed
+		return result, errs.ErrClosed
 	case d.overlapped:
 		c.breakRounds(c.round+1, errOverlapped)
 		return result, errOverlapped
 	case c.open[d.number] != nil && !e.resigned:
-		c.breakRounds(c.round+1, canceled(ended))
-		return result, canceled(ended)
+		c.breakRounds(c.round+1, errs.Canceled(ended))
+		return result, errs.Canceled(ended)
 	case c.open[d.number] != nil || !included || c.members[c.rank].agreedDead:
-		return result, &PeerError{Rank: c.rank, Err: errLeftOut}
+		return result, &errs.PeerError{Rank: c.rank, Err: errLeftOut}
 	case result.Flags&(callsAgree|callsShrink) == callsAgree|callsShrink:
-		return result, fmt.Errorf("%w: some ranks called Agree, and others Shrink", ErrMismatch)
+		return result, fmt.Errorf("%w: some ranks called Agree, and others Shrink", errs.ErrMismatch)
 	default:
 		return result, nil
 	}
@@ -140,7 +141,7 @@ func (d *decision) receive(m motion) {
 	c, roll := d.comm, m.message.Value.Roll
 	rank, isMember := c.rankOf(m.from.rank)
 	if !isMember || rank == c.rank || len(roll) > 0 && int(roll[len(roll)-1].Rank) >= len(c.members) {
-		m.from.Down(errMalformed)
+		m.from.Down(errs.ErrMalformed)
 		return
 	}
 	d.machine.Receive(rank, m.message)
@@ -176,7 +177,7 @@ func (d *decision) advance() {
 // release lets the call return.
 func (d *decision) release() {
 	if d.waiter != nil {
-		d.comm.engine.notify(d.waiter)
+		d.comm.engine.sched.Notify(d.waiter)
 	}
 }
 
@@ -219,7 +220,7 @@ func (c *Comm) sendMotion(rank int, number uint64, m agreement.Message) {
 
 func (p *peer) onRoll(part []byte) error {
 	if len(p.roll)+len(part) > p.engine.size*agreement.SeatSize {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	p.roll = append(p.roll, part...)
 	return nil
@@ -228,7 +229,7 @@ func (p *peer) onRoll(part []byte) error {
 func (p *peer) onMotion(record *wire.Control) error {
 	roll, ok := agreement.DecodeRoll(p.roll)
 	if p.roll = nil; !ok || record.Length > int(agreement.Commit) {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	m := motion{p, agreement.Message{
 		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Roll: roll},
@@ -240,7 +241,7 @@ func (p *peer) onMotion(record *wire.Control) error {
 	case record.Seq > c.entered:
 		// Until this rank votes, a peer can only vote or call it to attend.
 		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {
-			return errOverLimit
+			return errs.ErrOverLimit
 		}
 		c.early[record.Seq] = append(c.early[record.Seq], m)
 	case c.open[record.Seq] != nil:

@@ -3,6 +3,8 @@ package core
 import (
 	"fmt"
 	"math"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Wildcards, and the rank that is nobody.
@@ -23,9 +25,9 @@ func (c *Comm) validate(kind opKind, rank, tag int) error {
 func (c *Comm) validateUnusual(wildcards bool, rank, tag int) error {
 	switch {
 	case (rank < 0 || rank >= len(c.members)) && rank != NoRank && (rank != AnySource || !wildcards):
-		return fmt.Errorf("%w: rank %s in a communicator of %d", ErrInvalid, spell(rank), len(c.members))
+		return fmt.Errorf("%w: rank %s in a communicator of %d", errs.ErrInvalid, spell(rank), len(c.members))
 	case (tag < 0 || tag > math.MaxInt32) && (tag != AnyTag || !wildcards):
-		return fmt.Errorf("%w: tag %s is not from 0 to %d", ErrInvalid, spell(tag), math.MaxInt32)
+		return fmt.Errorf("%w: tag %s is not from 0 to %d", errs.ErrInvalid, spell(tag), math.MaxInt32)
 	}
 	return c.messages.barred()
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
@@ -95,7 +96,7 @@ type filling struct {
 func (p *peer) onLong(long *wire.Control) error {
 	f := &p.filling
 	if f.buf != nil || long.Length == 0 || long.Length > min(p.traits.EagerLimit, maxPooledBuffer) {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	f.envelope = wire.Envelope{Context: long.Context, Tag: long.Tag}
 	p.seen++
@@ -145,7 +146,7 @@ func (p *peer) onRTS(rts *wire.Control) error {
 	p.seen++
 	rts.Seq = p.seen
 	if rts.Protocol == wire.Auto || rts.Protocol == wire.Eager && rts.Length > smallLimit {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	o, box := p.match(rts.Context, rts.Tag)
 	begun := rts.Protocol == wire.ReceiverPut || rts.Protocol == wire.Cooperative

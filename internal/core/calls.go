@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 )
 
@@ -26,7 +27,7 @@ func (o *op) start() {
 // refusal returns the error of a blocking call whose context has ended before it has begun.
 func (o *op) refusal(ctx context.Context) error {
 	if err := ctx.Err(); err != nil && o.rank != NoRank && o.box.comm.validate(o.kind, o.rank, o.tag) == nil {
-		return canceled(err)
+		return errs.Canceled(err)
 	}
 	return nil
 }
@@ -46,8 +47,8 @@ func (o *op) run(ctx context.Context) {
 // Send is engine.Send.
 func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer) error {
 	e := c.engine
-	e.lock()
-	if ctx.Err() == nil && c.messages.sendAtOnce(dst, tag, buf.Bytes) {
+	e.sched.Lock()
+	if ctx.Err() == nil && c.messages.sendFast(dst, tag, buf.Bytes) {
 		e.unlock()
 		return nil
 	}
@@ -66,26 +67,20 @@ func (c *Comm) call(ctx context.Context, kind opKind, rank, tag int, buf Buffer)
 
 // Ssend is engine.Ssend.
 func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer) error {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	_, err := c.call(ctx, syncSendOp, dst, tag, buf)
 	return err
 }
 
 // Recv is engine.Recv.
 func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer) (Status, error) {
-	c.engine.lock()
-	if ctx.Err() == nil {
-		if length, ok := c.messages.recvAtOnce(src, tag, buf); ok {
-			c.engine.unlock()
-			return Status{Source: src, Tag: tag, Count: length >> buf.Shift}, nil
-		}
-	}
+	c.engine.sched.Lock()
 	return c.call(ctx, recvOp, src, tag, buf)
 }
 
 // Probe is engine.Probe.
 func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, error) {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	return c.call(ctx, probeOp, src, tag, Buffer{Shift: shift})
 }
 
@@ -93,7 +88,7 @@ func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, er
 // bytes at most. It returns the one that it used.
 func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int) ([]byte, Status, error) {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	return e.newOp(recvOp, &c.messages, src, tag, buf).runGrowing(ctx, limit)
 }
@@ -110,12 +105,12 @@ func (o *op) runGrowing(ctx context.Context, limit int) ([]byte, Status, error) 
 // Iprobe is engine.Iprobe.
 func (c *Comm) Iprobe(src, tag int, shift uint8) (Status, bool, error) {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
-	e.progress()
+	e.Progress()
 	o := e.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift})
 	o.start()
-	found := o.done && (o.err == nil || errors.Is(o.err, ErrMismatch))
+	found := o.done && (o.err == nil || errors.Is(o.err, errs.ErrMismatch))
 	o.queued.Remove()
 	status, err := o.release()
 	return status, found, err
@@ -124,7 +119,7 @@ func (c *Comm) Iprobe(src, tag int, shift uint8) (Status, bool, error) {
 // Sendrecv is engine.Sendrecv.
 func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (Status, error) {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	return exchange(ctx, e.newOp(sendOp, &c.messages, dst, sendTag, out), e.newOp(recvOp, &c.messages, src, recvTag, in))
 }
@@ -163,9 +158,9 @@ func (c *Comm) Isend(dst, tag int, buf Buffer) Request {
 		return Request{op: withoutComm}
 	}
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	o := e.spareOp()
-	if c.messages.sendAtOnce(dst, tag, buf.Bytes) {
+	if c.messages.sendFast(dst, tag, buf.Bytes) {
 		o.status.Source, o.status.Tag, o.status.Count, o.done = c.rank, tag, len(buf.Bytes)>>(buf.Shift&63), true
 	} else {
 		o.describeCall(sendOp, &c.messages, dst, tag, buf)
@@ -181,7 +176,7 @@ func (c *Comm) Issend(dst, tag int, buf Buffer) Request {
 	if c == nil {
 		return Request{op: withoutComm}
 	}
-	c.engine.lock()
+	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	o := c.engine.newOp(syncSendOp, &c.messages, dst, tag, buf)
 	o.startRequest()
@@ -194,7 +189,7 @@ func (c *Comm) Irecv(src, tag int, buf Buffer) Request {
 		return Request{op: withoutComm}
 	}
 	e, box := c.engine, &c.messages
-	e.lock()
+	e.sched.Lock()
 	o := e.spareOp()
 	o.describeCall(recvOp, box, src, tag, buf)
 	// Most receives are small, come before their message, and name a peer in use.
@@ -217,20 +212,20 @@ func (o *op) startRequest() {
 		return
 	}
 	e := o.engine
-	e.beginCall()
+	e.sched.BeginCall()
 	o.start()
 	if p := o.peer; !o.done && p != nil {
 		for o.sending != nil && o.sending.promised() {
-			e.progress()
-			e.breathe()
+			e.Progress()
+			e.sched.YieldLock()
 		}
 		p.launch()
 		if o.history != nil && !o.done {
-			o.startTiming()
+			o.timed, o.stopwatch = true, e.sched.StartStopwatch()
 			if p.costs.NeedsBothSides() && o.away() > shortAbsence {
-				e.hurry()
+				e.sched.Hurry()
 			}
 		}
 	}
-	e.endCall()
+	e.sched.EndCall()
 }

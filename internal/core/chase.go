@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -65,7 +66,7 @@ func (e *Engine) trackSend(o *op) (ended func()) {
 	k.sent++
 	s.sent, s.blocking, k.sends = k.sent, true, remember(k.sends, s)
 	timer := time.AfterFunc(stuckTimeout, func() {
-		e.lock()
+		e.sched.Lock()
 		defer e.unlock()
 		if s.waiting {
 			e.pursue(chase{e.rank, s.sent, e.size, true}, s)
@@ -125,14 +126,14 @@ func (e *Engine) awaitChases(ctx context.Context) {
 		return
 	}
 	until := e.checker.chased + chaseTime
-	_ = e.awaitMilestone(ctx, func() bool { return e.now() >= until }) // Close reports what an ended ctx costs
-	e.progress()
+	_ = e.sched.AwaitCondition(ctx, func() bool { return e.now() >= until }) // Close reports what an ended ctx costs
+	e.Progress()
 }
 
 func (p *peer) onChase(record *wire.Control) error {
 	e := p.engine
 	if e.checker == nil || int(record.Tag) >= e.size {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	i := slices.IndexFunc(e.checker.notes, func(n *note) bool { return n.from == p.rank && n.send == record.Seq })
 	if i < 0 {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -16,7 +17,7 @@ func (c *Comm) Close(ctx context.Context) error {
 	if c == e.world {
 		return e.close(ctx, false)
 	}
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	if !c.closed {
 		c.shut()
@@ -33,7 +34,7 @@ func (c *Comm) shut() {
 	c.abandonAgreements()
 	c.haltChannels()
 	for _, o := range c.pending() {
-		o.abort(ErrClosed)
+		o.abort(errs.ErrClosed)
 	}
 	for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
 		m.giveBack(wire.Refused)
@@ -51,7 +52,7 @@ func (c *Comm) forgetIfClosed() {
 
 // Abandon frees an engine whose start-up has failed, and its network.
 func (e *Engine) Abandon(network Network) error {
-	e.lock()
+	e.sched.Lock()
 	e.network = network
 	e.unlock()
 	return e.close(endedContext(), false)
@@ -73,7 +74,7 @@ type leaver interface {
 }
 
 func (e *Engine) close(ctx context.Context, crash bool) error {
-	e.lock()
+	e.sched.Lock()
 	if e.closing {
 		e.unlock()
 		return e.awaitClosed(ctx)
@@ -95,34 +96,33 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 	e.awaitRevocations(ctx)
 	e.parting = true
 	var err error
-	if ended := e.awaitMilestone(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
+	if ended := e.sched.AwaitCondition(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
 		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
-			err = fmt.Errorf("%w: dropped what ranks %v had not yet taken: %w", ErrCanceled, dropped, ended)
+			err = fmt.Errorf("%w: dropped what ranks %v had not yet taken: %w", errs.ErrCanceled, dropped, ended)
 		}
 		// A peer that is copying into our memory must finish first, or be resumed to.
-		_ = e.awaitMilestone(context.Background(), func() bool { return e.partWithPeers(true) })
+		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
-	e.interrupt()
 	e.stopped, e.sources = true, nil
 	e.spareBuffers = bufferPool{}
+	e.sched.Stop()
 	e.unlock()
 
-	e.machine.Await(e.backgroundDone, nil)
 	err = errors.Join(err, e.network.Close())
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
-	return errors.Join(err, e.machine.Close(), e.memory.Close())
+	return errors.Join(err, e.sched.Machine().Close(), e.memory.Close())
 }
 
 // awaitClosed keeps a second Close from returning, and its process from ending, while
 // the first is still handing messages over.
 func (e *Engine) awaitClosed(ctx context.Context) error {
-	e.machine.Await(e.closed, ctx.Done())
+	e.sched.Machine().Await(e.closed, ctx.Done())
 	select {
 	case <-e.closed:
 		return nil
 	default:
-		return fmt.Errorf("another Close is still under way: %w", canceled(ctx.Err()))
+		return fmt.Errorf("another Close is still under way: %w", errs.Canceled(ctx.Err()))
 	}
 }
 

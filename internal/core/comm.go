@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
@@ -70,7 +71,7 @@ func (e *Engine) newComm() *Comm {
 // populate gives a new communicator its members, among which is this rank.
 func (c *Comm) populate(members []member) {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	c.members = members
 	c.rank = slices.IndexFunc(members, func(m member) bool { return int(m.world) == e.rank })
@@ -94,9 +95,9 @@ func (e *Engine) mailbox(context uint32) *mailbox {
 func (b *mailbox) barred() error {
 	switch c := b.comm; {
 	case c.closed:
-		return ErrClosed
+		return errs.ErrClosed
 	case c.revoked:
-		return ErrRevoked
+		return errs.ErrRevoked
 	case b == &c.collectives && c.broken != nil && c.broken.Seq <= c.round:
 		return c.brokenError()
 	}
@@ -126,7 +127,7 @@ func (c *Comm) WorldRank(rank int) int {
 
 // Transport is engine.Comm.Transport.
 func (c *Comm) Transport(rank int) string {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	if rank == c.rank {
 		return "self"
@@ -139,7 +140,7 @@ func (c *Comm) Transport(rank int) string {
 
 // ForceProtocol changes the rank's protocol setting.
 func (c *Comm) ForceProtocol(p wire.Protocol) {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	c.engine.forced = p
 }

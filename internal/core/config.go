@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
@@ -17,7 +18,7 @@ type Config struct {
 	Forced     wire.Protocol
 	Check      bool
 	Logger     *slog.Logger
-	Machine    Machine
+	Machine    sched.Machine
 	Memory     Memory
 
 	Record  bool            // a trace
@@ -32,36 +33,6 @@ type Config struct {
 	Envelopes int  // unreceived messages from one sender
 	Staging   int  // bytes that the rank may have staged
 	Contended bool // act as if another goroutine always wanted the lock
-}
-
-// A Machine is the engine's only source of time, goroutines and sleep, so that a
-// simulator can supply all three. Await, YieldProcessor and Sleep are called without
-// the lock, and are the only places where another goroutine of the engine must run.
-type Machine interface {
-	// Now is a monotonic time, above zero.
-	Now() time.Duration
-	// Go runs f in a new goroutine.
-	Go(f func())
-	// Await receives from wake, unless done, which may be nil, is closed first.
-	Await(wake, done <-chan struct{}) (woken bool)
-	// YieldProcessor lets other goroutines run.
-	YieldProcessor()
-	// YieldThread lets other processes run.
-	YieldThread()
-	// Processors is how many goroutines can run at once.
-	Processors() int
-	// Shared reports whether other ranks are goroutines of this process.
-	Shared() bool
-
-	// The rest are those of poller.Poller.
-
-	Watch(fd int, events uint32, ready func()) error
-	Unwatch(fd int)
-	Check() bool
-	Limit(d time.Duration)
-	Interrupt()
-	Sleep(listen bool)
-	io.Closer
 }
 
 // Memory is what peers on this node may map, as in arena.Arena.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -35,14 +36,14 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
 	// and only dialling it will tell.
 	dialAt := e.now() + dialPatience
-	err := e.awaitMilestone(ctx, func() bool {
+	err := e.sched.AwaitCondition(ctx, func() bool {
 		for _, p := range neighbours {
 			if p.state == unconnected && e.now() > dialAt {
 				p.connect()
 			}
 			if !p.met && p.state >= suspect {
-				if failure = (&PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
-					failure = &PeerError{Rank: p.rank, Err: p.departure.cause}
+				if failure = (&errs.PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
+					failure = &errs.PeerError{Rank: p.rank, Err: p.departure.Cause}
 				}
 				return true
 			}
@@ -65,7 +66,7 @@ func (p *peer) connect() {
 
 // Connected takes over the link to rank, unless a shortage keeps it from starting now.
 func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) error {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	p := e.peer(rank)
 	if e.stopped || e.crashed || p.state > connecting {
@@ -87,16 +88,16 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	}
 	p.via = via.Name()
 	p.attach(link)
-	e.interrupt() // the new link is not armed
+	e.sched.Interrupt() // the new link is not armed
 	return nil
 }
 
 // Short fails start-up, if that is under way, with a lasting shortage of this rank's own.
 func (e *Engine) Short(err error) {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	e.peer(e.rank).trouble = err
-	e.interrupt()
+	e.sched.Interrupt()
 }
 
 func (p *peer) attach(link transport.Link) {
@@ -119,7 +120,7 @@ func (p *peer) attach(link transport.Link) {
 
 func (p *peer) onHello() {
 	p.state, p.met = greeted, true
-	p.shortcut, _ = p.link.(transport.Shortcut)
+	p.fastPath, _ = p.link.(transport.FastPath)
 	p.tellResigned()
 	p.tellNews()
 	p.sendWaiting()
@@ -127,7 +128,7 @@ func (p *peer) onHello() {
 
 // Unreachable learns that no link to rank can be made.
 func (e *Engine) Unreachable(rank int, err error) {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	p := e.peer(rank)
 	if e.stopped || p.state > connecting {
@@ -142,7 +143,7 @@ func (e *Engine) Unreachable(rank int, err error) {
 	default:
 		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
 		e.cutOff = append(e.cutOff, rank)
-		p.depart(&departure{cause: err, witnessed: true})
+		p.depart(&errs.Departure{Cause: err, Witnessed: true})
 	}
-	e.interrupt()
+	e.sched.Interrupt()
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -47,7 +48,7 @@ func outcome(t *testing.T, r Request) error {
 }
 
 func isPeerError(err error) bool {
-	_, ok := errors.AsType[*PeerError](err)
+	_, ok := errors.AsType[*errs.PeerError](err)
 	return ok
 }
 
@@ -74,7 +75,7 @@ func TestCancelledReceiveMatchesUntilItsOfferIsWithdrawn(t *testing.T) {
 	s.say(wire.Control{Kind: wire.Withdrawn})
 	pending(t, first)
 	s.say(wire.Control{Kind: wire.Written, Seq: 1})
-	if err1, err2 := outcome(t, first), outcome(t, second); err1 != nil || !errors.Is(err2, ErrCanceled) {
+	if err1, err2 := outcome(t, first), outcome(t, second); err1 != nil || !errors.Is(err2, errs.ErrCanceled) {
 		t.Errorf("got %v and %v", err1, err2)
 	}
 }
@@ -124,7 +125,7 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 	for range s.engine.window/smallLimit + 1 {
 		s.deliver(short(0, 0, smallLimit))
 	}
-	if err := outcome(t, r); !errors.Is(err, errOverLimit) {
+	if err := outcome(t, r); !errors.Is(err, errs.ErrOverLimit) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -132,9 +133,9 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
 	s := newScript(t, wire.Auto)
 	r := s.world.Issend(1, 0, bytesOf(8))
-	s.do(func() { r.op.abort(ErrClosed) })
+	s.do(func() { r.op.abort(errs.ErrClosed) })
 	s.say(wire.Control{Kind: wire.Refused, Seq: 1})
-	if err := outcome(t, r); !errors.Is(err, ErrClosed) {
+	if err := outcome(t, r); !errors.Is(err, errs.ErrClosed) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -151,7 +152,7 @@ func TestSecondCloseWaitsForTheFirst(t *testing.T) {
 	cancel()
 	early := s.world.Close(ended)
 	s.do(func() { s.undrained = false })
-	if err := errors.Join(<-first, s.world.Close(ended)); err != nil || !errors.Is(early, ErrCanceled) {
+	if err := errors.Join(<-first, s.world.Close(ended)); err != nil || !errors.Is(early, errs.ErrCanceled) {
 		t.Errorf("during the first Close: %v; after it: %v", early, err)
 	}
 }
@@ -164,7 +165,7 @@ func TestReportedDeathBeforeHelloIsNoExit(t *testing.T) {
 		s.engine.hearOfDeath(1, 0, hearsay)
 	})
 	s.die()
-	if err, ok := errors.AsType[*PeerError](outcome(t, r)); !ok || err.Exited {
+	if err, ok := errors.AsType[*errs.PeerError](outcome(t, r)); !ok || err.Exited {
 		t.Errorf("got %v", err)
 	}
 }
@@ -245,7 +246,7 @@ func TestASendIsNotStagedOnceItsLinkIsDown(t *testing.T) {
 	}
 	s.do(func() { s.onPoll = cut })
 	err := s.world.Send(t.Context(), 1, 0, bytesOf(long))
-	if _, ok := errors.AsType[*PeerError](err); !ok {
+	if _, ok := errors.AsType[*errs.PeerError](err); !ok {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
@@ -58,7 +59,7 @@ func (p *peer) hold(bytes, envelopes int) {
 	p.held.envelopes += envelopes
 	p.engine.held += envelopes
 	if p.held.bytes > p.engine.window || p.seen > p.granted {
-		p.Down(errOverLimit)
+		p.Down(errs.ErrOverLimit)
 	}
 }
 
@@ -116,7 +117,7 @@ func (p *peer) returnCredit() {
 
 func (p *peer) onCredit(credit *wire.Control) error {
 	if credit.Length > p.engine.window-p.credit || credit.Offset > p.engine.share-p.envelopes {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	p.credit += credit.Length
 	p.repaid += uint64(credit.Length)

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -14,7 +15,7 @@ func (p *peer) Deliver(record []byte) bool {
 	if p.state == greeted && len(record) > 0 && wire.Kind(record[0]) == wire.Short {
 		if envelope, ok := wire.ParseEnvelope(record); ok {
 			p.onEager(envelope, record[wire.EnvelopeSize:], false)
-			return p.engine.wantsMore()
+			return p.engine.sched.WantsMore()
 		}
 	}
 	if p.state == greeted && wire.IsPlanned(record) {
@@ -25,18 +26,18 @@ func (p *peer) Deliver(record []byte) bool {
 			p.Down(err)
 		}
 	}
-	return p.engine.wantsMore()
+	return p.engine.sched.WantsMore()
 }
 
 func (p *peer) dispatch(record []byte) error {
 	if len(record) == 0 || (p.state == linked) != (wire.Kind(record[0]) == wire.Hello) {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	switch wire.Kind(record[0]) {
 	case wire.More, wire.Data:
 		place := p.Land(record, len(record))
 		if place == nil {
-			return errMalformed
+			return errs.ErrMalformed
 		}
 		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
@@ -45,7 +46,7 @@ func (p *peer) dispatch(record []byte) error {
 		piece, ok := wire.ParsePiece(record)
 		switch {
 		case !ok:
-			return errMalformed
+			return errs.ErrMalformed
 		case piece.Kind == wire.Roll:
 			return p.onRoll(record[wire.PieceSize:])
 		case piece.Kind == wire.Note:
@@ -55,7 +56,7 @@ func (p *peer) dispatch(record []byte) error {
 	}
 	var c wire.Control
 	if !c.Parse(record) {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	return p.onControl(&c)
 }
@@ -111,7 +112,7 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.Time:
 		return p.onTime(c)
 	default:
-		return fmt.Errorf("%w of kind %d", errMalformed, c.Kind)
+		return fmt.Errorf("%w of kind %d", errs.ErrMalformed, c.Kind)
 	}
 	return nil
 }
@@ -203,5 +204,5 @@ func (p *peer) Landed() bool {
 	case pt != nil && pt.move.Done == len(pt.move.Local):
 		pt.finish()
 	}
-	return p.engine.wantsMore()
+	return p.engine.sched.WantsMore()
 }

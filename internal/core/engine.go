@@ -18,9 +18,10 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/loopback"
@@ -37,18 +38,15 @@ type Network interface {
 
 // An Engine is one rank.
 type Engine struct {
-	rank, size             int
-	node                   uint64
-	watchFrom              int // the shortest buffer whose op needs a site
-	machine                Machine
-	memory                 Memory
-	log                    *slog.Logger
-	closed, backgroundDone chan struct{}
+	rank, size int
+	node       uint64
+	watchFrom  int // the shortest buffer whose op needs a site
+	memory     Memory
+	log        *slog.Logger
+	closed     chan struct{}
 	limits
 
-	// contenders counts goroutines that wait for mu, which a spinner holds.
-	contenders atomic.Int32
-	mu         sync.Mutex
+	sched sched.Scheduler
 
 	forced  wire.Protocol
 	network Network
@@ -62,23 +60,20 @@ type Engine struct {
 	closing bool
 	parting bool // Close has begun to end the links
 	crashed bool
+	stopped bool
 
 	dirty     []*peer          // have records to flush
 	busy      list.List[*peer] // have a backlog or bytes to move
 	transfers int              // live sendings and receivings
 
-	waitState
-	backgroundState
 	membershipState
 	stagingState
 	stallState
-	absenceClock
 
 	sent  [wire.NumProtocols]uint64
 	moved map[string]uint64
 
 	spareOps        list.Pool[op]
-	spareWaiters    list.Pool[waiter]
 	spareSendings   list.Pool[sending]
 	spareReceivings list.Pool[receiving]
 	spareMessages   list.Pool[message]
@@ -103,12 +98,9 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := &Engine{
 		rank: config.Rank, size: config.Size, node: config.Node, limits: newLimits(config), forced: config.Forced,
-		machine: config.Machine, memory: config.Memory, log: config.Logger,
-		closed: make(chan struct{}), backgroundDone: make(chan struct{}),
-		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{}, allocated: map[uintptr]bool{},
-	}
-	if config.Contended {
-		e.contenders.Add(1)
+		memory: config.Memory, log: config.Logger,
+		closed: make(chan struct{}),
+		peers:  map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{}, allocated: map[uintptr]bool{},
 	}
 	if e.watchFrom = math.MaxInt; config.Check {
 		e.checker, e.watchFrom = newChecker(), 0
@@ -117,24 +109,23 @@ func New(config Config) *Engine {
 		e.startTuning(config)
 	}
 	e.clock = jobClock{epoch: config.Epoch, exact: e.rank == 0 || config.OneHost}
-	e.pace = newPace(e.machine.Processors())
-	e.dead = map[int]*departure{}
+	e.dead = map[int]*errs.Departure{}
 	e.world = e.newComm()
 	e.world.rank, e.world.members = e.rank, make([]member, e.size)
 	for r := range e.world.members {
 		e.world.members[r].world = int32(r)
 	}
-	e.machine.Go(e.background)
+	e.sched.Start(config.Machine, e, config.Contended)
 	return e
 }
 
 // Host returns the engine as transports see it.
-func (e *Engine) Host() transport.Host { return host{e.machine, e} }
+func (e *Engine) Host() transport.Host { return host{e.sched.Machine(), e} }
 
 // Start takes over the network, connects to the neighbours that watch this rank,
 // and returns the world. If it fails, the caller calls Abandon.
 func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	e.network = network
 	e.peer(e.rank).attach(&e.self)
@@ -143,62 +134,25 @@ func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
 }
 
 type host struct {
-	Machine
+	sched.Machine
 	engine *Engine
 }
 
-func (h host) Wake() { h.engine.interrupt() }
+func (h host) Wake() { h.engine.sched.Interrupt() }
 
 func (h host) Logger() *slog.Logger { return h.engine.log }
 
-func (h host) Check() bool {
-	ready := h.Machine.Check()
-	if ready && h.engine.listening {
-		h.engine.interrupt() // this may have swallowed the doorbell that it sleeps on
-	}
-	return ready
-}
+func (h host) Check() bool { return h.engine.sched.Check() }
 
-// lock begins a call into the engine.
-func (e *Engine) lock() {
-	if !e.mu.TryLock() {
-		e.contend()
-	}
-	e.called = true
-}
-
-func (e *Engine) contend() {
-	e.contenders.Add(1)
-	e.mu.Lock()
-	e.contenders.Add(-1)
-}
-
-// unlock ends a call, and sees to it that what the call began goes on.
+// unlock ends a call.
 func (e *Engine) unlock() {
 	if len(e.dirty) > 0 {
-		e.flush()
+		e.Flush()
 	}
-	if e.listening && e.hasChores() {
-		e.interrupt()
-	}
-	e.mu.Unlock()
+	e.sched.Unlock()
 }
 
-// breathe lets those that wait for the lock, or have given way, go first.
-func (e *Engine) breathe() {
-	if e.contenders.Load() > 0 {
-		e.yield()
-	} else if e.othersHaveYielded() {
-		e.yieldTurn()
-	}
-}
-
-// yield lets other goroutines run, and use the engine.
-func (e *Engine) yield() {
-	e.mu.Unlock()
-	e.machine.YieldProcessor()
-	e.contend()
-}
+func (e *Engine) now() time.Duration { return e.sched.Now() }
 
 // inOrder returns m's values by key. What the engine does must follow from what it
 // is told, or a simulation could not be replayed.

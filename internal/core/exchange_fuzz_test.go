@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -99,7 +100,7 @@ func FuzzExchanges(f *testing.F) {
 			if len(flaws) == 0 || child.members[child.rank].world != 0 {
 				t.Errorf("rank %d of %v", child.rank, child.members)
 			}
-		} else if !errors.Is(err, ErrMismatch) && !isPeerError(err) {
+		} else if !errors.Is(err, errs.ErrMismatch) && !isPeerError(err) {
 			t.Error(err)
 		}
 		if ctx.Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/core/agreement"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -197,7 +198,7 @@ func (d *duel) stream(record []byte) {
 	d.do(func() {
 		place := d.receiver.Land(record[:32], len(record))
 		if place == nil {
-			d.receiver.Down(errMalformed)
+			d.receiver.Down(errs.ErrMalformed)
 			return
 		}
 		copy(place, record[len(record)-len(place):])

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -30,10 +31,10 @@ func (e *Engine) clockParent() *peer { return e.peer(e.rank &^ (1 << (bits.Len(u
 
 // AlignClock reads the job's clock. If ctx ends first, that goes on unwaited for.
 func (e *Engine) AlignClock(ctx context.Context) {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	e.askTime()
-	_ = e.awaitMilestone(ctx, func() bool { return e.clock.known() || e.clockParent().departure != nil }) // the trace tells
+	_ = e.sched.AwaitCondition(ctx, func() bool { return e.clock.known() || e.clockParent().departure != nil }) // the trace tells
 }
 
 func (e *Engine) askTime() {
@@ -53,7 +54,7 @@ func (p *peer) onAskTime() {
 func (p *peer) onTime(answer *wire.Control) error {
 	e, c := p.engine, &p.engine.clock
 	if c.asked == 0 || p != e.clockParent() {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	c.parent.drifts = true
 	c.parent.observe(c.asked, time.Duration(answer.Length), e.now())

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -59,7 +60,7 @@ func (p *peer) onLeave(leave *wire.Control) {
 			c.members[rank].left = true
 			for _, o := range c.sends.AppendTo(nil) {
 				if o.peer == p && o.queued.Listed() && o.sentBy == wire.Auto {
-					o.abort(leftComm.of(rank)) // its envelope has not gone, so no Refused will come
+					o.abort(leftComm.Of(rank)) // its envelope has not gone, so no Refused will come
 				}
 			}
 			c.memberGone(rank, leftComm)
@@ -68,7 +69,7 @@ func (p *peer) onLeave(leave *wire.Control) {
 }
 
 // departureOf returns how an introduced member went, or nil.
-func (c *Comm) departureOf(rank int) *departure {
+func (c *Comm) departureOf(rank int) *errs.Departure {
 	m := &c.members[rank]
 	if m.left {
 		return leftComm
@@ -91,15 +92,15 @@ func (c *Comm) unmatched() []*op {
 func (c *Comm) pending() []*op { return c.sends.AppendTo(c.unmatched()) }
 
 // memberGone fails the receives that can no longer expect a message.
-func (c *Comm) memberGone(rank int, how *departure) {
+func (c *Comm) memberGone(rank int, how *errs.Departure) {
 	for _, o := range c.unmatched() {
 		switch {
 		case o.rank == rank && o.peer.state == gone && o.posted.Pending():
 			// No answer to a WITHDRAW would come, and none is needed.
 			o.box.posted.Remove(&o.posted)
 			o.fail(how)
-		case o.rank == rank, o.rank == AnySource && !how.exited:
-			o.abort(how.of(rank))
+		case o.rank == rank, o.rank == AnySource && !how.Exited:
+			o.abort(how.Of(rank))
 		}
 	}
 	c.regroup()
@@ -152,9 +153,9 @@ func (c *Comm) checkOthersRemain() error {
 	// A death says more about why nobody is left than an orderly exit does.
 	last := (c.rank + size - 1) % size
 	for rank := range c.members {
-		if rank != c.rank && !c.departureOf(rank).exited {
+		if rank != c.rank && !c.departureOf(rank).Exited {
 			last = rank
 		}
 	}
-	return c.departureOf(last).of(last)
+	return c.departureOf(last).Of(last)
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -18,6 +19,11 @@ import (
 const (
 	exitGrace  = 250 * time.Millisecond
 	deathGrace = 2 * time.Second
+)
+
+var (
+	saidGoodbye = &errs.Departure{Exited: true, Cause: errors.New("it closed the world")}
+	leftComm    = &errs.Departure{Exited: true, Cause: errors.New("it closed the communicator")}
 )
 
 type membershipState struct {
@@ -31,7 +37,7 @@ type membershipState struct {
 // Down implements transport.Receiver. The rest waits until the link is fenced.
 func (p *peer) Down(err error) {
 	if p.up() {
-		p.state, p.shortcut, p.trouble = fencing, nil, err
+		p.state, p.fastPath, p.trouble = fencing, nil, err
 		p.engine.fencing = append(p.engine.fencing, p)
 	}
 }
@@ -91,14 +97,14 @@ func (e *Engine) judgeSuspects() {
 		case !e.exits && len(e.deaths) > 0 && !e.resigned: // or else it may only shun this rank
 			e.sawDie(p.rank, p.trouble)
 		default:
-			p.depart(&departure{exited: true, cause: p.trouble})
+			p.depart(&errs.Departure{Exited: true, Cause: p.trouble})
 		}
 	}
 }
 
 // depart fails all that depends on p, which cannot reach our memory. Messages
 // that it had delivered whole stay.
-func (p *peer) depart(how *departure) {
+func (p *peer) depart(how *errs.Departure) {
 	e := p.engine
 	p.state, p.departure = gone, how
 	p.backlog = backlog{}
@@ -142,7 +148,7 @@ func (p *peer) depart(how *departure) {
 }
 
 // forget takes a rank that has gone out of the communicators and the overlay.
-func (e *Engine) forget(world int, how *departure) {
+func (e *Engine) forget(world int, how *errs.Departure) {
 	for _, c := range inOrder(e.comms) {
 		delete(c.users, world)
 		if rank, ok := c.rankOf(world); ok {
@@ -154,7 +160,7 @@ func (e *Engine) forget(world int, how *departure) {
 
 // Failed is engine.Comm.Failed.
 func (c *Comm) Failed() []int {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	return c.failed()
 }
@@ -166,7 +172,7 @@ func (c *Comm) failed() (ranks []int) {
 		if m.peer != nil {
 			how = m.peer.departure
 		}
-		if m.agreedDead || how != nil && !how.exited && !how.dropped {
+		if m.agreedDead || how != nil && !how.Exited && !how.Dropped {
 			ranks = append(ranks, rank)
 		}
 	}

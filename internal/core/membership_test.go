@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -15,7 +16,7 @@ func TestALinkThatEndsWithoutGoodbyeIsExplained(t *testing.T) {
 		io.EOF:             "its process ended without Close",
 		syscall.ECONNRESET: "its process ended without Close",
 		syscall.EPIPE:      "its process ended without Close",
-		errMalformed:       "link: it sent a malformed record",
+		errs.ErrMalformed:  "link: it sent a malformed record",
 	} {
 		s := newScript(t, wire.Hybrid)
 		s.do(func() { s.receiver.Down(cause) })

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -199,7 +200,7 @@ func (p *peer) pullStaged() error {
 func (m *message) pull() error {
 	p := m.peer
 	if m.length > forcedStagingLimit-p.pulled {
-		return errOverLimit
+		return errs.ErrOverLimit
 	}
 	p.pulled += m.length
 	m.state, m.pulled = pulling, true

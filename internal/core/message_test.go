@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -22,7 +23,7 @@ func TestClosingPeerCannotStagePastTheLimitBitByBit(t *testing.T) {
 		s.say(wire.Control{Kind: wire.Staged, Seq: seq + 1})
 	}
 	s.do(func() {
-		if !errors.Is(p.trouble, errOverLimit) {
+		if !errors.Is(p.trouble, errs.ErrOverLimit) {
 			t.Errorf("got %v", p.trouble)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func (p *peer) sendNote(o *op) {
 func (p *peer) onNote(piece wire.Piece, line []byte) error {
 	k := p.engine.checker
 	if k == nil || len(line) > maxLine || piece.Offset > int(reflect.Complex128) {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	p.note = &note{from: p.rank, element: reflect.Kind(piece.Offset), line: string(line), send: piece.Seq}
 	if piece.Seq != 0 {
@@ -65,7 +66,7 @@ func (o *op) compare(n *note) {
 	if n.element != reflect.Invalid && n.element != o.site.element {
 		source, _ := o.box.comm.rankOf(n.from)
 		o.err = fmt.Errorf("%w: rank %d sends %v at %s, but rank %d receives %v at %s",
-			ErrMismatch, source, n.element, n.line, o.box.comm.rank, o.site.element, o.site.line)
+			errs.ErrMismatch, source, n.element, n.line, o.box.comm.rank, o.site.element, o.site.line)
 	}
 	if n.send != 0 {
 		o.engine.startChases(n)

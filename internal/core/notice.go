@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -22,7 +23,7 @@ const revocationPatience = time.Second
 
 // Revoke is engine.Comm.Revoke.
 func (c *Comm) Revoke() {
-	c.engine.lock()
+	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	c.revoke()
 }
@@ -35,7 +36,7 @@ func (c *Comm) revoke() {
 	c.spreadNew()
 	c.haltChannels()
 	for _, o := range c.pending() {
-		o.abort(ErrRevoked)
+		o.abort(errs.ErrRevoked)
 	}
 }
 
@@ -71,7 +72,7 @@ func (c *Comm) isRevoking() (unconfirmed bool) {
 // awaitRevocations comes before Close ends the links, as a revocation is often a rank's last act.
 func (e *Engine) awaitRevocations(ctx context.Context) {
 	comms, until := inOrder(e.comms), e.now()+revocationPatience
-	_ = e.awaitMilestone(ctx, func() bool { // Close reports what an ended ctx costs
+	_ = e.sched.AwaitCondition(ctx, func() bool { // Close reports what an ended ctx costs
 		for len(comms) > 0 && !comms[0].isRevoking() {
 			comms = comms[1:]
 		}

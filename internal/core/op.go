@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
@@ -51,7 +53,7 @@ type op struct {
 	signal  chan struct{}
 	history *selector.History // nil unless the buffer is long
 	site    *site             // nil unless the call is watched
-	waiters []*waiter
+	waiters []*sched.Waiter
 
 	// Where it is while pending. A small message touches nothing after posted.
 	posted  match.Receive[*op]
@@ -64,7 +66,7 @@ type op struct {
 	busy          bool          // a send's call has other messages to move
 	hot           bool          // see selector.Message
 	timed         bool          // its time away is being measured,
-	absence       time.Duration // from this reading of the absenceClock
+	stopwatch     time.Duration // from this start
 	offered       bool          // it sent an RTR
 	formed, relay bool          // it has chosen a form of cooperation to ask for, and which
 	region        wire.Region   // a receive's exposed buffer
@@ -136,13 +138,13 @@ func (o *op) markDone() {
 
 func (o *op) announceDone() {
 	for i, w := range o.waiters {
-		o.engine.notify(w)
+		o.engine.sched.Notify(w)
 		o.waiters[i] = nil
 	}
 	o.waiters = o.waiters[:0]
 	if o.signal != nil {
 		close(o.signal)
-		o.engine.watchers--
+		o.engine.sched.Unwatch()
 	}
 }
 
@@ -162,7 +164,7 @@ func (o *op) describe(from *peer, tag, length int) {
 	}
 	if length&(1<<o.shift-1) != 0 && o.err == nil {
 		o.err = fmt.Errorf("%w: the message from rank %d has %d bytes, which is no multiple of the element size, %d",
-			ErrMismatch, o.status.Source, length, 1<<o.shift)
+			errs.ErrMismatch, o.status.Source, length, 1<<o.shift)
 	}
 }
 
@@ -185,7 +187,7 @@ func (o *op) overflow(length int) {
 		return
 	}
 	truncated := fmt.Errorf("%w: the message from rank %d has %d bytes, and there is room for %d",
-		ErrTruncated, o.status.Source, length, len(o.buf))
+		errs.ErrTruncated, o.status.Source, length, len(o.buf))
 	if o.err != nil {
 		truncated = fmt.Errorf("%w; %w", truncated, o.err)
 	}
@@ -193,14 +195,14 @@ func (o *op) overflow(length int) {
 }
 
 // fail ends o because its peer is gone, or this rank is.
-func (o *op) fail(how *departure) {
+func (o *op) fail(how *errs.Departure) {
 	switch {
 	case o.engine.closing:
-		o.finish(ErrClosed)
+		o.finish(errs.ErrClosed)
 	case o.rank == AnySource:
-		o.finish(how.of(o.status.Source))
+		o.finish(how.Of(o.status.Source))
 	default:
-		o.finish(how.of(o.rank))
+		o.finish(how.Of(o.rank))
 	}
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -39,7 +40,7 @@ func findNeighbours(rank, size int, take func(candidate int, nearest bool) bool)
 // news is what the world's overlay carries.
 type news struct {
 	deaths []int // in the order learned
-	dead   map[int]*departure
+	dead   map[int]*errs.Departure
 	exits  bool // some rank has left by Close; to say which would flood the end of every job
 }
 
@@ -76,7 +77,7 @@ func (p *peer) tellNews() {
 	}
 	for ; p.toldDeaths < len(e.deaths); p.toldDeaths++ {
 		report := wire.Control{Kind: wire.Died, Offset: e.deaths[p.toldDeaths], Seq: hearsay}
-		if e.dead[report.Offset].witnessed {
+		if e.dead[report.Offset].Witnessed {
 			report.Seq = uint64(e.rank) + 1
 		}
 		p.post(&report)
@@ -99,7 +100,7 @@ func (e *Engine) onExits() {
 func (p *peer) onDied(report *wire.Control) error {
 	switch e := p.engine; {
 	case report.Offset >= e.size || report.Seq > uint64(e.size):
-		return errMalformed
+		return errs.ErrMalformed
 	case report.Offset == e.rank:
 		e.onAccused(report.Seq)
 	case report.Offset == p.rank:
@@ -117,7 +118,7 @@ func (e *Engine) hearOfDeath(rank, teller int, witness uint64) {
 	case p != nil && (p.met || p.up() || p.state == fencing):
 		p.accuse(witness)
 	default:
-		e.died(rank, &departure{cause: fmt.Errorf("rank %d of the world reports its death", teller)})
+		e.died(rank, &errs.Departure{Cause: fmt.Errorf("rank %d of the world reports its death", teller)})
 	}
 }
 
@@ -126,10 +127,10 @@ func (e *Engine) sawDie(rank int, cause error) {
 	if !e.closing {
 		e.log.Warn("a rank has died", "peer", rank, "cause", cause)
 	}
-	e.died(rank, &departure{cause: cause, witnessed: true, dropped: e.closing})
+	e.died(rank, &errs.Departure{Cause: cause, Witnessed: true, Dropped: e.closing})
 }
 
-func (e *Engine) announceDeath(rank int, how *departure) {
+func (e *Engine) announceDeath(rank int, how *errs.Departure) {
 	if !e.closing {
 		e.deaths, e.dead[rank] = append(e.deaths, rank), how
 		e.spreadNews()
@@ -137,7 +138,7 @@ func (e *Engine) announceDeath(rank int, how *departure) {
 }
 
 // died passes on the death of a rank that cannot reach our memory, and acts on it.
-func (e *Engine) died(rank int, how *departure) {
+func (e *Engine) died(rank int, how *errs.Departure) {
 	e.announceDeath(rank, how)
 	switch p := e.peers[rank]; {
 	case p == nil:

@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
@@ -28,13 +29,13 @@ type peer struct {
 	rank     int // in the world
 	state    peerState
 	link     transport.Link
-	shortcut transport.Shortcut // nil unless the link has one and the peer is greeted
+	fastPath transport.FastPath // nil unless the link has one and the peer is greeted
 	via      string
 	traits   transport.Traits
 	costs    selector.Costs
 
 	// departure is set once no more envelopes can come or go.
-	departure    *departure
+	departure    *errs.Departure
 	trouble      error // what ended the link or the attempt to make one
 	met          bool  // it has said Hello
 	reports      int   // of its death, by other ranks

@@ -15,6 +15,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
@@ -34,18 +36,17 @@ type ChannelStats struct {
 }
 
 var (
-	errUncommitted = fmt.Errorf("%w: the channel has not been committed", ErrInvalid)
-	errBystander   = fmt.Errorf("%w: this rank is neither end of the channel", ErrInvalid)
-	errNotHeld     = fmt.Errorf("%w: Release takes a buffer exactly as the channel's Acquire gave it, once", ErrInvalid)
+	errUncommitted = fmt.Errorf("%w: the channel has not been committed", errs.ErrInvalid)
+	errBystander   = fmt.Errorf("%w: this rank is neither end of the channel", errs.ErrInvalid)
+	errNotHeld     = fmt.Errorf("%w: Release takes a buffer exactly as the channel's Acquire gave it, once", errs.ErrInvalid)
 )
 
 // planState is what a rank keeps for all of its planned channels.
 type planState struct {
-	spinning *Channel // a goroutine polls for it, without being a waiter
-	sends    int      // queued, to all peers
-	bytes    int      // in blocks
-	lastID   uint32
-	head     [wire.ParcelSize]byte // scratch space
+	sends  int // queued, to all peers
+	bytes  int // in blocks
+	lastID uint32
+	head   [wire.ParcelSize]byte // scratch space
 }
 
 // plans is what a communicator keeps.
@@ -71,8 +72,7 @@ type Channel struct {
 	held         int     // by the program
 	lent         *slot   // the last that it got
 	seq          uint64  // of the next message to be released, or to arrive
-	waiters      []*waiter
-	stirred      bool // woken since it began to spin
+	waiters      []*sched.Waiter
 
 	route
 	transit
@@ -112,7 +112,7 @@ type slot struct {
 // NewChannel is engine.NewChannel, for elements of a kind and size.
 func (c *Comm) NewChannel(plan Plan, element reflect.Kind, shift uint8) *Channel {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	ch := &Channel{engine: e, comm: c, plan: plan, element: element, sending: plan.Src == c.rank, barred: errUncommitted}
 	ch.node.Value, ch.size = ch, min(plan.Len, maxMessage>>shift)<<shift
@@ -144,14 +144,14 @@ func (ch *Channel) refusal() error {
 
 // Acquire is engine.Channel.Acquire.
 func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err error) {
-	if ch.engine.lock(); ch.barred == nil && ch.hasRivals() {
-		ch.engine.giveWay()
+	if ch.engine.sched.Lock(); ch.barred == nil && ch.hasRivals() {
+		ch.engine.sched.YieldStream()
 	}
 	switch {
 	case ch.barred != nil || ch.comm.halted:
 		err = ch.refusal()
 	case ctx.Err() != nil:
-		err = canceled(ctx.Err())
+		err = errs.Canceled(ctx.Err())
 	case ch.sending:
 		buf, seq, err = ch.acquireEmpty(ctx)
 	default:
@@ -163,7 +163,7 @@ func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err err
 
 // Release is engine.Channel.Release.
 func (ch *Channel) Release(buf []byte) (err error) {
-	ch.engine.lock()
+	ch.engine.sched.Lock()
 	switch s := ch.takeBack(buf); {
 	case ch.barred != nil || ch.comm.halted:
 		err = ch.refusal()
@@ -178,7 +178,7 @@ func (ch *Channel) Release(buf []byte) (err error) {
 	case ch.ended != nil:
 		err = ch.ended
 		ch.settle()
-	case !ch.sendAtOnce(s):
+	case !ch.sendFast(s):
 		ch.send(s)
 	}
 	ch.engine.unlock()
@@ -219,7 +219,7 @@ func (ch *Channel) popFree() *slot {
 
 // Stats is engine.Channel.Stats.
 func (ch *Channel) Stats() ChannelStats {
-	ch.engine.lock()
+	ch.engine.sched.Lock()
 	defer ch.engine.unlock()
 	stats := ch.stats
 	if ch.timed > 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/planned/admission"
 	"github.com/tryst/tryst/internal/sys/arena"
 )
@@ -24,7 +25,7 @@ func (t *commit) weigh() error {
 	t.locked(func() { total = t.engine.planned.bytes })
 	for _, ch := range t.ends {
 		if ch.plan.Buffers > maxBuffers {
-			t.object(ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
+			t.object(errs.ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
 			continue
 		}
 		if total = min(total+ch.blockSize(), maxMessage); largest == nil || ch.blockSize() > largest.blockSize() {
@@ -48,7 +49,7 @@ func (t *commit) weigh() error {
 		}
 	}
 	if limit := arena.MachineMemory() / memoryShare; largest != nil && total > limit {
-		t.object(ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
+		t.object(errs.ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
 			largest, largest.blockSize(), t.rank, limit)
 	}
 	return nil
@@ -62,7 +63,7 @@ func (t *commit) admit() error {
 	var load []admission.Channel
 	t.locked(func() { load = t.load() })
 	if err := admission.Check(load); err != nil {
-		t.object(ErrLimit, "on rank %d, %v", t.rank, err)
+		t.object(errs.ErrLimit, "on rank %d, %v", t.rank, err)
 	}
 	return nil
 }

@@ -6,18 +6,19 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
 var (
-	leftChannel      = &departure{exited: true, cause: errors.New("it closed the channel, or its communicator")}
+	leftChannel      = &errs.Departure{Exited: true, Cause: errors.New("it closed the channel, or its communicator")}
 	errChannelClosed = channelClosedError{}
 )
 
 type channelClosedError struct{}
 
 func (channelClosedError) Error() string { return "channel closed" }
-func (channelClosedError) Unwrap() error { return ErrClosed }
+func (channelClosedError) Unwrap() error { return errs.ErrClosed }
 
 // Each end says Shut, or End, once it will never touch the other's memory again. An end
 // that has both said and heard that, or whose peer is fenced, leaves the link. Its
@@ -38,7 +39,7 @@ func (ch *Channel) isOpen() bool { return ch.share > 0 && !ch.heardShut }
 
 // Close is engine.Channel.Close.
 func (ch *Channel) Close(ctx context.Context) error {
-	ch.engine.lock()
+	ch.engine.sched.Lock()
 	defer ch.engine.unlock()
 	first := ch.barred == nil && !ch.comm.halted
 	ch.closed = ch.closed || first
@@ -48,7 +49,7 @@ func (ch *Channel) Close(ctx context.Context) error {
 			return ch.giveUp(err)
 		}
 	}
-	switch died, ok := errors.AsType[*PeerError](ch.ended); {
+	switch died, ok := errors.AsType[*errs.PeerError](ch.ended); {
 	case !first || !ch.sending:
 	case ch.comm.halted && !ch.saidEnd:
 		return ch.refusal()
@@ -116,7 +117,7 @@ func (ch *Channel) onShut(step wire.Step) {
 	case step == wire.End && !ch.sending:
 		ch.ended = io.EOF
 	default:
-		ch.ended = leftChannel.of(ch.peerRank())
+		ch.ended = leftChannel.Of(ch.peerRank())
 	}
 	if ch.sending {
 		ch.stop()
@@ -161,14 +162,14 @@ func (ch *Channel) unlink() {
 }
 
 // depart ends the channels of a peer that can no longer reach our memory.
-func (l *planLink) depart(how *departure) {
+func (l *planLink) depart(how *errs.Departure) {
 	if l == nil {
 		return
 	}
 	l.recent, l.landing = nil, nil
 	for _, ch := range inOrder(l.channels) {
 		if ch.ended == nil || ch.queued > 0 && !ch.sending {
-			ch.ended = how.of(ch.peerRank())
+			ch.ended = how.Of(ch.peerRank())
 		}
 		ch.abandonFilling()
 		ch.moving, ch.pending = false, false

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -22,7 +23,7 @@ import (
 const maxChannels = 4096
 
 // refusals are the reasons for which ranks refuse channels together, the gravest first.
-var refusals = []error{ErrInvalid, ErrMismatch, ErrLimit}
+var refusals = []error{errs.ErrInvalid, errs.ErrMismatch, errs.ErrLimit}
 
 // A commit is one rank's part in a Commit. Its stages alternate between work under the
 // lock and exchanges without it.
@@ -62,7 +63,7 @@ func (t *commit) group() collective.Group {
 }
 
 func (t *commit) locked(f func()) {
-	t.engine.lock()
+	t.engine.sched.Lock()
 	defer t.engine.unlock()
 	f()
 }
@@ -83,13 +84,13 @@ func (t *commit) begin() {
 		case ch.leaving: // closed already
 			continue
 		case flaw != "":
-			t.object(ErrInvalid, "rank %d declares %v, but %s", t.rank, ch, flaw)
+			t.object(errs.ErrInvalid, "rank %d declares %v, but %s", t.rank, ch, flaw)
 		case names[name]:
-			t.object(ErrInvalid, "rank %d declares %v twice", t.rank, ch)
+			t.object(errs.ErrInvalid, "rank %d declares %v twice", t.rank, ch)
 		case ch.plan.Src != t.rank && ch.plan.Dst != t.rank:
 			t.bystanders = append(t.bystanders, ch)
 		case open+len(t.ends) == maxChannels || e.planned.lastID == math.MaxUint32:
-			t.object(ErrLimit, "%v does not fit: rank %d can have %d channels open, and 2³² in its life", ch, t.rank, maxChannels)
+			t.object(errs.ErrLimit, "%v does not fit: rank %d can have %d channels open, and 2³² in its life", ch, t.rank, maxChannels)
 		default:
 			t.enrol(ch)
 		}
@@ -163,7 +164,7 @@ func tellPeers[T any](t *commit, about func(*Channel) T) (told [][]T, err error)
 }
 
 func notInCommit(rank int) error {
-	return fmt.Errorf("%w: rank %d is in another collective than Commit", ErrMismatch, rank)
+	return fmt.Errorf("%w: rank %d is in another collective than Commit", errs.ErrMismatch, rank)
 }
 
 // build gives the ends their memory, and access to each other's.
@@ -171,7 +172,7 @@ func (t *commit) build() error {
 	t.locked(func() {
 		for _, ch := range t.ends {
 			if err := ch.allocate(); err != nil {
-				t.object(ErrLimit, "%v does not fit on rank %d: %v", ch, t.rank, err)
+				t.object(errs.ErrLimit, "%v does not fit on rank %d: %v", ch, t.rank, err)
 			}
 		}
 	})
@@ -186,7 +187,7 @@ func (t *commit) build() error {
 		}
 		t.locked(func() {
 			if ch.chooseRoute(regions[rank][slices.Index(t.with[rank], ch)]); !ch.warm() {
-				t.object(ErrLimit, "%v does not fit: rank %d %v", ch, t.rank, errUnmapped)
+				t.object(errs.ErrLimit, "%v does not fit: rank %d %v", ch, t.rank, errUnmapped)
 			}
 		})
 	}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A declaration is what one end tells the other of a channel.
@@ -58,14 +60,14 @@ func (t *commit) pair(ch *Channel, theirs []declaration) {
 	own := ch.declaration()
 	i, found := slices.BinarySearchFunc(theirs, own, declaration.compare)
 	if !found {
-		t.object(ErrMismatch, "rank %d declares %v, and rank %d does not", t.rank, ch, ch.peerRank())
+		t.object(errs.ErrMismatch, "rank %d declares %v, and rank %d does not", t.rank, ch, ch.peerRank())
 		return
 	}
 	ch.peerID = theirs[i].ID
 	others := theirs[i].terms()
 	for j, term := range own.terms() {
 		if term != others[j] {
-			t.object(ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.rank, others[j], ch.peerRank())
+			t.object(errs.ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.rank, others[j], ch.peerRank())
 		}
 	}
 }

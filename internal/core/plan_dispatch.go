@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -11,18 +12,18 @@ import (
 func (p *peer) deliverPlanned(record []byte) bool {
 	l := p.planned
 	if l != nil && l.recent != nil && l.recent.arriveAtOnce(record) {
-		return l.recent.wantsMore()
+		return p.engine.sched.WantsMore()
 	}
 	var head wire.Parcel
 	var err error
 	switch size := head.Parse(record); {
 	case l == nil || size == 0:
-		err = errMalformed
+		err = errs.ErrMalformed
 	case head.Step > wire.Part:
 		err = l.onControl(&head, record[size:])
 	default:
 		if place := l.place(&head, size, len(record)); place == nil {
-			err = errMalformed
+			err = errs.ErrMalformed
 		} else {
 			cpu.Copy(place, record[size:])
 			return l.landed()
@@ -31,7 +32,7 @@ func (p *peer) deliverPlanned(record []byte) bool {
 	if err != nil {
 		p.Down(err)
 	}
-	return p.engine.wantsMore()
+	return p.engine.sched.WantsMore()
 }
 
 // land is Land for a record of a planned channel.
@@ -72,15 +73,12 @@ func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
 func (l *planLink) landed() (more bool) {
 	ch := l.landing
 	if ch == nil {
-		return l.peer.engine.wantsMore()
+		return l.peer.engine.sched.WantsMore()
 	}
 	l.landing = nil
 	ch.filled()
-	return ch.wantsMore()
+	return l.peer.engine.sched.WantsMore()
 }
-
-// wantsMore is Deliver's hint once a message has come for ch.
-func (ch *Channel) wantsMore() bool { return ch.engine.planned.spinning != ch && ch.engine.wantsMore() }
 
 func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
 	switch ch := l.channels[head.Channel]; {
@@ -91,7 +89,7 @@ func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
 			ch.onShut(head.Step)
 		}
 	case ch == nil || !ch.isOpen():
-		return errMalformed
+		return errs.ErrMalformed
 	case head.Step == wire.Freed && ch.sending:
 		return ch.onFreed(body)
 	case head.Step == wire.Hungry && !ch.sending:
@@ -103,7 +101,7 @@ func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
 	case head.Step == wire.Echo && !ch.sending:
 		l.clock.observe(time.Duration(head.Seq), head.Time, ch.engine.now())
 	default:
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/transport"
@@ -13,9 +14,6 @@ import (
 
 // catchUpRounds bounds the progress that Acquire makes to find the newest messages.
 const catchUpRounds = 64
-
-// ErrLate is engine.ErrLate.
-var ErrLate = errors.New("deadline missed")
 
 var errUnmapped = errors.New("cannot map the sender's buffers")
 
@@ -37,7 +35,6 @@ func (ch *Channel) acquireFull(ctx context.Context) ([]byte, uint64, error) {
 		ch.catchUp()
 	} else if ch.ready.Len() == 0 && ch.ended == nil {
 		ch.link.reportDue()
-		ch.spin(takeRounds)
 	}
 	for ch.barred != nil || ch.ready.Len() == 0 || ch.held == ch.plan.Buffers {
 		if ch.barred != nil {
@@ -73,8 +70,8 @@ func (ch *Channel) catchUp() {
 		if before := ch.seq; !e.poll() || ch.seq == before && ch.filling == nil {
 			return
 		}
-		e.flush()
-		e.breathe()
+		e.Flush()
+		e.sched.YieldLock()
 	}
 }
 
@@ -205,7 +202,7 @@ func (ch *Channel) pull(s *slot) (worked bool) {
 	switch {
 	case ch.stopped:
 	case outcome == transport.Refused:
-		ch.ended = (&departure{cause: errUnmapped}).of(ch.peerRank())
+		ch.ended = (&errs.Departure{Cause: errUnmapped}).Of(ch.peerRank())
 		ch.stop()
 	case ch.done == ch.size:
 		ch.done = 0

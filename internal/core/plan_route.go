@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -67,8 +69,8 @@ func (ch *Channel) allocate() error {
 		s.bytes, s.index, s.channel, s.node.Value = block[i*ch.stride:][:ch.size:ch.size], uint16(i), ch, s
 		ch.free, ch.grants = append(ch.free, s), append(ch.grants, s.index)
 	}
-	ch.level, ch.waiters = ch.link.joinLevel(ch.plan.Priority), make([]*waiter, 0, 1)
-	ch.late = fmt.Errorf("%w: a message took more than %v on %v", ErrLate, ch.plan.Deadline, ch)
+	ch.level, ch.waiters = ch.link.joinLevel(ch.plan.Priority), make([]*sched.Waiter, 0, 1)
+	ch.late = fmt.Errorf("%w: a message took more than %v on %v", errs.ErrLate, ch.plan.Deadline, ch)
 
 	// A sender's too: the receiver may copy from it, and a device has it registered from now on.
 	if ch.size > smallLimit || p.traits.Maps && ch.size > mappedInline {
@@ -119,7 +121,7 @@ func (ch *Channel) warm() bool {
 				return false
 			}
 		}
-		ch.engine.breathe()
+		ch.engine.sched.YieldLock()
 	}
 	return true
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -13,8 +14,6 @@ const (
 	// releasePatience is how long Release works on a transfer before it leaves the rest to
 	// the background goroutine, whose waking would weigh on a shorter one.
 	releasePatience = 250 * time.Microsecond
-	// hungerRounds of polling come before Hungry, so that a stream keeps its batches.
-	hungerRounds = 128
 	// One message in timeEvery is timed, where reading two clocks would slow them all.
 	timeEvery = 64
 )
@@ -30,7 +29,7 @@ type outflow struct {
 }
 
 func (ch *Channel) acquireEmpty(ctx context.Context) ([]byte, uint64, error) {
-	for spun := false; ; spun = true {
+	for polled := false; ; polled = true {
 		switch {
 		case ch.barred != nil:
 			return nil, 0, ch.refusal()
@@ -43,8 +42,8 @@ func (ch *Channel) acquireEmpty(ctx context.Context) ([]byte, uint64, error) {
 		case ch.plan.DropOldest:
 			ch.dropUnsent()
 			continue
-		case !spun:
-			ch.spin(hungerRounds)
+		case !polled:
+			ch.engine.poll()
 			continue
 		}
 		if !ch.asked && ch.patient {
@@ -72,7 +71,7 @@ func (ch *Channel) dropUnsent() {
 
 // sendAtOnce is the whole of most short messages: one record, untimed, with nothing ahead of
 // it and room in the link. It reports false for any other, which then starts from the beginning.
-func (ch *Channel) sendAtOnce(s *slot) bool {
+func (ch *Channel) sendFast(s *slot) bool {
 	l, p := ch.link, ch.link.peer
 	if !ch.plain || ch.seq%timeEvery == 0 || l.queued > 0 || l.isMetered(ch.level) || p.state != greeted || !p.backlog.empty() {
 		return false
@@ -86,8 +85,8 @@ func (ch *Channel) sendAtOnce(s *slot) bool {
 		}
 	}
 	raceSync()
-	flushed := p.shortcut != nil
-	if flushed && !p.shortcut.Put(wire.WholeWord(s.index, ch.peerID), ch.seq, body) ||
+	flushed := p.fastPath != nil
+	if flushed && !p.fastPath.Put(wire.WholeWord(s.index, ch.peerID), ch.seq, body) ||
 		!flushed && !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), body) {
 		return false
 	}
@@ -120,21 +119,21 @@ func (ch *Channel) send(s *slot) {
 	}
 	ch.enqueue(s, &ch.level.sends)
 
-	e.beginCall()
-	for deadline := e.now() + releasePatience; ch.queued > 0; e.breathe() {
+	e.sched.BeginCall()
+	for deadline := e.now() + releasePatience; ch.queued > 0; e.sched.YieldLock() {
 		// A goroutine that has been woken may need this processor, and then drives in turn.
-		if worked := e.progress(); ch.queued == 0 || e.waking > 0 || !worked && !ch.moving || e.now() > deadline {
+		if worked := e.Progress(); ch.queued == 0 || e.sched.Waking() || !worked && !ch.moving || e.now() > deadline {
 			break
 		}
 	}
-	e.endCall()
+	e.sched.EndCall()
 	e.leaveSends()
 }
 
 // leaveSends keeps queued messages going when a goroutine returns to the program.
 func (e *Engine) leaveSends() {
-	if e.planned.sends > 0 && e.driver == nil && e.waking == 0 {
-		e.hurry()
+	if e.planned.sends > 0 && e.sched.Unattended() {
+		e.sched.Hurry()
 	}
 }
 
@@ -218,19 +217,19 @@ func (ch *Channel) sent(s *slot) {
 
 func (ch *Channel) onFreed(indices []byte) error {
 	if len(indices)%wire.SlotSize != 0 {
-		return errMalformed
+		return errs.ErrMalformed
 	}
 	for ; len(indices) > 0; indices = indices[wire.SlotSize:] {
 		switch index := binary.LittleEndian.Uint16(indices); {
 		case int(index) >= len(ch.slots):
-			return errMalformed
+			return errs.ErrMalformed
 		case ch.needsGrants() && len(ch.grants) < len(ch.slots):
 			ch.grants = append(ch.grants, index)
 		case ch.slots[index].state == away:
 			ch.slots[index].state, ch.free = vacant, append(ch.free, &ch.slots[index])
 			ch.away--
 		default:
-			return errMalformed
+			return errs.ErrMalformed
 		}
 	}
 	ch.asked = false

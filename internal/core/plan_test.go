@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/planned/admission"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -214,7 +215,7 @@ func TestCommitCountsTheOpenChannels(t *testing.T) {
 	if err := errors.Join(open.Close(endedContext()), check()); err != nil {
 		t.Errorf("once that is closed: %v", err)
 	}
-	s.do(func() { c.finish(ErrLimit) })
+	s.do(func() { c.finish(errs.ErrLimit) })
 }
 
 func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
@@ -225,7 +226,7 @@ func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
 	s.do(func() {
 		ch.link.clock = peerClock{drifts: true, offset: time.Hour, low: time.Hour, high: time.Hour, observed: now - silence}
 	})
-	for seq, want := range []error{nil, ErrLate} {
+	for seq, want := range []error{nil, errs.ErrLate} {
 		age := silence / maxDrift * time.Duration(1+3*seq) / 2
 		s.parcel(wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
 		if _, _, err := ch.Acquire(t.Context()); !errors.Is(err, want) {

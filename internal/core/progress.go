@@ -1,14 +1,19 @@
 package core
 
-// progress does a bounded amount of whatever can be done, and reports whether
-// there was anything.
-func (e *Engine) progress() bool {
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/core/sched"
+)
+
+// Progress implements sched.Work, as do the other exported methods of this file.
+func (e *Engine) Progress() bool {
 	worked := e.poll()
 	if e.hasChores() {
 		worked = e.chores(worked)
 	}
 	if len(e.dirty) > 0 {
-		e.flush()
+		e.Flush()
 		return true // records to self have just been delivered
 	}
 	return worked
@@ -24,7 +29,7 @@ func (e *Engine) poll() (worked bool) {
 
 // hasChores reports whether there is work that no arrival will prompt.
 func (e *Engine) hasChores() bool {
-	return e.busy.Len()|e.impatient.Len()|len(e.fencing) != 0 || e.milestone.reached != nil
+	return e.busy.Len()|e.stagingQueue.Len()|len(e.fencing) != 0
 }
 
 func (e *Engine) chores(worked bool) bool {
@@ -33,27 +38,53 @@ func (e *Engine) chores(worked bool) bool {
 		n = n.Next()
 		worked = p.advance() || worked
 	}
-	if e.impatient.Len() > 0 {
+	if e.stagingQueue.Len() > 0 {
 		worked = e.stage(worked) || worked
 	}
 	if len(e.fencing) > 0 {
 		worked = e.reap() || worked
 	}
-	if m := &e.milestone; m.reached != nil {
-		if e.flush(); m.reached() {
-			m.reached, worked = nil, true
-			e.notify(m.waiter)
-		}
-	}
 	return worked
 }
 
-// flush sends every queued record on its way.
-func (e *Engine) flush() {
+// Flush sends every queued record on its way.
+func (e *Engine) Flush() {
 	for len(e.dirty) > 0 {
 		last := len(e.dirty) - 1
 		p := e.dirty[last]
 		e.dirty = e.dirty[:last]
 		p.flush()
 	}
+}
+
+// Load describes what is outstanding.
+func (e *Engine) Load() sched.Load {
+	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers > 0, Staging: e.stagingQueue.Len() > 0}
+}
+
+// Arm prepares the transports for sleep.
+func (e *Engine) Arm() bool {
+	for _, s := range e.sources {
+		if !s.Arm() {
+			return false
+		}
+	}
+	return true
+}
+
+// Tick runs the timers.
+func (e *Engine) Tick() {
+	e.judgeSuspects()
+	e.reviewStalls()
+}
+
+// Timeout bounds a sleep, for the things that no descriptor announces.
+func (e *Engine) Timeout() time.Duration {
+	switch {
+	case e.closing || e.stagingQueue.Len() > 0:
+		return sched.ShortestNap
+	case len(e.fencing) > 0 || len(e.suspects) > 0 || e.reviewAt != 0:
+		return reviewEvery
+	}
+	return 0
 }

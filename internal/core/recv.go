@@ -96,7 +96,7 @@ func (o *op) hopeless() error {
 		return c.checkOthersRemain()
 	}
 	if how := c.departureOf(o.rank); how != nil {
-		return how.of(o.rank)
+		return how.Of(o.rank)
 	}
 	return nil
 }

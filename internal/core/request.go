@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A Request is engine.Request.
@@ -14,6 +16,8 @@ type Request struct {
 
 // withoutComm stands for every request made with a nil Comm.
 var withoutComm = new(op)
+
+var errEnded = fmt.Errorf("%w: the request has already ended", errs.ErrInvalid)
 
 var closedChannel = func() chan struct{} {
 	c := make(chan struct{})
@@ -27,7 +31,7 @@ func (r Request) engine() (*Engine, error) {
 	case nil:
 		return nil, nil
 	case withoutComm:
-		return nil, ErrNilComm
+		return nil, errs.ErrNilComm
 	}
 	return r.op.engine, nil
 }
@@ -51,11 +55,8 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	if e == nil {
 		return Status{}, err
 	}
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
-	if r.pending() && e.calm() {
-		r.op.finishAtOnce(0)
-	}
 	if r.pending() {
 		if err := e.awaitRequests(ctx, []Request{r}, 1); err != nil {
 			return Status{}, err
@@ -70,15 +71,15 @@ func (r Request) Test() (Status, bool, error) {
 	if e == nil {
 		return Status{}, true, err
 	}
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	if r.pending() {
-		if e.beginCall(); e.traces() {
+		if e.sched.BeginCall(); e.traces() {
 			r.testRecorded()
 		} else {
-			e.progress()
+			e.Progress()
 		}
-		e.endCall()
+		e.sched.EndCall()
 		if r.pending() {
 			return Status{}, false, nil
 		}
@@ -90,10 +91,10 @@ func (r Request) Test() (Status, bool, error) {
 // Cancel is engine.Request.Cancel.
 func (r Request) Cancel() {
 	if e, _ := r.engine(); e != nil {
-		e.lock()
+		e.sched.Lock()
 		defer e.unlock()
 		if r.pending() {
-			r.op.abort(ErrCanceled)
+			r.op.abort(errs.ErrCanceled)
 		}
 	}
 }
@@ -104,16 +105,15 @@ func (r Request) Done() <-chan struct{} {
 	if e == nil {
 		return closedChannel
 	}
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	if !r.pending() {
 		return closedChannel
 	}
 	if r.op.signal == nil {
 		r.op.signal = make(chan struct{})
-		e.watchers++
 		e.reviewStallsSoon()
-		e.hurry()
+		e.sched.Watch()
 	}
 	return r.op.signal
 }
@@ -129,8 +129,7 @@ func WaitAll(ctx context.Context, requests []Request) error {
 			continue
 		}
 		// Requests of one engine, which nearly always means all, share one lock.
-		e.lock()
-		first += e.endAtOnce(requests[first:])
+		e.sched.Lock()
 		end := first
 		for end < len(requests) && (requests[end].op == nil || requests[end].op.engine == e) {
 			end++
@@ -164,13 +163,13 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 		case e == nil:
 			e = owner
 		case owner != nil && owner != e:
-			return -1, Status{}, fmt.Errorf("%w: the requests belong to different ranks", ErrInvalid)
+			return -1, Status{}, fmt.Errorf("%w: the requests belong to different ranks", errs.ErrInvalid)
 		}
 	}
 	if e == nil {
 		return -1, Status{}, nil
 	}
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	for {
 		for i, r := range requests {

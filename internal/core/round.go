@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -65,12 +66,12 @@ func (c *Comm) Collective(
 var (
 	errPanicked   = errors.New("an op panicked")
 	errOverlapped = fmt.Errorf("%w: two goroutines are in collectives on one communicator, which leaves their order open; "+
-		"make the calls in turn, or give each goroutine a communicator from Dup", ErrInvalid)
+		"make the calls in turn, or give each goroutine a communicator from Dup", errs.ErrInvalid)
 )
 
 func (c *Comm) beginRound(ctx context.Context, invalid error) error {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	if c.running {
 		err := c.overlap()
 		e.unlock()
@@ -116,7 +117,7 @@ func (c *Comm) abortCollectives(cause error) {
 // endRound returns the outcome of a call whose algorithm has given err.
 func (c *Comm) endRound(breaks uint64, err error) error {
 	c.current.End()
-	c.engine.lock()
+	c.engine.sched.Lock()
 	if c.overlapped {
 		err = errOverlapped
 	}
@@ -140,16 +141,16 @@ func (c *Comm) breakRounds(round uint64, err error) {
 		return
 	}
 	c.broken = &wire.Control{Kind: wire.Broken, Seq: round, Offset: c.rank, Tag: brokenByError}
-	switch peerErr, isPeer := errors.AsType[*PeerError](err); {
+	switch peerErr, isPeer := errors.AsType[*errs.PeerError](err); {
 	case isPeer && peerErr.Exited:
 		c.broken.Offset, c.broken.Tag = peerErr.Rank, brokenByExit
 	case isPeer:
 		c.broken.Offset, c.broken.Tag = peerErr.Rank, brokenByDeath
-	case errors.Is(err, ErrClosed):
+	case errors.Is(err, errs.ErrClosed):
 		c.broken.Tag = brokenByExit
-	case errors.Is(err, ErrCanceled):
+	case errors.Is(err, errs.ErrCanceled):
 		c.broken.Tag = brokenByCancel
-	case errors.Is(err, ErrMismatch):
+	case errors.Is(err, errs.ErrMismatch):
 		c.broken.Tag = brokenByMismatch
 	}
 	c.spreadNew()
@@ -179,11 +180,11 @@ func (c *Comm) brokenError() error {
 	const broken = "this communicator's collectives are broken"
 	switch c.broken.Tag {
 	case brokenByDeath, brokenByExit:
-		return &PeerError{Rank: rank, Exited: c.broken.Tag == brokenByExit, Err: errors.New(broken)}
+		return &errs.PeerError{Rank: rank, Exited: c.broken.Tag == brokenByExit, Err: errors.New(broken)}
 	case brokenByCancel:
-		return fmt.Errorf("%s: one was %w on rank %d", broken, ErrCanceled, rank)
+		return fmt.Errorf("%s: one was %w on rank %d", broken, errs.ErrCanceled, rank)
 	case brokenByMismatch:
-		return fmt.Errorf("%s: rank %d found a %w in one", broken, rank, ErrMismatch)
+		return fmt.Errorf("%s: rank %d found a %w in one", broken, rank, errs.ErrMismatch)
 	}
 	return fmt.Errorf("%s: one failed on rank %d", broken, rank)
 }

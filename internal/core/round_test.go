@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -56,7 +57,7 @@ func TestACancelledStepWarnsBeforeItRetracts(t *testing.T) {
 		return collective.Bcast(g, 0, make([]byte, long))
 	})
 	heard := s.heard()
-	if notice := slices.Index(heard, wire.Broken); !errors.Is(err, ErrCanceled) || notice < 0 || notice > slices.Index(heard, wire.Retract) {
+	if notice := slices.Index(heard, wire.Broken); !errors.Is(err, errs.ErrCanceled) || notice < 0 || notice > slices.Index(heard, wire.Retract) {
 		t.Errorf("got %v, and the peer heard %v", err, heard)
 	}
 }

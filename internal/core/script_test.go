@@ -58,10 +58,10 @@ func newScript(t *testing.T, forced wire.Protocol) *script {
 
 // do runs f as a transport's callback would, and lets the engine act on it.
 func (s *script) do(f func()) {
-	s.engine.lock()
+	s.engine.sched.Lock()
 	defer s.engine.unlock()
 	f()
-	for s.engine.progress() {
+	for s.engine.Progress() {
 	}
 }
 

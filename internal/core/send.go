@@ -7,9 +7,9 @@ import (
 
 // sendAtOnce is the whole of most sends: a message that fits one record, with credit
 // and room, to a peer in use. It reports false, having done nothing, for any other.
-func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
+func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 	p := b.comm.usualPeer(dst, tag)
-	if p == nil || p.shortcut == nil || p.waiting.Len() > 0 || !p.backlog.empty() || p.credit < len(data) || p.envelopes == 0 {
+	if p == nil || p.fastPath == nil || p.waiting.Len() > 0 || !p.backlog.empty() || p.credit < len(data) || p.envelopes == 0 {
 		return false
 	}
 	if len(data) > smallLimit && (!p.surelyWhole(len(data)) || !p.affordsLong(len(data))) {
@@ -17,7 +17,7 @@ func (b *mailbox) sendAtOnce(dst, tag int, data []byte) bool {
 	}
 	raceSync()
 	envelope := wire.Envelope{Context: b.contextAt(dst), Tag: uint32(tag)}
-	if first, second := envelope.Words(); !p.shortcut.Put(first, second, data) {
+	if first, second := envelope.Words(); !p.fastPath.Put(first, second, data) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
@@ -117,7 +117,7 @@ func (o *op) lookForOffer() {
 	if p.state != greeted || p.costs.Eager(&m, true) || p.offers.Peek(context, tag) != nil {
 		return
 	}
-	o.engine.flush()
+	o.engine.Flush()
 	found := func() bool {
 		o.engine.poll()
 		return p.offers.Peek(context, tag) != nil

@@ -79,7 +79,7 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 		s.machine.Ask(rts)
 	case protocol == wire.Hybrid && s.reserveStaging():
 		s.machine.Promise(rts)
-		p.engine.impatient.Push(&s.node)
+		p.engine.stagingQueue.Push(&s.node)
 	default:
 		s.machine.OfferGet(rts)
 	}

@@ -18,7 +18,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 		s.Devices[inspect.Text(name)] = inspect.Text(device)
 	}
 
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	s.Closing = e.closing
 	ops := e.pendingOps()
@@ -76,10 +76,10 @@ func (e *Engine) describeRecovery(s *inspect.Snapshot) {
 func (p *peer) describe() inspect.Peer {
 	d := inspect.Peer{Rank: p.rank, Transport: inspect.Text(p.via)}
 	switch {
-	case p.departure != nil && p.departure.exited:
+	case p.departure != nil && p.departure.Exited:
 		d.State = "exited"
 	case p.departure != nil:
-		d.State, d.Cause = "failed", inspect.Text(p.departure.cause.Error())
+		d.State, d.Cause = "failed", inspect.Text(p.departure.Cause.Error())
 	case p.state > greeted:
 		d.State, d.Cause = "unreachable", inspect.Text(p.trouble.Error())
 	case p.state < greeted:

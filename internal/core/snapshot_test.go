@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -121,11 +122,11 @@ func TestSnapshotIsBoundedAndKeepsWhatBlocks(t *testing.T) {
 	}
 
 	e := s.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	ops := make([]pendingOp, inspect.MaxWaitRanks)
 	for i := range ops {
-		ops[i] = pendingOp{&op{box: &s.world.messages, peer: e.peers[1], waiters: []*waiter{{remaining: 1}}}, unmatched}
+		ops[i] = pendingOp{&op{box: &s.world.messages, peer: e.peers[1], waiters: []*sched.Waiter{{Remaining: 1}}}, unmatched}
 	}
 	if waits, omitted := describeWaits(ops); len(waits) != len(ops)/2 || omitted != len(ops)/2 {
 		t.Errorf("%d waits, and %d left out", len(waits), omitted)

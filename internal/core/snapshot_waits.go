@@ -3,14 +3,15 @@ package core
 import (
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/inspect"
 )
 
 // describeWaits says whom each blocked goroutine needs. It may say too little, which
 // can hide a cycle, but never too much, which could invent one.
 func describeWaits(ops []pendingOp) (waits []inspect.Wait, omitted int) {
-	var waiters []*waiter
-	awaited := map[*waiter][]pendingOp{}
+	var waiters []*sched.Waiter
+	awaited := map[*sched.Waiter][]pendingOp{}
 	for _, o := range ops {
 		for _, w := range o.waiters {
 			if awaited[w] == nil {
@@ -21,7 +22,7 @@ func describeWaits(ops []pendingOp) (waits []inspect.Wait, omitted int) {
 	}
 	room := inspect.MaxWaitRanks
 	for i, w := range waiters {
-		needs := w.needs(awaited[w], &room)
+		needs := needsOf(w, awaited[w], &room)
 		if room--; room < 0 {
 			return waits, len(waiters) - i
 		}
@@ -30,13 +31,13 @@ func describeWaits(ops []pendingOp) (waits []inspect.Wait, omitted int) {
 	return waits, 0
 }
 
-// needs takes the ranks that it names from room, and gives up once that is negative.
-func (w *waiter) needs(ops []pendingOp, room *int) (needs [][]int) {
-	if w.remaining <= 0 {
+// needsOf takes the ranks that it names from room, and gives up once that is negative.
+func needsOf(w *sched.Waiter, ops []pendingOp, room *int) (needs [][]int) {
+	if w.Remaining <= 0 {
 		return nil // it has been served, and has yet to run
 	}
 	// A collective wakes for either half of an exchange, only to wait for the other.
-	anyWillDo := w.remaining < len(ops) && ops[0].box == &ops[0].box.comm.messages
+	anyWillDo := w.Remaining < len(ops) && ops[0].box == &ops[0].box.comm.messages
 	type partner struct {
 		peer      *peer
 		anyMember *Comm

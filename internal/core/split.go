@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A splitChoice is what each rank tells all the others in Split.
@@ -45,13 +46,13 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 
 // reserveComm gives a communicator its context before any peer can learn of it.
 func (e *Engine) reserveComm() (*Comm, error) {
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	switch {
 	case e.closing:
-		return nil, ErrClosed
+		return nil, errs.ErrClosed
 	case e.nextID == math.MaxUint32-1:
-		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", ErrLimit, math.MaxUint32/2)
+		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", errs.ErrLimit, math.MaxUint32/2)
 	}
 	return e.newComm(), nil
 }
@@ -68,7 +69,7 @@ func gatherChoices(g collective.Group, mine splitChoice) ([]splitChoice, error) 
 	choices := make([]splitChoice, g.Size())
 	for rank := range choices {
 		if n, _ := binary.Decode(parts.Of(rank), binary.LittleEndian, &choices[rank]); n != len(part) || int(choices[rank].Rank) != rank {
-			return nil, fmt.Errorf("%w: rank %d is in another collective than Split or Dup", ErrMismatch, rank)
+			return nil, fmt.Errorf("%w: rank %d is in another collective than Split or Dup", errs.ErrMismatch, rank)
 		}
 	}
 	return choices, nil

@@ -12,8 +12,8 @@ const (
 )
 
 type stagingState struct {
-	impatient   list.List[*sending] // are to be staged, unless a CTS comes first
-	stagedBytes int
+	stagingQueue list.List[*sending] // are to be staged, unless a CTS comes first
+	stagedBytes  int
 }
 
 // promised reports whether s is hybrid from the start, and not yet copied.
@@ -26,7 +26,7 @@ func (s *sending) blocks() {
 	if s.machine.Open() && s.machine.Protocol() == wire.SenderPut && e.forced == wire.Auto &&
 		s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
 		s.stageAt = e.now() + s.peer.costs.Patience(len(s.data), s.history)
-		e.impatient.Push(&s.node)
+		e.stagingQueue.Push(&s.node)
 	}
 }
 
@@ -61,12 +61,12 @@ func (s *sending) dropStaging() {
 // stage copies a step of the oldest impatient message. A copy that may prove
 // needless gives way to any other work.
 func (e *Engine) stage(busy bool) (worked bool) {
-	s := e.impatient.First().Value
+	s := e.stagingQueue.First().Value
 	if busy && !s.promised() {
 		return false
 	}
-	e.flush() // the envelope must not wait for the copy
-	if e.impatient.Len() == 0 || s != e.impatient.First().Value {
+	e.Flush() // the envelope must not wait for the copy
+	if e.stagingQueue.Len() == 0 || s != e.stagingQueue.First().Value {
 		return true // a message to self has been answered
 	}
 	if !s.peer.up() {
@@ -102,6 +102,6 @@ func (s *sending) staged() {
 	o.ran(wire.Hybrid)
 	o.finishOnceSent(wire.Hybrid)
 	if s.peer.costs.NeedsBothSides() {
-		s.peer.engine.hurry()
+		s.peer.engine.sched.Hurry()
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/sched"
 )
 
 // A sender is stalled if it has more to send and the budget (credit.go) has no envelope for it.
@@ -63,7 +66,7 @@ func (e *Engine) relieved() {
 func (e *Engine) reviewStallsSoon() {
 	if e.stalled > 0 && e.reviewAt == 0 {
 		e.reviewAt = e.now() + reviewEvery
-		e.interrupt()
+		e.sched.Interrupt()
 	}
 }
 
@@ -95,7 +98,7 @@ func (e *Engine) reviewStalls() {
 	}
 	for _, o := range stuck {
 		o.abort(fmt.Errorf("%w: rank %d cannot send until some of the %d unreceived messages at this rank are received",
-			ErrLimit, behind[o], e.held))
+			errs.ErrLimit, behind[o], e.held))
 	}
 }
 
@@ -153,7 +156,7 @@ func (c *Comm) wantAll() (stalled int) {
 
 // blockedOn returns those of the ops for which some goroutine waits, with no others that would do.
 func blockedOn(ops []*op) []*op {
-	counts := map[*waiter]int{}
+	counts := map[*sched.Waiter]int{}
 	for _, o := range ops {
 		for _, w := range o.waiters {
 			counts[w]++
@@ -161,6 +164,6 @@ func blockedOn(ops []*op) []*op {
 	}
 	return slices.DeleteFunc(ops, func(o *op) bool {
 		return !o.blocking && !o.needed && o.signal == nil &&
-			!slices.ContainsFunc(o.waiters, func(w *waiter) bool { return counts[w] > w.spare })
+			!slices.ContainsFunc(o.waiters, func(w *sched.Waiter) bool { return counts[w] > w.Spare })
 	})
 }

@@ -17,7 +17,7 @@ type Stats struct {
 // Stats returns a copy of the rank's counters.
 func (c *Comm) Stats() Stats {
 	e := c.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.moved), Devices: map[string]string{}, Counters: e.counters()}
 	maps.Copy(stats.Devices, e.devices)

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Scratch space is kept for the next call: this much by each communicator, and one
@@ -28,7 +29,7 @@ func (s *stepper) check() error {
 		return err
 	}
 	if err := s.ctx.Err(); err != nil {
-		return canceled(err)
+		return errs.Canceled(err)
 	}
 	return nil
 }
@@ -36,20 +37,13 @@ func (s *stepper) check() error {
 // Step implements collective.Link.
 func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
 	box, c := s.box, s.box.comm
-	c.engine.lock()
+	c.engine.sched.Lock()
 	if tag := s.tag(); !c.isTroubled() {
-		for len(sends) > 0 && box.sendAtOnce(sends[0].Rank, tag, sends[0].Bytes) {
+		for len(sends) > 0 && box.sendFast(sends[0].Rank, tag, sends[0].Bytes) {
 			sends = sends[1:]
 		}
-		for ; len(sends) == 0 && len(recvs) > 0 && err == nil; recvs = recvs[1:] {
-			length, ok := box.recvAtOnce(recvs[0].Rank, tag, Buffer{Bytes: recvs[0].Bytes})
-			if !ok {
-				break
-			}
-			err = settlePart(&recvs[0], recvs[0].Bytes, length)
-		}
 	}
-	if err == nil && len(sends)+len(recvs) > 0 {
+	if len(sends)+len(recvs) > 0 {
 		err = s.transfer(sends, recvs)
 	}
 	c.engine.unlock()
@@ -57,23 +51,7 @@ func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
 }
 
 // Swap implements collective.Link.
-func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
-	box, c := s.box, s.box.comm
-	c.engine.lock()
-	if c.isTroubled() || dst != collective.Nobody && !box.sendAtOnce(dst, s.tag(), out) {
-		err = s.transferPair(dst, out, src, in)
-	} else if src != collective.Nobody {
-		if length, ok := box.recvAtOnce(src, s.tag(), Buffer{Bytes: in}); !ok {
-			err = s.transferPair(collective.Nobody, nil, src, in)
-		} else if length != len(in) {
-			err = collective.OtherLength(src, length, len(in))
-		}
-	}
-	c.engine.unlock()
-	return err
-}
-
-func (s *stepper) transferPair(dst int, out []byte, src int, in []byte) error {
+func (s *stepper) Swap(dst int, out []byte, src int, in []byte) error {
 	var sends, recvs []collective.Part
 	if dst != collective.Nobody {
 		sends = []collective.Part{{Rank: dst, Bytes: out}}
@@ -81,7 +59,7 @@ func (s *stepper) transferPair(dst int, out []byte, src int, in []byte) error {
 	if src != collective.Nobody {
 		recvs = []collective.Part{{Rank: src, Bytes: in}}
 	}
-	return s.transfer(sends, recvs)
+	return s.Step(sends, recvs)
 }
 
 func (s *stepper) tag() int { return int(s.box.comm.round & math.MaxInt32) }
@@ -116,7 +94,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 	if pending > 0 {
 		// The step fails even if these go through after all, as aborting may tell other ranks so.
 		if failure == nil {
-			failure = canceled(s.ctx.Err())
+			failure = errs.Canceled(s.ctx.Err())
 		}
 		for _, r := range s.requests {
 			r.op.abort(failure)
@@ -134,7 +112,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
 	e := s.box.comm.engine
 	o := e.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
-	o.hot = part.Hot && e.pace.crowded == 0 // a relay needs both ranks on a CPU at once
+	o.hot = part.Hot && !e.sched.Oversubscribed() // a relay needs both ranks on a CPU at once
 	if o.blocking, o.busy = true, busy; part.AnyLength {
 		o.limit = collective.MaxBundle
 	}
@@ -154,7 +132,7 @@ func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) 
 		case !o.done:
 			pending++
 		case failure != nil:
-		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, ErrTruncated)):
+		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, errs.ErrTruncated)):
 			failure = settlePart(&recvs[i], o.buf, o.status.Count)
 		default:
 			failure = o.err
@@ -172,7 +150,7 @@ func (s *stepper) Scratch(size int) []byte {
 		return s.heap[:size:size]
 	}
 	e := s.box.comm.engine
-	e.lock()
+	e.sched.Lock()
 	s.shared, e.spareScratch = e.spareScratch, nil
 	if size > len(s.shared) && !e.closing {
 		e.freeScratch(s.shared)
@@ -188,7 +166,7 @@ func (s *stepper) Scratch(size int) []byte {
 // Mappable implements collective.Link.
 func (s *stepper) Mappable(b []byte) bool {
 	e := s.box.comm.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	return e.shared(b)
 }

@@ -5,52 +5,16 @@ import "time"
 // shortAbsence is less than it takes to wake another goroutine.
 const shortAbsence = 20 * time.Microsecond
 
-func (e *Engine) now() time.Duration { return e.machine.Now() }
-
-// The absenceClock runs while the program is outside the calls that make
-// progress, so that posting a batch of requests, or waiting for one after the
-// other, does not look like computing. It stands unless a long request is pending,
-// which keeps the real clock off the eager path.
-type absenceClock struct {
-	timedOps int
-	absence  time.Duration
-	leftAt   time.Duration // 0 during a call
-}
-
-// beginCall marks the start of a call that makes progress.
-func (e *Engine) beginCall() {
-	if e.leftAt != 0 {
-		e.absence += e.now() - e.leftAt
-		e.leftAt = 0
-	}
-}
-
-// endCall marks its end.
-func (e *Engine) endCall() {
-	if e.timedOps > 0 {
-		e.leftAt = e.now()
-	}
-}
-
-func (o *op) startTiming() {
-	o.timed, o.absence = true, o.engine.absence
-	o.engine.timedOps++
-}
-
 // attended records that the program has come back for o.
 func (o *op) attended() {
 	if !o.timed {
 		return
 	}
-	e := o.engine
-	inCall := e.leftAt == 0
-	e.beginCall()
-	if o.history.WasAway(e.absence - o.absence); o.site != nil {
-		o.site.advice.SawAway(o.side(), e.absence-o.absence)
-	}
 	o.timed = false
-	if e.timedOps--; !inCall {
-		e.endCall()
+	computed := o.engine.sched.StopStopwatch(o.stopwatch)
+	o.history.WasAway(computed)
+	if o.site != nil {
+		o.site.advice.SawAway(o.side(), computed)
 	}
 }
 

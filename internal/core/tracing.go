@@ -69,7 +69,7 @@ func (e *Engine) shareWait(requests []Request, start time.Duration) {
 func (r Request) testRecorded() {
 	e, m := r.op.engine, &r.op.site.message
 	start := e.now()
-	if e.progress(); r.op.done {
+	if e.Progress(); r.op.done {
 		m.Wait, m.Waited = cmp.Or(m.Wait, start), m.Waited+e.now()-start
 	}
 }
@@ -103,7 +103,7 @@ func (e *Engine) recordCollective(start time.Duration) {
 	took := e.now() - start
 	var stack callStack
 	runtime.Callers(2, stack[:])
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	t := e.tuner
 	index, known := t.collectives[stack]
@@ -131,7 +131,7 @@ func (s callStack) site() trace.Site {
 
 // Trace fills in what a rank that records knows of itself.
 func (e *Engine) Trace(t *trace.Rank) {
-	e.contend()
+	e.sched.Lock()
 	e.tuner.recorder.Fill(t)
 	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.size, 0, e.now(), e.stopped && !e.crashed
 	t.Steered = e.forced != wire.Auto || e.tuner.followed > 0
@@ -147,6 +147,6 @@ func (e *Engine) Trace(t *trace.Rank) {
 	}
 	offset, uncertainty := e.jobTime(t.End)
 	t.Offset, t.ClockError = offset-e.clock.epoch, uncertainty
-	e.mu.Unlock()
+	e.unlock()
 	t.Shift(offset)
 }

@@ -69,7 +69,7 @@ func (k Watched) newOp(kind opKind, rank, tag int, buf Buffer) *op {
 // Send is engine.Send or, if sync is set, engine.Ssend.
 func (k Watched) Send(ctx context.Context, dst, tag int, buf Buffer, sync bool) error {
 	e := k.comm.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	o := k.newOp(sendKind(sync), dst, tag, buf)
 	if e.checker != nil {
@@ -90,7 +90,7 @@ func sendKind(sync bool) opKind {
 // RecvGrow is Comm.RecvGrow and, with a limit of 0, engine.Recv.
 func (k Watched) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int) ([]byte, Status, error) {
 	e := k.comm.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	return k.newOp(recvOp, src, tag, buf).runGrowing(ctx, limit)
 }
@@ -98,7 +98,7 @@ func (k Watched) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit i
 // Sendrecv is engine.Sendrecv.
 func (k Watched) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (Status, error) {
 	e := k.comm.engine
-	e.lock()
+	e.sched.Lock()
 	defer e.unlock()
 	recv := k.newOp(recvOp, src, recvTag, in)
 	send := k.newOp(sendOp, dst, sendTag, out)
@@ -117,7 +117,7 @@ func (k Watched) Isend(dst, tag int, buf Buffer, sync bool) Request {
 func (k Watched) Irecv(src, tag int, buf Buffer) Request { return k.request(recvOp, src, tag, buf) }
 
 func (k Watched) request(kind opKind, rank, tag int, buf Buffer) Request {
-	k.comm.engine.lock()
+	k.comm.engine.sched.Lock()
 	defer k.comm.engine.unlock()
 	o := k.newOp(kind, rank, tag, buf)
 	if o.startRequest(); o.engine.traces() {

@@ -17,9 +17,6 @@ func (n *Node[T]) Next() *Node[T] { return n.next }
 // Listed reports whether n is in a list.
 func (n *Node[T]) Listed() bool { return n.list != nil }
 
-// IsFirst reports whether n is the oldest in a list.
-func (n *Node[T]) IsFirst() bool { return n.list != nil && n.prev == nil }
-
 // Remove takes n out of its list, if it is in one.
 func (n *Node[T]) Remove() {
 	l := n.list
@@ -67,10 +64,15 @@ func (l *List[T]) Push(n *Node[T]) {
 	l.len++
 }
 
-// Pop removes the first of two or more nodes, and returns its value.
+// Pop removes the oldest node, which must exist, and returns its value.
 func (l *List[T]) Pop() T {
 	n := l.first
-	l.first, n.next.prev = n.next, nil
+	l.first = n.next
+	if n.next == nil {
+		l.last = nil
+	} else {
+		n.next.prev = nil
+	}
 	l.len--
 	n.next, n.list = nil, nil
 	return n.Value

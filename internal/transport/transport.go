@@ -87,14 +87,10 @@ type Link interface {
 	Close()
 }
 
-// A Shortcut is a Link on which a small record costs so little that the calls around it matter.
-type Shortcut interface {
+// A FastPath is a Link on which a small record costs so little that the calls around it matter.
+type FastPath interface {
 	// Put is Send and then Flush, for a head of two little-endian words.
 	Put(first, second uint64, body []byte) bool
-	// Next returns, instead of delivering it, the record that Poll would deliver next from
-	// this link. It is valid until the next call of either. If there is none, ask says whether
-	// it may come this way, rather than need a Poll. Next may call the Receiver's Down.
-	Next() (record []byte, ask bool)
 }
 
 // A Receiver takes what arrives on one link.

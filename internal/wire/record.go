@@ -117,11 +117,6 @@ func (e Envelope) Put(b *[EnvelopeSize]byte) {
 // Words returns the same header as two little-endian words.
 func (e Envelope) Words() (first, second uint64) { return e.firstWord(), uint64(e.Tag) }
 
-// Heads reports whether record is a Short with exactly this envelope.
-func (e Envelope) Heads(record []byte) bool {
-	return len(record) >= EnvelopeSize && le.Uint64(record) == e.firstWord() && le.Uint64(record[8:]) == uint64(e.Tag)
-}
-
 func (e Envelope) firstWord() uint64 {
 	return uint64(Short) | uint64(e.Flags)<<8 | uint64(e.Context)<<32
 }

@@ -3,6 +3,8 @@ package collective
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // In the calls whose parts differ in length, lengths travel in bundles of entries. A short
@@ -87,7 +89,7 @@ func appendEntries(entries []entry, b []byte, from int) ([]entry, error) {
 }
 
 func otherCall(rank int) error {
-	return fmt.Errorf("%w: rank %d, or one that it heard from, is in another collective or has another root", ErrMismatch, rank)
+	return fmt.Errorf("%w: rank %d, or one that it heard from, is in another collective or has another root", errs.ErrMismatch, rank)
 }
 
 // split moves the entries that pass the test to the end, and returns where they start.

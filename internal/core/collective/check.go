@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A Signature describes a call, for Compare.
@@ -56,7 +58,7 @@ func Compare(g Group, s Signature) (disagreement, err error) {
 		encodeVerdict(acc[:0], decodeVerdict(acc).merge(decodeVerdict(in)))
 	}})
 	if v := decodeVerdict(buf); err == nil && v.Other.Call != 0 {
-		disagreement = fmt.Errorf("%w: %v, but %v", ErrMismatch, &v.First, &v.Other)
+		disagreement = fmt.Errorf("%w: %v, but %v", errs.ErrMismatch, &v.First, &v.Other)
 	}
 	return disagreement, err
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A fabric runs ranks as goroutines. It buffers nothing, so an algorithm that relied on
@@ -88,7 +90,7 @@ func (r *testRank) recvFrom(peer int, recvs []Part) (err error) {
 		case recvs[i].AnyLength:
 			recvs[i].Bytes = message
 		case len(message) != len(recvs[i].Bytes):
-			err = ErrMismatch
+			err = errs.ErrMismatch
 		default:
 			copy(recvs[i].Bytes, message)
 		}
@@ -328,7 +330,7 @@ func FuzzBundles(f *testing.F) {
 			func(g Group) error { return Allgather(g, nil, new(Parts).Make) },
 			func(g Group) error { return Alltoall(g, part, new(Parts).Make) },
 		} {
-			if err := call(new(Call).Begin(garbler(bundle), int(rank), int(size), new(Nodes))); err != nil && !errors.Is(err, ErrMismatch) {
+			if err := call(new(Call).Begin(garbler(bundle), int(rank), int(size), new(Nodes))); err != nil && !errors.Is(err, errs.ErrMismatch) {
 				t.Error(err)
 			}
 		}

@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A Result is told the lengths of a call's parts, in order of rank, and their sum. It
 // returns room for them all, joined.
 type Result func(lengths []int, total int) ([]byte, error)
 
-var errOtherParts = fmt.Errorf("%w: the ranks are in different collectives, or have different roots", ErrMismatch)
+var errOtherParts = fmt.Errorf("%w: the ranks are in different collectives, or have different roots", errs.ErrMismatch)
 
 // place puts the call's entries, one from each rank, in order, and copies the short parts
 // to their places. The caller has the long ones.

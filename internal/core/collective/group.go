@@ -7,11 +7,6 @@
 // It is a part of the engine; programs import package engine instead.
 package collective
 
-import "errors"
-
-// ErrMismatch says that the ranks are not making the same call.
-var ErrMismatch = errors.New("mismatch")
-
 // A Part is one message of a step.
 type Part struct {
 	Rank  int

@@ -3,6 +3,8 @@ package collective
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // Bcast and the reductions choose their algorithm by length, and ranks that chose
@@ -49,7 +51,7 @@ func checkLength(src int, message []byte, want int) error {
 
 // OtherLength is the ErrMismatch of a rank that expects want bytes and is sent another number.
 func OtherLength(src, length, want int) error {
-	return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d", ErrMismatch, src, length, want)
+	return fmt.Errorf("%w: rank %d brought %d bytes to a collective where this rank expects %d", errs.ErrMismatch, src, length, want)
 }
 
 // A checkingLink carries a long call's headers, and fails at the first that has another length.

@@ -10,6 +10,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A lockstep runs ranks as coroutines, one at a time, so it sees a deadlock without a clock.
@@ -93,7 +95,7 @@ func (r *lockstepRank) Step(sends, recvs []Part) error {
 			return nil
 		case !r.pause(struct{}{}):
 			if r.broken {
-				return ErrMismatch
+				return errs.ErrMismatch
 			}
 			return errDeadlock
 		}
@@ -141,7 +143,7 @@ func (l *lockstep) run(call func(*lockstepRank, Group) error) {
 			resume()
 		}
 	}
-	l.broken = slices.ContainsFunc(l.ranks, func(r *lockstepRank) bool { return errors.Is(r.err, ErrMismatch) })
+	l.broken = slices.ContainsFunc(l.ranks, func(r *lockstepRank) bool { return errors.Is(r.err, errs.ErrMismatch) })
 }
 
 // A form is a collective whose ranks must agree on a length.
@@ -200,7 +202,7 @@ func (l *lockstep) fault(tr trial) error {
 	for _, r := range l.ranks {
 		want := combined
 		switch {
-		case r.err != nil && (agree || !errors.Is(r.err, ErrMismatch)):
+		case r.err != nil && (agree || !errors.Is(r.err, errs.ErrMismatch)):
 			return fmt.Errorf("rank %d: %w", r.rank, r.err)
 		case r.err != nil:
 			continue

@@ -1,6 +1,10 @@
 package collective
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/tryst/tryst/internal/core/errs"
+)
 
 // Parts holds the result of one of the engine's own calls, whose parts are short.
 type Parts struct {
@@ -14,7 +18,7 @@ const maxParts = 256 << 20
 // Make is a Result.
 func (p *Parts) Make(lengths []int, total int) ([]byte, error) {
 	if total > maxParts {
-		return nil, fmt.Errorf("%w: some rank is in another collective", ErrMismatch)
+		return nil, fmt.Errorf("%w: some rank is in another collective", errs.ErrMismatch)
 	}
 	end := 0
 	for _, length := range lengths {

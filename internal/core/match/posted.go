@@ -7,7 +7,7 @@ type Receive[R any] struct {
 	Owner R
 
 	node     list.Node[*Receive[R]]
-	queue    *queue[*Receive[R], offerState]
+	queue    *queue[*Receive[R], offerState] // It is nil until the receive is in the table.
 	order    uint64
 	key      Key
 	canceled bool
@@ -22,49 +22,53 @@ type offerState struct {
 	withdrawing bool
 }
 
-// Posted holds one context's unmatched receives.
+// Posted holds one context's unmatched receives. Most are matched in the order posted, so a receive
+// is entered in the table only once a message has passed it, or for an RTR. Every receive in the
+// table is therefore older than every recent one.
 type Posted[R any] struct {
+	recent    list.List[*Receive[R]]
 	table     table[*Receive[R], offerState]
 	order     uint64
-	len       int
-	wildcards int
+	indexed   int // Receives in the table.
+	wildcards int // Those of them that have one.
 }
 
 // Len returns the number of unmatched receives.
-func (p *Posted[R]) Len() int { return p.len }
+func (p *Posted[R]) Len() int { return p.recent.Len() + p.indexed }
 
 // Post queues r behind every earlier receive.
 func (p *Posted[R]) Post(r *Receive[R], key Key) {
+	r.node.Value, r.key, r.queue = r, key, nil
+	p.recent.Push(&r.node)
+}
+
+// index enters the oldest of the recent receives, which has been popped, in the table.
+func (p *Posted[R]) index(r *Receive[R]) {
 	p.order++
-	p.len++
-	if key.shape() != exact {
+	p.indexed++
+	if r.key.shape() != exact {
 		p.wildcards++
 	}
-	r.node.Value, r.order, r.key, r.canceled = r, p.order, key, false
-	if r.queue = p.table.find(key.packed()); r.queue == nil {
-		r.queue = p.table.add(key.packed())
-	}
+	r.order, r.canceled, r.queue = p.order, false, p.table.obtain(r.key.packed())
 	r.queue.Push(&r.node)
 }
 
-// Takes reports whether a message would match one of the receives.
-func (p *Posted[R]) Takes(message Key) bool { return p.len > 0 && p.earliest(message) != nil }
-
-// IsNext reports whether r, which has no wildcard, is sure to get the next message with its key.
-func (p *Posted[R]) IsNext(r *Receive[R]) bool { return p.wildcards == 0 && r.node.IsFirst() }
-
 // Match removes and returns the earliest receive that accepts a message, or nil.
 func (p *Posted[R]) Match(message Key) *Receive[R] {
-	// The usual case, with no wildcard about and more receives behind this one.
-	if q := p.table.find(message.packed()); p.wildcards == 0 && q != nil && q.Len() > 1 {
-		p.len--
-		return q.Pop()
+	if p.indexed > 0 {
+		if r := p.earliest(message); r != nil {
+			p.Remove(r)
+			return r
+		}
 	}
-	r := p.earliest(message)
-	if r != nil {
-		p.Remove(r)
+	for p.recent.Len() > 0 {
+		r := p.recent.Pop()
+		if r.key == message || r.key.Accepts(message) {
+			return r
+		}
+		p.index(r)
 	}
-	return r
+	return nil
 }
 
 func (p *Posted[R]) earliest(message Key) *Receive[R] {
@@ -96,7 +100,10 @@ func (p *Posted[R]) firstWildcard(message Key) (earliest *Receive[R]) {
 // Remove takes r out whatever RTRs are out, which is safe if its sender is gone.
 func (p *Posted[R]) Remove(r *Receive[R]) {
 	r.node.Remove()
-	p.len--
+	if r.queue == nil {
+		return
+	}
+	p.indexed--
 	if r.key.shape() != exact {
 		p.wildcards--
 	}
@@ -114,6 +121,9 @@ func (p *Posted[R]) AppendTo(s []R) []R {
 			}
 		}
 	}
+	for n := p.recent.First(); n != nil; n = n.Next() {
+		s = append(s, n.Value.Owner)
+	}
 	return s
 }
 
@@ -121,6 +131,9 @@ func (p *Posted[R]) AppendTo(s []R) []R {
 // counts the RTR as out. It may if nothing but the order of messages with its own
 // key decides which one it gets: the one after the number that it has ahead.
 func (p *Posted[R]) Offer(r *Receive[R]) (ahead int, ok bool) {
+	for p.recent.Len() > 0 {
+		p.index(p.recent.Pop())
+	}
 	if r.key.shape() != exact || r.queue.state.withdrawing ||
 		p.wildcards > 0 && p.firstWildcard(r.key) != nil {
 		return 0, false
@@ -144,11 +157,11 @@ const (
 
 // Cancel removes r, unless that would shift a receive that has an RTR out.
 func (p *Posted[R]) Cancel(r *Receive[R]) Cancellation {
-	state := &r.queue.state
-	if r.order > state.newest {
+	if r.queue == nil || r.order > r.queue.state.newest {
 		p.Remove(r)
 		return Removed
 	}
+	state := &r.queue.state
 	r.canceled = true
 	if state.withdrawing {
 		return Withdrawing

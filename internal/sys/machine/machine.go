@@ -1,4 +1,4 @@
-// Package machine is the real core.Machine: Go's clock and scheduler, and epoll.
+// Package machine is the real sched.Machine: Go's clock and scheduler, and epoll.
 //
 // It is a part of the engine; programs import package engine instead.
 package machine
@@ -33,7 +33,7 @@ func New() (*Machine, error) {
 	return &Machine{p, time.Now().Add(-1)}, nil
 }
 
-// Now implements core.Machine.
+// Now implements sched.Machine.
 func (m *Machine) Now() time.Duration { return time.Since(m.epoch) }
 
 // Epoch returns what CLOCK_MONOTONIC showed when Now was 0, to within some tens of nanoseconds.
@@ -47,10 +47,10 @@ func (m *Machine) Epoch() (epoch time.Duration) {
 	return epoch
 }
 
-// Go implements core.Machine.
+// Go implements sched.Machine.
 func (*Machine) Go(f func()) { go f() }
 
-// Await implements core.Machine.
+// Await implements sched.Machine.
 func (*Machine) Await(wake, done <-chan struct{}) (woken bool) {
 	if done == nil {
 		<-wake
@@ -64,19 +64,19 @@ func (*Machine) Await(wake, done <-chan struct{}) (woken bool) {
 	}
 }
 
-// YieldProcessor implements core.Machine.
+// YieldProcessor implements sched.Machine.
 func (*Machine) YieldProcessor() { runtime.Gosched() }
 
-// YieldThread implements core.Machine.
+// YieldThread implements sched.Machine.
 func (*Machine) YieldThread() { cpu.Yield() }
 
-// Processors implements core.Machine.
+// Processors implements sched.Machine.
 func (*Machine) Processors() int { return runtime.GOMAXPROCS(0) }
 
-// Shared implements core.Machine.
+// Shared implements sched.Machine.
 func (*Machine) Shared() bool { return inProcess.Load() > 1 }
 
-// Close implements core.Machine.
+// Close implements sched.Machine.
 func (m *Machine) Close() error {
 	inProcess.Add(-1)
 	return m.Poller.Close()

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -67,7 +67,7 @@ func TestReceiveThatWouldWaitForEverGivesErrLimit(t *testing.T) {
 		underManySchedules(t, 10, tightBudget(2), func(r *rank) {
 			if r.id == 1 {
 				r.flood()
-			} else if err := r.recv(half{group: r.world(), peer: source, tag: 1}, 0); !errors.Is(err, core.ErrLimit) {
+			} else if err := r.recv(half{group: r.world(), peer: source, tag: 1}, 0); !errors.Is(err, errs.ErrLimit) {
 				r.fail("a receive behind the limit gave %v", err)
 			}
 		})

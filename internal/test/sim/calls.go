@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // These are the calls of a program. Each enters the history, and checks what can be
@@ -103,9 +104,9 @@ func (r *rank) end(p *pending, status *core.Status, err error) {
 		if problem := r.identify(p, status); problem != "" {
 			r.fail("%v %s", p.call, problem)
 		}
-	case p.kind == receive && (errors.Is(err, core.ErrCanceled) || errors.Is(err, core.ErrRevoked)) && !isBlank(p.buffer.bytes):
+	case p.kind == receive && (errors.Is(err, errs.ErrCanceled) || errors.Is(err, errs.ErrRevoked)) && !isBlank(p.buffer.bytes):
 		r.fail("%v has written to its buffer, yet ended with: %v", p.call, err)
-	case errors.Is(err, core.ErrRevoked):
+	case errors.Is(err, errs.ErrRevoked):
 		s := p.group.seats[r.id]
 		s.revoked = min(s.revoked, p.ended)
 	}
@@ -129,19 +130,19 @@ func (r *rank) count(p *pending) {
 	switch _, exited, blames := p.blames(); {
 	case p.withdrawn && p.succeeded():
 		r.saw(withdrawalLost)
-	case p.withdrawn && errors.Is(p.err, core.ErrCanceled):
+	case p.withdrawn && errors.Is(p.err, errs.ErrCanceled):
 		r.saw(withdrawalWon)
 	case blames && exited:
 		r.saw(exitReported)
 	case blames:
 		r.saw(deathReported)
-	case errors.Is(p.err, core.ErrLimit):
+	case errors.Is(p.err, errs.ErrLimit):
 		r.saw(limitReported)
-	case errors.Is(p.err, core.ErrTruncated):
+	case errors.Is(p.err, errs.ErrTruncated):
 		r.saw(truncated)
-	case errors.Is(p.err, core.ErrRevoked):
+	case errors.Is(p.err, errs.ErrRevoked):
 		r.saw(revokeReported)
-	case errors.Is(p.err, core.ErrCanceled) && p.canceled == never:
+	case errors.Is(p.err, errs.ErrCanceled) && p.canceled == never:
 		r.saw(broken)
 	}
 }
@@ -163,8 +164,8 @@ func (r *rank) identify(p *pending, status *core.Status) (problem string) {
 		return fmt.Sprintf("has a message that nobody sent, with status %v", status)
 	case status != nil && (status.Tag != m.tag || m.group != p.group || status.Source != m.group.seats[m.rank].rank):
 		return fmt.Sprintf("has status %v for %v", *status, m)
-	case errors.Is(p.err, core.ErrMismatch) != (m.size%(1<<p.shift) != 0),
-		errors.Is(p.err, core.ErrTruncated) != (p.kind == receive && m.size > len(got)):
+	case errors.Is(p.err, errs.ErrMismatch) != (m.size%(1<<p.shift) != 0),
+		errors.Is(p.err, errs.ErrTruncated) != (p.kind == receive && m.size > len(got)):
 		return fmt.Sprintf("has the error %v for %v", p.err, m)
 	case p.kind == probe:
 		return ""
@@ -252,7 +253,7 @@ func (r *rank) iprobe(h half) *call {
 	p := r.begin("Iprobe", probe, h)
 	status, found, err := p.comm().Iprobe(p.remote(), p.tag, p.shift)
 	if !found && err == nil {
-		p.canceled, err = r.tick(), core.ErrCanceled
+		p.canceled, err = r.tick(), errs.ErrCanceled
 	}
 	r.end(p, &status, err)
 	return p.call

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A joint is what the ranks of a collective call have in common.
@@ -58,7 +58,7 @@ func (r *rank) collective(j joint, patience time.Duration) error {
 	algorithm, want := j.form.prepare(t)
 	var invalid error
 	if patience > 0 && r.chance(20) {
-		invalid = core.ErrInvalid
+		invalid = errs.ErrInvalid
 		r.markCanceled(p)
 	}
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A moment orders what the programs do. No two things share one.
@@ -116,7 +117,7 @@ func (c *call) seeks() bool { return c.kind == receive || c.kind == probe }
 
 // succeeded reports whether the message was transferred, if only in part.
 func (c *call) succeeded() bool {
-	return c.ended != never && (c.err == nil || c.kind <= probe && (errors.Is(c.err, core.ErrTruncated) || errors.Is(c.err, core.ErrMismatch)))
+	return c.ended != never && (c.err == nil || c.kind <= probe && (errors.Is(c.err, errs.ErrTruncated) || errors.Is(c.err, errs.ErrMismatch)))
 }
 
 // accepts is MPI's rule for whether a receive or probe may have a message.
@@ -137,7 +138,7 @@ func (c *call) overlaps(other *call) bool {
 
 // blames returns the rank of the world that the call's PeerError names.
 func (c *call) blames() (rank int, exited, ok bool) {
-	err, ok := errors.AsType[*core.PeerError](c.err)
+	err, ok := errors.AsType[*errs.PeerError](c.err)
 	if !ok || err.Rank < 0 || err.Rank >= len(c.group.members) {
 		return 0, false, false
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // A job runs programs on a fabric, and keeps their history.
@@ -226,7 +226,7 @@ func (r *rank) close(g *group, patience time.Duration) {
 	defer r.mustEnd("Close")()
 	r.withContext(wait{}, patience, hurry, func(ctx context.Context) { err = s.comm.Close(ctx) })
 	r.note("rank %d has closed %s: %v", r.id, g.name, err)
-	switch dropped := errors.Is(err, core.ErrCanceled); {
+	switch dropped := errors.Is(err, errs.ErrCanceled); {
 	case dropped && hurried:
 		r.dropped = true
 		r.saw(closeDropped)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/collective"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -97,7 +98,7 @@ func TestLargeJobOutlivesManyDeaths(t *testing.T) {
 			j.comm(r).Revoke()
 		}
 		_, err := j.comm(r).Recv(context.Background(), r.id, 0, core.Buffer{})
-		if r.alive() && !errors.Is(err, core.ErrRevoked) {
+		if r.alive() && !errors.Is(err, errs.ErrRevoked) {
 			j.fail("rank %d's receive gave %v", r.id, err)
 		}
 	})

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // The model is MPI's matching said as plainly as possible, by searching the whole history
@@ -21,10 +21,10 @@ func (h *history) judge() error {
 		}
 		var err error
 		switch {
-		case errors.Is(c.err, core.ErrInvalid) && c.kind == collectiveCall && (c.canceled < c.ended || h.some(c.overlaps)):
-		case c.began > c.group.left(c.rank) && !errors.Is(c.err, core.ErrClosed):
+		case errors.Is(c.err, errs.ErrInvalid) && c.kind == collectiveCall && (c.canceled < c.ended || h.some(c.overlaps)):
+		case c.began > c.group.left(c.rank) && !errors.Is(c.err, errs.ErrClosed):
 			err = errors.New("it began after Close")
-		case c.kind != agreement && c.began > c.group.seats[c.rank].revoked && !errors.Is(c.err, core.ErrRevoked) && !errors.Is(c.err, core.ErrClosed):
+		case c.kind != agreement && c.began > c.group.seats[c.rank].revoked && !errors.Is(c.err, errs.ErrRevoked) && !errors.Is(c.err, errs.ErrClosed):
 			err = errors.New("it began after a revocation")
 		case !c.succeeded():
 			err = h.judgeFailure(c)
@@ -81,7 +81,7 @@ func (h *history) cutShort(m *call) bool {
 	if _, _, ok := m.blames(); ok {
 		return h.severed || h.going(world, m.peer) < m.ended
 	}
-	return errors.Is(m.err, core.ErrClosed) && world.leaving(m.rank) < m.ended
+	return errors.Is(m.err, errs.ErrClosed) && world.leaving(m.rank) < m.ended
 }
 
 // outOfTheWay reports whether r may pass over m for a later message.
@@ -108,7 +108,7 @@ func (h *history) mayBeTaken(m *call, before moment) bool {
 		if rank, _, ok := r.blames(); ok {
 			return rank == m.rank && (h.mayBeLost(m) || !m.succeeded())
 		}
-		return r.ended == never || errors.Is(r.err, core.ErrClosed) && r.group.world.leaving(r.rank) < r.ended
+		return r.ended == never || errors.Is(r.err, errs.ErrClosed) && r.group.world.leaving(r.rank) < r.ended
 	})
 }
 
@@ -119,13 +119,13 @@ func (h *history) occupied(r *call, by moment) bool {
 	}
 	// One that fails with its sender, or with its own rank, may have been matched long before.
 	_, _, blames := r.blames()
-	return r.ended == never || h.abortable(r, by) || (blames || errors.Is(r.err, core.ErrClosed)) &&
+	return r.ended == never || h.abortable(r, by) || (blames || errors.Is(r.err, errs.ErrClosed)) &&
 		h.some(func(m *call) bool { return m.began < by && m.partner == nil && r.accepts(m) })
 }
 
 // abortable reports whether a call that did not succeed had a reason to give up by then.
 func (h *history) abortable(c *call, by moment) bool {
-	if h.severed || min(c.canceled, c.group.leaving(c.rank), c.group.revoked) < by || errors.Is(c.err, core.ErrLimit) {
+	if h.severed || min(c.canceled, c.group.leaving(c.rank), c.group.revoked) < by || errors.Is(c.err, errs.ErrLimit) {
 		return true
 	}
 	if c.peer != anySource {
@@ -159,13 +159,13 @@ func (h *history) judgeFailure(c *call) error {
 		justified = true
 	case blames:
 		return h.judgeBlame(c, rank, exited)
-	case errors.Is(c.err, core.ErrCanceled):
+	case errors.Is(c.err, errs.ErrCanceled):
 		justified = c.canceled < c.ended
-	case errors.Is(c.err, core.ErrClosed):
+	case errors.Is(c.err, errs.ErrClosed):
 		justified = g.leaving(c.rank) < c.ended
-	case errors.Is(c.err, core.ErrRevoked):
+	case errors.Is(c.err, errs.ErrRevoked):
 		justified = g.revoked < c.ended && c.kind != agreement
-	case errors.Is(c.err, core.ErrLimit):
+	case errors.Is(c.err, errs.ErrLimit):
 		justified = !c.sends() && !c.others(func(rank int) bool { return !h.flooded(c, rank, c.ended) }) || h.flooded(c, c.rank, c.ended)
 	}
 	if !justified {
@@ -244,7 +244,7 @@ func (h *history) brokenElsewhere(c *call) bool {
 	return h.some(func(other *call) bool {
 		broke := other.kind == agreement || other.kind == collectiveCall && other.tag <= c.tag
 		return other != c && other.group == c.group && broke && !other.succeeded() &&
-			(other.canceled < c.ended || errors.Is(other.err, core.ErrLimit) || h.some(other.overlaps))
+			(other.canceled < c.ended || errors.Is(other.err, errs.ErrLimit) || h.some(other.overlaps))
 	})
 }
 

@@ -27,10 +27,8 @@ var plants = []plant{
 		right: "(r == nil || w.order < r.order)", wrong: "r == nil"},
 	{name: "the newest unexpected message matches", file: "core/match/unexpected.go",
 		right: "return q.First().Value", wrong: "return q.Last().Value"},
-	{name: "a blocking receive passes the posted ones", file: "core/shortcut.go",
-		right: "b.posted.Takes(key) || ", wrong: ""},
-	{name: "the request that is waited for passes the posted ones", file: "core/match/posted.go",
-		right: "p.wildcards == 0 && r.node.IsFirst()", wrong: "r.Pending() && r.key.shape() == exact"},
+	{name: "a recent receive beats one that a message has passed", file: "core/match/posted.go",
+		right: "if p.indexed > 0 {", wrong: "if p.recent.Len() == 0 {"},
 	{name: "a small send passes those that wait", file: "core/send.go",
 		right: "case p.waiting.Len() == 0 && p.canSend() &&", wrong: "case p.canSend() &&"},
 	{name: "an RTR ignores the envelopes that it crossed", file: "core/match/offers.go",
@@ -40,7 +38,7 @@ var plants = []plant{
 
 	// Buffers.
 	{name: "a cancelled receive leaves its RTR out", file: "core/match/posted.go",
-		right: "if r.order > state.newest {", wrong: "if true {"},
+		right: "if r.queue == nil || r.order > r.queue.state.newest {", wrong: "if true {"},
 	{name: "a buffer stays exposed", file: "core/op.go",
 		right: "o.peer.revoke(&o.region)", wrong: "o.region = wire.Region{}"},
 	{name: "a staged send goes on from the program's buffer", file: "core/staging.go", always: true,
@@ -71,11 +69,11 @@ var plants = []plant{
 		right: "p.owed.bytes += bytes", wrong: "_ = bytes"},
 	{name: "a probe is not shown a new message", file: "core/message.go", always: true,
 		right: "o.key().Accepts(m.entry.Key) {", wrong: "o.key() == m.entry.Key {"},
-	{name: "a receive behind the limit waits in silence", file: "core/background.go",
+	{name: "a receive behind the limit waits in silence", file: "core/progress.go",
 		right: "e.reviewStalls()", wrong: "e.reviewAt = 0"},
 	{name: "staged messages are not pulled from a closing rank", file: "core/message.go",
 		right: "if m.state != staged {", wrong: "if true {"},
-	{name: "the background sleeps without arming", file: "core/background.go",
+	{name: "the background sleeps without arming", file: "core/progress.go",
 		right: "if !s.Arm() {", wrong: "if s == nil {"},
 
 	// Collectives.

@@ -13,7 +13,7 @@ const (
 	handOver = 100 * time.Nanosecond // of the lock
 )
 
-// A process is one rank as the system sees it, and its engine's core.Machine.
+// A process is one rank as the system sees it, and its engine's sched.Machine.
 type process struct {
 	*fabric
 	rank   int
@@ -54,7 +54,7 @@ func (p *process) spin() {
 	t.spinning = false
 }
 
-// Now implements core.Machine, as do the methods up to Close.
+// Now implements sched.Machine, as do the methods up to Close.
 func (p *process) Now() time.Duration {
 	if p.current == nil {
 		return p.now // the run is over, and its trace is being read

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 )
 
 // An actor is a thread of a program, with the requests that it has yet to end.
@@ -58,7 +59,7 @@ func (r *rank) cancel(p *pending) {
 func (a *actor) ended(p *pending, status *core.Status, err error) {
 	a.end(p, status, err)
 	a.requests = slices.DeleteFunc(a.requests, func(other *pending) bool { return other == p })
-	if _, ended, err := p.request.Test(); !ended || !errors.Is(err, core.ErrInvalid) {
+	if _, ended, err := p.request.Test(); !ended || !errors.Is(err, errs.ErrInvalid) {
 		a.fail("%v was used again after its end, and gave %v", p.call, err)
 	}
 }
@@ -71,7 +72,7 @@ func (a *actor) test(p *pending) {
 
 // gaveUp reports whether a wait has returned its context's error, and not the request's.
 func gaveUp(err error) bool {
-	return errors.Is(err, context.Canceled) && !errors.Is(err, core.ErrCanceled)
+	return errors.Is(err, context.Canceled) && !errors.Is(err, errs.ErrCanceled)
 }
 
 // wait cancels the request if its context ends first.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -180,7 +180,7 @@ func TestRevocationOutlivesCloseAndItsNeighbours(t *testing.T) {
 					r.close(r.world(), 0)
 				}
 			case 5, 7:
-				if err := r.recv(half{group: child, peer: 12 - r.id}, 0); !errors.Is(err, core.ErrRevoked) {
+				if err := r.recv(half{group: child, peer: 12 - r.id}, 0); !errors.Is(err, errs.ErrRevoked) {
 					r.fail("rank %d's receive gave %v", r.id, err)
 				}
 			default:

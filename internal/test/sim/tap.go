@@ -35,7 +35,6 @@ var (
 	envelopesExhausted = branch("a sender ran out of envelopes")
 	queueFull          = branch("a link was full")
 	recordLanded       = branch("a record landed in parts")
-	recordTaken        = branch("a receive took a record by the shortcut")
 	exposeRefused      = branch("a registration failed")
 	stagingRefused     = branch("staging found no memory")
 	moveRefused        = branch("a move was refused")

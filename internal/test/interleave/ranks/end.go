@@ -48,7 +48,7 @@ type end struct {
 	rank     *rank
 	far      *end
 	link     transport.Link
-	shortcut transport.Shortcut
+	fastPath fastPath
 	state    linkState
 
 	// Of the records for the far end, the first accepted have been taken by Send. One more may be
@@ -92,7 +92,7 @@ func (e *end) send(mayPut bool) (worked bool) {
 		e.offered = number + 1
 		var ok bool
 		if mayPut && j.Rand.IntN(2) == 0 {
-			ok = e.shortcut.Put(e.pair(), uint64(number), body)
+			ok = e.fastPath.Put(e.pair(), uint64(number), body)
 		} else {
 			head := eager.Head(e.pair(), uint64(number))
 			ok = e.link.Send(head[:], body)
@@ -113,18 +113,6 @@ func (e *end) flush() {
 		e.unflushed = false
 		e.link.Flush()
 	}
-}
-
-// take asks the shortcut for a record, a few times.
-func (e *end) take() (worked bool) {
-	for tries, ask := 3, true; tries > 0 && ask && e.state == up; tries-- {
-		var next []byte
-		if next, ask = e.shortcut.Next(); next != nil {
-			e.Deliver(next)
-			return true
-		}
-	}
-	return false
 }
 
 // advance does the chores of the link.
@@ -257,4 +245,9 @@ func (e *end) judgeRest() {
 		return
 	}
 	e.rank.job.failf("stall: %v sleeps, though on its link to %v %s%s", e.rank, e.far.rank, due, e.rank.job.absentees())
+}
+
+// A fastPath is a link's short way to send a record and flush it.
+type fastPath interface {
+	Put(first, second uint64, body []byte) bool
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/test/interleave/sched"
-	"github.com/tryst/tryst/internal/transport"
 )
 
 const (
@@ -87,7 +86,7 @@ func join(a, b *rank) error {
 		go func() {
 			link, err := e.rank.transport.Join(conns[i], e.far.rank.index)
 			e.link = link
-			e.shortcut, _ = link.(transport.Shortcut)
+			e.fastPath, _ = link.(fastPath)
 			errs <- errors.Join(err, conns[i].Close())
 		}()
 	}

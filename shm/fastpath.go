@@ -6,8 +6,8 @@ import (
 )
 
 // A reader that polls a line while the writer is taking it makes the line travel twice. So after
-// a short record a rank holds back its first look for the reply, for as long as that tends to
-// find the reply there. The hold counts sixteenths of a pause.
+// a short record a rank delays its first poll for the reply, for as long as that tends to find
+// the reply there. link.hold is that delay, in 1/16 of a PAUSE instruction.
 const (
 	holdsPerPause = 16
 	maxHold       = 8 * holdsPerPause
@@ -15,7 +15,7 @@ const (
 	holdStep = 3
 )
 
-// Put implements transport.Shortcut.
+// Put implements transport.FastPath.
 func (l *link) Put(first, second uint64, body []byte) bool {
 	if l.writer == nil || !l.writer.Put(first, second, body) {
 		return l.putSlowly(first, second, body)
@@ -33,37 +33,17 @@ func (l *link) putSlowly(first, second uint64, body []byte) bool {
 	return true
 }
 
-// Next implements transport.Shortcut.
-func (l *link) Next() (record []byte, ask bool) {
-	t, lane := l.t, l.lane
-	if lane == nil || !lane.entered || l.broken {
-		return nil, false
-	}
-	if l.replyDue && t.written == l {
-		l.holdBack()
-	}
-	if !lane.reader.Ready() {
-		if t.written != nil {
-			t.prepare()
-		}
-		return nil, !t.inbox.Ready()
-	}
-	lane.lastUsed = t.clock
-	if bytes := lane.reader.Release(); bytes > 0 {
-		t.gaveBack(lane, bytes)
-	}
-	if record = lane.reader.Next(); record == nil {
-		l.fail(eager.ErrCorrupt)
-	}
-	return record, false
-}
-
+// holdBack delays the first poll after a short record.
 func (l *link) holdBack() {
 	l.replyDue = false
+	if l.lane == nil || !l.lane.entered {
+		return
+	}
 	for range l.hold / holdsPerPause {
 		cpu.Relax()
 	}
-	if l.t.prepare(); l.lane.reader.Ready() {
+	l.t.prepare()
+	if l.lane.reader.Ready() {
 		l.hold = max(l.hold-1, 0)
 	} else {
 		l.hold = min(l.hold+holdStep, maxHold)

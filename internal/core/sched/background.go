@@ -1,0 +1,115 @@
+package sched
+
+import "time"
+
+// The background goroutine either naps, or listens: it then sleeps until a transport has something.
+type background struct {
+	called      bool // A call has come since its last look.
+	hurried     bool // Progress is wanted without the delay of a nap.
+	listening   bool
+	interrupted bool // It is about to look anyway.
+	stopped     bool
+	nap         time.Duration
+	done        chan struct{}
+}
+
+// runBackground makes progress when nobody else does, until Stop.
+func (s *Scheduler) runBackground() {
+	b := &s.background
+	defer close(b.done)
+	s.contend()
+	for listen := s.look(); !b.stopped; listen = s.look() {
+		b.listening, b.interrupted = listen, false
+		s.machine.Limit(s.sleepLimit())
+		s.mu.Unlock()
+		s.machine.Sleep(listen)
+		s.contend()
+		b.listening, b.interrupted = false, true
+	}
+	s.mu.Unlock()
+}
+
+func (s *Scheduler) sleepLimit() time.Duration {
+	if !s.background.listening {
+		return s.background.nap
+	}
+	limit := s.work.Timeout()
+	if s.conditions.Len() > 0 && (limit == 0 || limit > conditionNap) {
+		return conditionNap
+	}
+	return limit
+}
+
+// look does what needs doing, and reports whether the transports are armed.
+func (s *Scheduler) look() (armed bool) {
+	b := &s.background
+	active := b.called
+	b.called = false
+	for worked := false; !b.stopped; s.YieldLock() {
+		s.machine.Check()
+		s.work.Tick()
+		for s.Unattended() && !b.stopped && s.progress() {
+			worked = true
+			if s.parked.Len() > 0 && s.waking == 0 {
+				s.unpark(s.parked.Last().Value) // More is likely to follow, and a waiter can spin for that.
+			}
+			s.YieldLock()
+		}
+		s.work.Flush()
+		load, awaited := s.work.Load(), s.parked.Len() > 0 || s.watchers > 0
+		needed := awaited || b.hurried || load.Queued || worked && load.Transfers
+		if !s.Unattended() || !needed && (active || worked) {
+			s.lengthenNap(awaited)
+			return false
+		}
+		b.nap = 0
+		if s.work.Arm() {
+			b.hurried = b.hurried && load.Transfers
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Scheduler) lengthenNap(awaited bool) {
+	switch b := &s.background; {
+	case awaited:
+		b.nap = ShortestNap
+	case s.driver != nil && s.Oversubscribed():
+		b.nap = min(max(4*b.nap, LongestNap), oversubscribedNap)
+	default:
+		b.nap = min(max(2*b.nap, ShortestNap), LongestNap)
+	}
+}
+
+// Interrupt makes the background goroutine look now.
+func (s *Scheduler) Interrupt() {
+	if b := &s.background; !b.interrupted && !b.stopped {
+		b.listening, b.interrupted = false, true
+		s.machine.Interrupt()
+	}
+}
+
+// Hurry asks for progress without delay, from a goroutine that will not make it.
+func (s *Scheduler) Hurry() {
+	s.background.hurried = true
+	s.Interrupt()
+}
+
+// Check runs the callbacks of the descriptors that are ready, and reports whether there were any.
+func (s *Scheduler) Check() bool {
+	ready := s.machine.Check()
+	if ready && s.background.listening {
+		s.Interrupt() // This may have swallowed the doorbell that it sleeps on.
+	}
+	return ready
+}
+
+// Stop ends the background goroutine, and releases the lock until that is done.
+func (s *Scheduler) Stop() {
+	s.Interrupt()
+	s.background.stopped = true
+	s.mu.Unlock()
+	s.machine.Await(s.background.done, nil)
+	s.Lock()
+}

@@ -1,0 +1,112 @@
+package sched
+
+import (
+	"context"
+	"time"
+
+	"github.com/tryst/tryst/internal/sys/cpu"
+)
+
+// The spinner paces the driver, which is the only goroutine that waits busily.
+type spinner struct {
+	rounds     uint          // Rounds of progress, ever.
+	idleRounds uint          // Those since the last that did any work.
+	idleSince  time.Duration // The first reading of the clock since then, or 0.
+	read       time.Duration // The last reading.
+	spun       time.Duration // The part of the budget that is spent.
+
+	// The driver next yields its CPU, and its processor, when spun passes these.
+	nextThreadYield, nextYield time.Duration
+	firstYield                 time.Duration
+
+	oversubscribed int  // The quick yields that it would take to end an oversubscription.
+	spinsLong      bool // The last sleep was so short that spinning would have been cheaper.
+}
+
+func (p *spinner) reset() { p.idleRounds, p.idleSince = 0, 0 }
+
+// woken learns from a sleep.
+func (p *spinner) woken(now time.Duration) {
+	if p.idleSince != 0 {
+		p.spinsLong = now-p.idleSince < longSpin
+	}
+}
+
+// Oversubscribed reports whether other threads have lately been waiting for this rank's CPU.
+func (s *Scheduler) Oversubscribed() bool { return s.spinner.oversubscribed > 0 }
+
+// spin follows a round of progress, and reports whether the driver should make another.
+func (s *Scheduler) spin(ctx context.Context, worked bool) bool {
+	p := &s.spinner
+	p.rounds++
+	if worked {
+		p.reset()
+		return p.rounds%roundsPerReading != 0 || ctx.Err() == nil
+	}
+	p.idleRounds++
+	if p.idleRounds%roundsPerReading != 0 && p.oversubscribed == 0 {
+		cpu.Relax()
+		return true
+	}
+	return s.idle() && ctx.Err() == nil
+}
+
+// idle gives the CPU to whoever needs it, and reports whether any of the budget is left.
+func (s *Scheduler) idle() bool {
+	p, now := &s.spinner, s.Now()
+	if p.idleSince == 0 {
+		p.idleSince, p.read, p.spun = now, now, 0
+		p.nextThreadYield, p.nextYield = threadYieldEvery, p.firstYield
+	}
+	p.spun, p.read = p.spun+now-p.read, now
+	if p.spun > shortSpin && p.spun > s.budget() {
+		return false
+	}
+	if shared := s.machine.Shared(); shared || p.spun > p.nextYield {
+		p.nextYield, s.yields.turnBegan = 2*p.spun, now
+		s.machine.Check()
+		if shared {
+			s.yield() // The peer may be the goroutine that has the long turns.
+		} else {
+			s.yieldTurn()
+		}
+		now = s.Now()
+	}
+	if p.spun > p.nextThreadYield || p.oversubscribed > 0 {
+		p.nextThreadYield = p.spun + threadYieldEvery
+		s.yieldThread(now)
+	}
+	return true
+}
+
+// budget returns how long the driver may spin without finding work.
+func (s *Scheduler) budget() time.Duration {
+	switch load := s.work.Load(); {
+	case load.Staging:
+		return s.spinner.spun
+	case load.Transfers || s.spinner.spinsLong:
+		return longSpin
+	}
+	return shortSpin
+}
+
+// yieldThread offers the CPU to other threads, a few times if they have been taking it. It is the
+// only detector of oversubscription.
+func (s *Scheduler) yieldThread(start time.Duration) {
+	p := &s.spinner
+	yields, worked := 0, false
+	for !worked && yields <= min(p.oversubscribed, yieldsPerReading) {
+		s.machine.YieldThread()
+		yields, worked = yields+1, s.progress()
+	}
+	quick := time.Duration(yields) * contendedYield
+	if took := s.Now() - start; took < quick {
+		p.oversubscribed = max(0, p.oversubscribed-yields)
+	} else if !worked || p.oversubscribed > 0 {
+		p.oversubscribed = oversubscribedYields
+		p.read += took - max(took/othersDiscount, quick/2)
+	}
+	if worked {
+		p.reset()
+	}
+}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,6 +44,10 @@ const (
 	callsAgree
 	callsShrink
 )
+
+var errLeftOut = errors.New("the other ranks have taken this one for dead")
+
+func (e *Engine) isExcluded() bool { return e.failures.Excluded(e.rank) }
 
 // Agree is engine.Comm.Agree.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
@@ -88,7 +93,7 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	switch {
 	case c.closed:
 		return vote, errs.ErrClosed
-	case e.resigned:
+	case e.isExcluded():
 		return vote, &errs.PeerError{Rank: c.rank, Err: errLeftOut}
 	case c.open[c.entered+1-maxOpen] != nil:
 		return vote, fmt.Errorf("%w: %d cancelled agreements still wait for other ranks", errs.ErrLimit, maxOpen)
@@ -125,7 +130,7 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	case d.overlapped:
 		c.breakRounds(c.round+1, errOverlapped)
 		return result, errOverlapped
-	case c.open[d.number] != nil && !e.resigned:
+	case c.open[d.number] != nil && !e.isExcluded():
 		c.breakRounds(c.round+1, errs.Canceled(ended))
 		return result, errs.Canceled(ended)
 	case c.open[d.number] != nil || !included || c.members[c.rank].agreedDead:
@@ -149,19 +154,21 @@ func (d *decision) receive(m motion) {
 
 func (d *decision) advance() {
 	c := d.comm
-	if c.engine.resigned {
+	if c.engine.isExcluded() {
 		return
 	}
-	if c.reportCutOff(); !d.machine.Advance() {
+	c.engine.failures.ReportCutOff(func(world int) bool {
+		_, isMember := c.rankOf(world)
+		return isMember
+	})
+	if !d.machine.Advance() {
 		return
 	}
 	result, included := d.machine.Decision()
 	for _, seat := range result.Roll {
 		if seat.Word == agreement.Died {
 			c.members[seat.Rank].agreedDead = true
-			if p := c.engine.peers[c.WorldRank(int(seat.Rank))]; p != nil && p.up() && int(seat.Rank) != c.rank {
-				p.accuse(hearsay) // before it sees this rank leave, and decides alone
-			}
+			c.engine.failures.AgreedDead(c.WorldRank(int(seat.Rank))) // It must hear before it sees this rank leave, and decides alone.
 		}
 	}
 	if included {
@@ -170,7 +177,7 @@ func (d *decision) advance() {
 	delete(c.open, d.number)
 	d.release()
 	if !included || c.members[c.rank].agreedDead {
-		c.engine.resign()
+		c.engine.failures.ExcludeSelf()
 	}
 }
 
@@ -197,7 +204,7 @@ func (c *Comm) abandonAgreements() {
 // Gone implements agreement.Port, as do Dead and Send.
 func (d *decision) Gone(rank int) bool {
 	m := &d.comm.members[rank]
-	return m.agreedDead || d.comm.gone(rank) || m.peer.resigned
+	return m.agreedDead || d.comm.gone(rank) || d.comm.engine.failures.Excluded(m.peer.rank)
 }
 
 func (d *decision) Dead() []int { return d.comm.failed() }
@@ -207,7 +214,7 @@ func (d *decision) Send(rank int, m agreement.Message) { d.comm.sendMotion(rank,
 func (c *Comm) sendMotion(rank int, number uint64, m agreement.Message) {
 	p := c.introduce(rank)
 	if c.members[rank].agreedDead {
-		p.accuse(hearsay) // or it could take a Commit for that of its own proposal
+		c.engine.failures.AgreedDead(p.rank) // or it could take a Commit for that of its own proposal
 	}
 	for part := range slices.Chunk(agreement.EncodeRoll(m.Value.Roll), smallLimit) {
 		p.send(p.pieceHead(wire.Piece{Kind: wire.Roll}), part)
@@ -235,9 +242,9 @@ func (p *peer) onMotion(record *wire.Control) error {
 		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Roll: roll},
 	}}
 	switch c := p.engine.comms[record.Context]; {
-	case c == nil || c.closed || p.engine.resigned: // the sender hears of that
+	case c == nil || c.closed || p.engine.isExcluded(): // the sender hears of that
 	case m.message.Step == agreement.Passed: // a link has ended too early for either end to report a death
-		p.engine.resign()
+		p.engine.failures.ExcludeSelf()
 	case record.Seq > c.entered:
 		// Until this rank votes, a peer can only vote or call it to attend.
 		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {

@@ -80,9 +80,10 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		return e.awaitClosed(ctx)
 	}
 	e.closing = true
+	e.failures.Close()
 	defer close(e.closed)
 	if l, ok := e.network.(leaver); ok {
-		l.Leaving(e.deaths)
+		l.Leaving(e.failures.Deaths())
 	}
 	if e.crashed = crash; crash {
 		for _, p := range e.named {
@@ -158,7 +159,7 @@ func (p *peer) handedOver() bool {
 		return true
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
-	return (p.met || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.handedOver() &&
+	return (p.engine.failures.Met(p.rank) || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.handedOver() &&
 		p.backlog.empty() && p.link.Drained()
 }
 

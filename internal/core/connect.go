@@ -1,7 +1,7 @@
 package core
 
 // A peer is connected when it is first named, or at the start if it is a neighbour
-// (overlay.go). The Network answers with Connected or Unreachable, and a new link carries
+// (package failure). The Network answers with Connected or Unreachable, and a new link carries
 // Hello before anything else.
 
 import (
@@ -23,15 +23,12 @@ const dialPatience = time.Second
 // meetNeighbours returns once every neighbour knows this rank.
 func (e *Engine) meetNeighbours(ctx context.Context) error {
 	var neighbours []*peer
-	findNeighbours(e.rank, e.size, func(rank int, _ bool) bool {
-		p := e.peer(rank)
-		if p.neighbour = true; rank > e.rank {
-			p.connect()
+	for _, rank := range e.failures.Start() {
+		neighbours = append(neighbours, e.peer(rank))
+		if rank > e.rank {
+			e.peer(rank).connect()
 		}
-		p.tellNews()
-		neighbours = append(neighbours, p)
-		return true
-	})
+	}
 	var failure error
 	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
 	// and only dialling it will tell.
@@ -41,14 +38,12 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 			if p.state == unconnected && e.now() > dialAt {
 				p.connect()
 			}
-			if !p.met && p.state >= suspect {
-				if failure = (&errs.PeerError{Rank: p.rank, Err: p.trouble}); p.state == gone {
-					failure = &errs.PeerError{Rank: p.rank, Err: p.departure.Cause}
-				}
+			if !e.failures.Met(p.rank) && p.state >= suspect {
+				failure = (&errs.Departure{Cause: p.cause()}).Of(p.rank)
 				return true
 			}
 		}
-		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !p.met || !p.backlog.empty() }) {
+		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !e.failures.Met(p.rank) || !p.backlog.empty() }) {
 			return true
 		}
 		failure = e.peer(e.rank).trouble // see Short
@@ -119,10 +114,9 @@ func (p *peer) attach(link transport.Link) {
 }
 
 func (p *peer) onHello() {
-	p.state, p.met = greeted, true
+	p.state = greeted
 	p.fastPath, _ = p.link.(transport.FastPath)
-	p.tellResigned()
-	p.tellNews()
+	p.engine.failures.Greeted(p.rank)
 	p.sendWaiting()
 }
 
@@ -135,15 +129,6 @@ func (e *Engine) Unreachable(rank int, err error) {
 		return
 	}
 	p.trouble = err
-	switch {
-	case errors.Is(err, transport.ErrNotListening):
-		p.suspect()
-	case p.neighbour:
-		e.sawDie(rank, err) // those that would have seen it may have died with it
-	default:
-		e.log.Warn("a rank cannot be reached", "peer", rank, "cause", err)
-		e.cutOff = append(e.cutOff, rank)
-		p.depart(&errs.Departure{Cause: err, Witnessed: true})
-	}
+	e.failures.Unreachable(rank, err)
 	e.sched.Interrupt()
 }

@@ -157,19 +157,6 @@ func TestSecondCloseWaitsForTheFirst(t *testing.T) {
 	}
 }
 
-func TestReportedDeathBeforeHelloIsNoExit(t *testing.T) {
-	s := newScript(t, wire.Auto)
-	r := s.world.Irecv(1, 0, bytesOf(8))
-	s.do(func() {
-		s.engine.peers[1].state, s.engine.peers[1].met = linked, false
-		s.engine.hearOfDeath(1, 0, hearsay)
-	})
-	s.die()
-	if err, ok := errors.AsType[*errs.PeerError](outcome(t, r)); !ok || err.Exited {
-		t.Errorf("got %v", err)
-	}
-}
-
 // nonsense returns a well-formed record whose fields are often just plausible.
 func nonsense(random *rand.Rand) []byte {
 	size := func() int { return []int{0, 8, long / 2, long, long + 1, 1 << 62}[random.IntN(6)] }

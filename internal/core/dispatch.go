@@ -89,12 +89,12 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.onHello()
 	case wire.Goodbye:
 		p.departure = saidGoodbye
-		p.engine.onExits()
+		p.engine.failures.Exited()
 		return p.pullStaged()
 	case wire.Died:
-		return p.onDied(c)
+		return p.engine.failures.Reported(p.rank, c)
 	case wire.Exits:
-		p.engine.onExits()
+		p.engine.failures.Exited()
 	case wire.Join:
 		p.onJoin(c)
 	case wire.Leave:

@@ -20,7 +20,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/failure"
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
@@ -66,7 +66,9 @@ type Engine struct {
 	busy      list.List[*peer] // have a backlog or bytes to move
 	transfers int              // live sendings and receivings
 
-	membershipState
+	fencing  []*peer
+	devices  map[string]string
+	failures *failure.Detector
 	stagingState
 	stallState
 
@@ -109,7 +111,7 @@ func New(config Config) *Engine {
 		e.startTuning(config)
 	}
 	e.clock = jobClock{epoch: config.Epoch, exact: e.rank == 0 || config.OneHost}
-	e.dead = map[int]*errs.Departure{}
+	e.failures = failure.New(e.rank, e.size, port{e}, e.log)
 	e.world = e.newComm()
 	e.world.rank, e.world.members = e.rank, make([]member, e.size)
 	for r := range e.world.members {

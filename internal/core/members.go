@@ -79,7 +79,7 @@ func (c *Comm) departureOf(rank int) *errs.Departure {
 
 // gone reports whether another member takes no further part. If not, it is introduced.
 func (c *Comm) gone(rank int) bool {
-	return c.engine.dead[c.WorldRank(rank)] != nil || c.introduce(rank).state == suspect || c.departureOf(rank) != nil
+	return c.engine.failures.Death(c.WorldRank(rank)) != nil || c.introduce(rank).state == suspect || c.departureOf(rank) != nil
 }
 
 // unmatched returns the receives and probes that wait for a message.

@@ -2,37 +2,19 @@ package core
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"syscall"
-	"time"
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// A link that ends without Goodbye is a death, and every rank hears of it (overlay.go). Of
-// exits they hear only that there are some. So a rank that no longer listens has exited,
-// unless word of its death comes within exitGrace. If there have been no exits, the word
-// is late or every witness has died too, and the wait is longer.
-const (
-	exitGrace  = 250 * time.Millisecond
-	deathGrace = 2 * time.Second
-)
+// This file ends a peer: it fences the link, and then fails what depended on it. Package failure
+// decides whether the peer has died, and tells the other ranks.
 
 var (
 	saidGoodbye = &errs.Departure{Exited: true, Cause: errors.New("it closed the world")}
 	leftComm    = &errs.Departure{Exited: true, Cause: errors.New("it closed the communicator")}
 )
-
-type membershipState struct {
-	fencing  []*peer
-	suspects []*peer
-	devices  map[string]string // of the transports in use
-	news
-	accusations
-}
 
 // Down implements transport.Receiver. The rest waits until the link is fenced.
 func (p *peer) Down(err error) {
@@ -52,54 +34,15 @@ func (e *Engine) reap() (worked bool) {
 		}
 		e.fencing = slices.Delete(e.fencing, i, i+1)
 		p.salvage()
-		switch {
-		case p.departure != nil:
+		if p.departure != nil {
 			p.depart(p.departure)
-		case p.met || p.reports > 0:
-			e.sawDie(p.rank, linkLost(p.via, p.trouble))
-		default:
-			p.suspect()
+		} else {
+			e.failures.LinkLost(p.rank, p.via, p.trouble)
 		}
 		p.link.Close()
 		worked = true
 	}
 	return worked
-}
-
-// linkLost explains a link that ended without Goodbye. It wraps no io.EOF, which a
-// planned channel's receiver would take for a clean end.
-func linkLost(via string, cause error) error {
-	if errors.Is(cause, io.EOF) || errors.Is(cause, syscall.ECONNRESET) || errors.Is(cause, syscall.EPIPE) {
-		return fmt.Errorf("its process ended without Close, or it cut the %s link", via)
-	}
-	return fmt.Errorf("lost the %s link: %w", via, cause)
-}
-
-func (p *peer) suspect() {
-	e := p.engine
-	p.state, p.missingSince = suspect, e.now()
-	e.suspects = append(e.suspects, p)
-	for _, c := range inOrder(e.comms) {
-		c.regroup()
-	}
-	e.mendOverlay()
-}
-
-func (e *Engine) judgeSuspects() {
-	grace := deathGrace
-	if e.exits {
-		grace = exitGrace
-	}
-	for len(e.suspects) > 0 && (e.suspects[0].state == gone || e.now() >= e.suspects[0].missingSince+grace) {
-		p := e.suspects[0]
-		switch e.suspects = e.suspects[1:]; {
-		case p.state == gone:
-		case !e.exits && len(e.deaths) > 0 && !e.resigned: // or else it may only shun this rank
-			e.sawDie(p.rank, p.trouble)
-		default:
-			p.depart(&errs.Departure{Exited: true, Cause: p.trouble})
-		}
-	}
 }
 
 // depart fails all that depends on p, which cannot reach our memory. Messages
@@ -155,7 +98,7 @@ func (e *Engine) forget(world int, how *errs.Departure) {
 			c.memberGone(rank, how)
 		}
 	}
-	e.mendOverlay()
+	e.failures.Gone(world)
 }
 
 // Failed is engine.Comm.Failed.
@@ -168,7 +111,7 @@ func (c *Comm) Failed() []int {
 func (c *Comm) failed() (ranks []int) {
 	for rank := range c.members {
 		m := &c.members[rank]
-		how := c.engine.dead[int(m.world)]
+		how := c.engine.failures.Death(int(m.world))
 		if m.peer != nil {
 			how = m.peer.departure
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/failure"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -58,7 +59,7 @@ func (c *Comm) isRevoking() (unconfirmed bool) {
 	if !c.revoked || c.engine.crashed || c.engine.parting || c.engine.network == nil {
 		return false
 	}
-	findNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
+	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
 		if c.knowing[c.WorldRank(rank)] {
 			return true
 		}
@@ -95,7 +96,7 @@ func (c *Comm) spread() {
 	if c.told == nil || c.engine.network == nil || (c.closed || c.engine.closing) && !c.isRevoking() {
 		return
 	}
-	findNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
+	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
 		if c.gone(rank) {
 			return false
 		}

@@ -35,17 +35,10 @@ type peer struct {
 	costs    selector.Costs
 
 	// departure is set once no more envelopes can come or go.
-	departure    *errs.Departure
-	trouble      error // what ended the link or the attempt to make one
-	met          bool  // it has said Hello
-	reports      int   // of its death, by other ranks
-	resigned     bool  // from all agreements; see accusation.go
-	neighbour    bool  // it hears of deaths from us
-	farewell     bool  // we have said Goodbye
-	owedNotice   bool  // it has been sent word of a revocation, which Close must not drop
-	toldExits    bool
-	toldDeaths   int
-	missingSince time.Duration
+	departure  *errs.Departure
+	trouble    error // what ended the link or the attempt to make one
+	farewell   bool  // we have said Goodbye
+	owedNotice bool  // it has been sent word of a revocation, which Close must not drop
 
 	// Outward.
 	dirty       bool
@@ -93,7 +86,7 @@ func (e *Engine) peer(rank int) *peer {
 		if p.busy.Value = p; e.traces() {
 			p.note = noNote
 		}
-		if p.departure = e.dead[rank]; p.departure != nil {
+		if p.departure = e.failures.Death(rank); p.departure != nil {
 			p.state = gone
 		}
 		e.peers[rank], e.named = p, append(e.named, p)
@@ -146,4 +139,12 @@ func (p *peer) markBusy() {
 	if !p.busy.Listed() {
 		p.engine.busy.Push(&p.busy)
 	}
+}
+
+// cause returns why p cannot be reached.
+func (p *peer) cause() error {
+	if p.departure != nil {
+		return p.departure.Cause
+	}
+	return p.trouble
 }

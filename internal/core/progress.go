@@ -74,7 +74,7 @@ func (e *Engine) Arm() bool {
 
 // Tick runs the timers.
 func (e *Engine) Tick() {
-	e.judgeSuspects()
+	e.failures.Tick()
 	e.reviewStalls()
 }
 
@@ -83,7 +83,7 @@ func (e *Engine) Timeout() time.Duration {
 	switch {
 	case e.closing || e.stagingQueue.Len() > 0:
 		return sched.ShortestNap
-	case len(e.fencing) > 0 || len(e.suspects) > 0 || e.reviewAt != 0:
+	case len(e.fencing) > 0 || e.failures.Suspects() || e.reviewAt != 0:
 		return reviewEvery
 	}
 	return 0

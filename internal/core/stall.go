@@ -141,7 +141,7 @@ func (c *Comm) wantAll() (stalled int) {
 			p.want()
 		}
 		switch {
-		case m.left || c.engine.dead[int(m.world)] != nil || p != nil && p.departure != nil:
+		case m.left || c.engine.failures.Death(int(m.world)) != nil || p != nil && p.departure != nil:
 		case p != nil && p.stalled:
 			stalled = rank
 		case rank != c.rank:

@@ -46,7 +46,7 @@ func (e *Engine) counters() map[string]uint64 {
 		}
 	}
 	add("peers.connected", 0)
-	add("peers.failed", len(e.deaths))
+	add("peers.failed", len(e.failures.Deaths()))
 	add("peers.stalled", e.stalled)
 	add("transfers.active", e.transfers)
 	add("staged.bytes", e.stagedBytes)

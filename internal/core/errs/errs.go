@@ -52,10 +52,9 @@ func (e *PeerError) Unwrap() error { return e.Err }
 
 // A Departure says how a peer went.
 type Departure struct {
-	Exited    bool // It left by Close.
-	Dropped   bool // This rank's own Close ended the link, which says nothing of the peer.
-	Witnessed bool // This rank saw it go.
-	Cause     error
+	Exited  bool // It left by Close.
+	Dropped bool // This rank's own Close ended the link, which says nothing of the peer.
+	Cause   error
 }
 
 // Of returns the error of a call that knows the peer as rank.

@@ -85,14 +85,14 @@ var plants = []plant{
 		right: "if g.rank == root {\n\t\tin =", wrong: "if true {\n\t\tin ="},
 
 	// Recovery.
-	{name: "deaths are not passed on", file: "core/overlay.go",
-		right: "p.toldDeaths < len(e.deaths);", wrong: "false;"},
+	{name: "deaths are not passed on", file: "core/failure/overlay.go",
+		right: "m.toldDeaths < len(d.deaths);", wrong: "false;"},
 	{name: "only its users hear of a revocation", file: "core/notice.go",
 		right: "\t}\n\tc.spread()\n", wrong: "\t}\n"},
 	{name: "the root of an agreement does not wait for the votes", file: "core/agreement/agreement.go",
 		right: "m.lead(voted)", wrong: "m.lead(true)"},
-	{name: "neither end of a cut link resigns", file: "core/overlay.go",
-		right: "e.onAccused(report.Seq)", wrong: ""},
+	{name: "neither end of a cut link resigns", file: "core/failure/overlay.go",
+		right: "d.reportedDead(witness)", wrong: ""},
 }
 
 // overlay returns the file for go test -overlay.

@@ -19,10 +19,11 @@ func Send[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error 
 	if c == nil {
 		return errs.ErrNilComm
 	}
-	if c.watches(len(buf) * sizeOf[T]()) {
-		return watched[T](c, "Send").Send(ctx, dst, tag, buffer(buf), false)
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	return c.core().Send(ctx, dst, tag, buffer(buf))
+	return c.core().Send(ctx, dst, tag, buffer(buf), from)
 }
 
 // Ssend is like [Send], but returns only once a receive has matched the message.
@@ -30,10 +31,11 @@ func Ssend[T Element](ctx context.Context, c *Comm, dst, tag int, buf []T) error
 	if c == nil {
 		return errs.ErrNilComm
 	}
-	if c.watches(len(buf) * sizeOf[T]()) {
-		return watched[T](c, "Ssend").Send(ctx, dst, tag, buffer(buf), true)
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	return c.core().Ssend(ctx, dst, tag, buffer(buf))
+	return c.core().Ssend(ctx, dst, tag, buffer(buf), from)
 }
 
 // Recv waits for a message from rank src, or [AnySource], with a tag, or [AnyTag], and
@@ -43,11 +45,11 @@ func Recv[T Element](ctx context.Context, c *Comm, src, tag int, buf []T) (Statu
 	if c == nil {
 		return Status{}, errs.ErrNilComm
 	}
-	if c.watches(len(buf) * sizeOf[T]()) {
-		_, status, err := watched[T](c, "Recv").RecvGrow(ctx, src, tag, buffer(buf), 0)
-		return Status(status), err
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	status, err := c.core().Recv(ctx, src, tag, buffer(buf))
+	status, err := c.core().Recv(ctx, src, tag, buffer(buf), from)
 	return Status(status), err
 }
 
@@ -62,11 +64,11 @@ func RecvGrow[T Element](ctx context.Context, c *Comm, src, tag int, buf []T, li
 		return buf[:0], Status{}, fmt.Errorf("%w: the limit, %d, is negative", ErrInvalid, limit)
 	}
 	room := buffer(buf[:min(cap(buf), limit)])
-	receive := c.core().RecvGrow
-	if c.watches(len(room.Bytes)) {
-		receive = watched[T](c, "RecvGrow").RecvGrow
+	var from core.Caller
+	if c.observes(min(cap(buf), limit) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	used, status, err := receive(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift)
+	used, status, err := c.core().RecvGrow(ctx, src, tag, room, min(limit, math.MaxInt>>room.Shift)<<room.Shift, from)
 	if len(used) > len(room.Bytes) {
 		buf = elements[T](used)
 	}
@@ -79,11 +81,11 @@ func Sendrecv[T Element](ctx context.Context, c *Comm, dst, sendTag int, out []T
 	if c == nil {
 		return Status{}, errs.ErrNilComm
 	}
-	if c.watches(max(len(out), len(in)) * sizeOf[T]()) {
-		status, err := watched[T](c, "Sendrecv").Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
-		return Status(status), err
+	var from core.Caller
+	if c.observes(max(len(out), len(in)) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	status, err := c.core().Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in))
+	status, err := c.core().Sendrecv(ctx, dst, sendTag, buffer(out), src, recvTag, buffer(in), from)
 	return Status(status), err
 }
 
@@ -109,38 +111,40 @@ func Iprobe[T Element](c *Comm, src, tag int) (Status, bool, error) {
 // Isend starts a [Send] and returns at once. The program must not change buf until the
 // request has ended. Errors, even of wrong arguments, come from the request.
 func Isend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.watches(len(buf) * sizeOf[T]()) {
-		return Request{watched[T](c, "Isend").Isend(dst, tag, buffer(buf), false)}
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	return Request{c.core().Isend(dst, tag, buffer(buf))}
+	return Request{c.core().Isend(dst, tag, buffer(buf), from)}
 }
 
 // Issend is like [Isend], but its request succeeds only once a receive has matched the message.
 func Issend[T Element](c *Comm, dst, tag int, buf []T) Request {
-	if c.watches(len(buf) * sizeOf[T]()) {
-		return Request{watched[T](c, "Issend").Isend(dst, tag, buffer(buf), true)}
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	return Request{c.core().Issend(dst, tag, buffer(buf))}
+	return Request{c.core().Issend(dst, tag, buffer(buf), from)}
 }
 
 // Irecv starts a [Recv] and returns at once. The program must not touch buf until the
 // request has ended. Errors, even of wrong arguments, come from the request.
 func Irecv[T Element](c *Comm, src, tag int, buf []T) Request {
-	if c.watches(len(buf) * sizeOf[T]()) {
-		return Request{watched[T](c, "Irecv").Irecv(src, tag, buffer(buf))}
+	var from core.Caller
+	if c.observes(len(buf) * sizeOf[T]()) {
+		from = observed[T]()
 	}
-	return Request{c.core().Irecv(src, tag, buffer(buf))}
+	return Request{c.core().Irecv(src, tag, buffer(buf), from)}
 }
 
-// watches is here so that it is inlined into generic code, which is compiled in programs that
+// observes is here so that it is inlined into generic code, which is compiled in programs that
 // do not import core.
-func (c *Comm) watches(size int) bool { return c.core().Watches(size) }
+func (c *Comm) observes(size int) bool { return c.core().Observes(size) }
 
-// watched prepares a call that is checked, recorded or tuned. Only the function that the program calls may call it.
+// observed returns the Caller of a call that is checked, recorded or tuned. Only the function that the
+// program calls may call it.
 //
 //go:noinline
-func watched[T Element](c *Comm, name string) core.Watched {
-	return c.core().Watched(core.Call{Name: name, PC: cpu.Caller(), Element: kindOf[T]()})
-}
+func observed[T Element]() core.Caller { return core.Caller{PC: cpu.Caller(), Element: kindOf[T]()} }
 
 func kindOf[T Element]() reflect.Kind { return reflect.TypeFor[T]().Kind() }

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/tryst/tryst/internal/core"
+	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/sys/cpu"
 )
@@ -67,7 +67,7 @@ func nameOf[T Element](op func(acc, in []T)) string {
 	case isOurs:
 		return strings.TrimSuffix(ours, "[...]")
 	case strings.Contains(name, ".func"):
-		return "the function at " + core.Line(f.FileLine(f.Entry())) // its name depends on inlining
+		return "the function at " + callsite.Line(f.FileLine(f.Entry())) // its name depends on inlining
 	}
 	return name
 }

@@ -18,8 +18,8 @@ func (p *peer) match(context, tag uint32) (*op, *mailbox) {
 		return nil, nil
 	}
 	if r := box.posted.Match(match.Key{Source: int32(p.rank), Tag: int32(tag)}); r != nil {
-		if p.note != nil {
-			r.Owner.matched(p.seen, p.note)
+		if r.Owner.observed {
+			r.Owner.observeMatch(p, p.seen, p.engine.checker.Latest(p.rank))
 		}
 		return r.Owner, box
 	}

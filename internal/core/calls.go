@@ -6,8 +6,19 @@ import (
 	"fmt"
 
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/core/match"
 )
+
+// These are the point-to-point calls of package engine. Each takes the lock, makes an op and starts
+// it (send.go, recv.go). A blocking one then waits for it (wait.go).
+
+// newCall returns the op for a call of the function name.
+func (c *Comm) newCall(name string, from Caller, kind opKind, rank, tag int, buf Buffer) *op {
+	o := c.engine.newOp(kind, &c.messages, rank, tag, buf)
+	if from.PC != 0 {
+		o.observe(name, from)
+	}
+	return o
+}
 
 // start validates and begins o.
 func (o *op) start() {
@@ -39,61 +50,56 @@ func (o *op) run(ctx context.Context) {
 		o.finish(err)
 		return
 	}
-	if o.start(); !o.done {
+	o.start()
+	if !o.done {
 		o.engine.complete(ctx, o)
 	}
 }
 
-// Send is engine.Send.
-func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer) error {
-	e := c.engine
-	e.sched.Lock()
-	if ctx.Err() == nil && c.messages.sendFast(dst, tag, buf.Bytes) {
-		e.unlock()
-		return nil
-	}
-	_, err := c.call(ctx, sendOp, dst, tag, buf)
-	return err
-}
-
 // call carries out a blocking call, and unlocks.
-func (c *Comm) call(ctx context.Context, kind opKind, rank, tag int, buf Buffer) (Status, error) {
-	o := c.engine.newOp(kind, &c.messages, rank, tag, buf)
+func (o *op) call(ctx context.Context) (Status, error) {
 	o.run(ctx)
 	status, err := o.release()
-	c.engine.unlock()
+	o.engine.unlock()
 	return status, err
 }
 
-// Ssend is engine.Ssend.
-func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer) error {
+// Send is engine.Send.
+func (c *Comm) Send(ctx context.Context, dst, tag int, buf Buffer, from Caller) error {
 	c.engine.sched.Lock()
-	_, err := c.call(ctx, syncSendOp, dst, tag, buf)
+	if from.PC == 0 && ctx.Err() == nil && c.messages.sendFast(dst, tag, buf.Bytes) {
+		c.engine.unlock()
+		return nil
+	}
+	_, err := c.newCall("Send", from, sendOp, dst, tag, buf).call(ctx)
+	return err
+}
+
+// Ssend is engine.Ssend.
+func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer, from Caller) error {
+	c.engine.sched.Lock()
+	_, err := c.newCall("Ssend", from, syncSendOp, dst, tag, buf).call(ctx)
 	return err
 }
 
 // Recv is engine.Recv.
-func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer) (Status, error) {
+func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer, from Caller) (Status, error) {
 	c.engine.sched.Lock()
-	return c.call(ctx, recvOp, src, tag, buf)
+	return c.newCall("Recv", from, recvOp, src, tag, buf).call(ctx)
 }
 
 // Probe is engine.Probe.
 func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, error) {
 	c.engine.sched.Lock()
-	return c.call(ctx, probeOp, src, tag, Buffer{Shift: shift})
+	return c.engine.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift}).call(ctx)
 }
 
 // RecvGrow receives into buf or, if that is too short, into a new buffer of limit
 // bytes at most. It returns the one that it used.
-func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int) ([]byte, Status, error) {
-	e := c.engine
-	e.sched.Lock()
-	defer e.unlock()
-	return e.newOp(recvOp, &c.messages, src, tag, buf).runGrowing(ctx, limit)
-}
-
-func (o *op) runGrowing(ctx context.Context, limit int) ([]byte, Status, error) {
+func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int, from Caller) ([]byte, Status, error) {
+	c.engine.sched.Lock()
+	defer c.engine.unlock()
+	o := c.newCall("RecvGrow", from, recvOp, src, tag, buf)
 	o.limit = limit
 	o.run(ctx)
 	used := o.buf
@@ -117,17 +123,16 @@ func (c *Comm) Iprobe(src, tag int, shift uint8) (Status, bool, error) {
 }
 
 // Sendrecv is engine.Sendrecv.
-func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, recvTag int, in Buffer) (Status, error) {
-	e := c.engine
-	e.sched.Lock()
-	defer e.unlock()
-	return exchange(ctx, e.newOp(sendOp, &c.messages, dst, sendTag, out), e.newOp(recvOp, &c.messages, src, recvTag, in))
-}
-
-func exchange(ctx context.Context, send, recv *op) (Status, error) {
+func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, recvTag int, in Buffer, from Caller) (Status, error) {
+	c.engine.sched.Lock()
+	defer c.engine.unlock()
+	recv := c.newCall("Sendrecv", from, recvOp, src, recvTag, in)
+	send := c.newCall("Sendrecv", from, sendOp, dst, sendTag, out)
+	if src != NoRank { // That is not recorded, so its share of the time would be lost.
+		send.site.PairWith(recv.site)
+	}
 	// Neither half may begin if the other cannot.
-	c := send.box.comm
-	send.err, recv.err = c.validate(sendOp, send.rank, send.tag), c.validate(recvOp, recv.rank, recv.tag)
+	send.err, recv.err = c.validate(sendOp, dst, sendTag), c.validate(recvOp, src, recvTag)
 	if send.err == nil && recv.err == nil {
 		send.err, recv.err = send.refusal(ctx), recv.refusal(ctx)
 	}
@@ -139,83 +144,63 @@ func exchange(ctx context.Context, send, recv *op) (Status, error) {
 	}
 	_, sendErr := send.release()
 	status, recvErr := recv.release()
-	return status, halves(sendErr, recvErr)
-}
-
-func halves(sendErr, recvErr error) error {
 	if sendErr != nil {
 		sendErr = fmt.Errorf("send: %w", sendErr)
 	}
 	if recvErr != nil {
 		recvErr = fmt.Errorf("receive: %w", recvErr)
 	}
-	return errors.Join(sendErr, recvErr)
+	return status, errors.Join(sendErr, recvErr)
 }
 
 // Isend is engine.Isend.
-func (c *Comm) Isend(dst, tag int, buf Buffer) Request {
+func (c *Comm) Isend(dst, tag int, buf Buffer, from Caller) Request {
+	return c.request("Isend", from, sendOp, dst, tag, buf)
+}
+
+// Issend is engine.Issend.
+func (c *Comm) Issend(dst, tag int, buf Buffer, from Caller) Request {
+	return c.request("Issend", from, syncSendOp, dst, tag, buf)
+}
+
+// Irecv is engine.Irecv.
+func (c *Comm) Irecv(src, tag int, buf Buffer, from Caller) Request {
+	return c.request("Irecv", from, recvOp, src, tag, buf)
+}
+
+// request begins a call that does not block.
+func (c *Comm) request(name string, from Caller, kind opKind, rank, tag int, buf Buffer) Request {
 	if c == nil {
 		return Request{op: withoutComm}
 	}
 	e := c.engine
 	e.sched.Lock()
-	o := e.spareOp()
-	if c.messages.sendFast(dst, tag, buf.Bytes) {
-		o.status.Source, o.status.Tag, o.status.Count, o.done = c.rank, tag, len(buf.Bytes)>>(buf.Shift&63), true
-	} else {
-		o.describeCall(sendOp, &c.messages, dst, tag, buf)
-		o.startRequest()
-	}
-	r := Request{o, o.generation}
-	e.unlock()
-	return r
-}
-
-// Issend is engine.Issend.
-func (c *Comm) Issend(dst, tag int, buf Buffer) Request {
-	if c == nil {
-		return Request{op: withoutComm}
-	}
-	c.engine.sched.Lock()
-	defer c.engine.unlock()
-	o := c.engine.newOp(syncSendOp, &c.messages, dst, tag, buf)
-	o.startRequest()
-	return Request{o, o.generation}
-}
-
-// Irecv is engine.Irecv.
-func (c *Comm) Irecv(src, tag int, buf Buffer) Request {
-	if c == nil {
-		return Request{op: withoutComm}
-	}
-	e, box := c.engine, &c.messages
-	e.sched.Lock()
-	o := e.spareOp()
-	o.describeCall(recvOp, box, src, tag, buf)
-	// Most receives are small, come before their message, and name a peer in use.
-	if p := c.usualPeer(src, tag); p != nil && !p.stalled && box.unexpected.Len() == 0 && p.needsNoOffer(len(buf.Bytes)) {
-		o.peer = p
-		box.posted.Post(&o.posted, match.Key{Source: int32(p.rank), Tag: int32(tag)})
-	} else {
-		o.startRequest()
-	}
-	r := Request{o, o.generation}
-	e.unlock()
-	return r
-}
-
-// startRequest begins o. For one that may take a rendezvous, it does what it can
-// before the program goes off to compute.
-func (o *op) startRequest() {
-	if len(o.buf) <= smallLimit {
+	sent := kind == sendOp && from.PC == 0 && c.messages.sendFast(rank, tag, buf.Bytes)
+	o := c.newCall(name, from, kind, rank, tag, buf)
+	switch {
+	case sent:
+		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> (buf.Shift & 63)}, true
+	case len(o.buf) <= smallLimit:
 		o.start()
-		return
+	default:
+		o.startLong()
 	}
+	if o.site != nil && e.sites.Records() {
+		o.site.Posted(e.now())
+	}
+	r := Request{o, o.generation}
+	e.unlock()
+	return r
+}
+
+// startLong begins a request that may take a rendezvous. It does what it can before the program
+// goes off to compute.
+func (o *op) startLong() {
 	e := o.engine
 	e.sched.BeginCall()
 	o.start()
 	if p := o.peer; !o.done && p != nil {
-		for o.sending != nil && o.sending.promised() {
+		for o.sending != nil && o.sending.stagesAtOnce() {
 			e.Progress()
 			e.sched.YieldLock()
 		}

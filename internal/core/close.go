@@ -93,7 +93,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 	for _, c := range inOrder(e.comms) {
 		c.shut()
 	}
-	e.awaitChases(ctx)
+	_ = e.sched.AwaitCondition(ctx, func() bool { return crash || !e.checker.Probing() }) // What an ended ctx costs is reported below.
 	e.awaitRevocations(ctx)
 	e.parting = true
 	var err error

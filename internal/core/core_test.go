@@ -54,7 +54,7 @@ func isPeerError(err error) bool {
 
 func TestExposedReceiveOutlivesItsPeerUntilTheFence(t *testing.T) {
 	s := newScript(t, wire.ReceiverPut)
-	r := s.world.Irecv(1, 0, bytesOf(long))
+	r := s.world.Irecv(1, 0, bytesOf(long), Caller{})
 	s.expect(t, wire.RTR)
 	s.do(func() { s.unfenced = true })
 	s.die()
@@ -67,7 +67,7 @@ func TestExposedReceiveOutlivesItsPeerUntilTheFence(t *testing.T) {
 
 func TestCancelledReceiveMatchesUntilItsOfferIsWithdrawn(t *testing.T) {
 	s := newScript(t, wire.ReceiverPut)
-	first, second := s.world.Irecv(1, 0, bytesOf(long)), s.world.Irecv(1, 0, bytesOf(long))
+	first, second := s.world.Irecv(1, 0, bytesOf(long), Caller{}), s.world.Irecv(1, 0, bytesOf(long), Caller{})
 	first.Cancel()
 	second.Cancel()
 	s.expect(t, wire.RTR, wire.RTR, wire.Withdraw)
@@ -83,7 +83,7 @@ func TestCancelledReceiveMatchesUntilItsOfferIsWithdrawn(t *testing.T) {
 func TestRefusedMoveIsRelayed(t *testing.T) {
 	s := newScript(t, wire.SenderPut)
 	s.do(func() { s.outcome = transport.Refused })
-	r := s.world.Isend(1, 0, bytesOf(long))
+	r := s.world.Isend(1, 0, bytesOf(long), Caller{})
 	s.say(wire.Control{Kind: wire.CTS, Seq: 1, Length: long, Region: wire.Region{Len: long}})
 	if err := outcome(t, r); err != nil || s.world.Stats().Moved["relay"] != long {
 		t.Errorf("got %v, and %v", err, s.world.Stats())
@@ -93,12 +93,12 @@ func TestRefusedMoveIsRelayed(t *testing.T) {
 func TestSendWithoutCreditEndsWhenCreditComes(t *testing.T) {
 	s := newScript(t, wire.Auto)
 	for range s.engine.window / smallLimit {
-		if err := outcome(t, s.world.Isend(1, 0, bytesOf(smallLimit))); err != nil {
+		if err := outcome(t, s.world.Isend(1, 0, bytesOf(smallLimit), Caller{})); err != nil {
 			t.Fatal(err)
 		}
 	}
 	s.heard()
-	r := s.world.Isend(1, 0, bytesOf(smallLimit))
+	r := s.world.Isend(1, 0, bytesOf(smallLimit), Caller{})
 	s.expect(t, wire.RTS)
 	pending(t, r)
 	s.say(wire.Control{Kind: wire.Credit, Length: smallLimit})
@@ -113,7 +113,7 @@ func TestLostMessageIsNotSkippedInSilence(t *testing.T) {
 	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.Hybrid, Length: long})
 	s.deliver(short(0, 0, 8))
 	s.die()
-	lost, delivered := outcome(t, s.world.Irecv(1, 0, bytesOf(long))), outcome(t, s.world.Irecv(1, 0, bytesOf(long)))
+	lost, delivered := outcome(t, s.world.Irecv(1, 0, bytesOf(long), Caller{})), outcome(t, s.world.Irecv(1, 0, bytesOf(long), Caller{}))
 	if !isPeerError(lost) || delivered != nil {
 		t.Errorf("got %v, then %v", lost, delivered)
 	}
@@ -121,7 +121,7 @@ func TestLostMessageIsNotSkippedInSilence(t *testing.T) {
 
 func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 	s := newScript(t, wire.Auto)
-	r := s.world.Irecv(1, 1, bytesOf(8))
+	r := s.world.Irecv(1, 1, bytesOf(8), Caller{})
 	for range s.engine.window/smallLimit + 1 {
 		s.deliver(short(0, 0, smallLimit))
 	}
@@ -132,7 +132,7 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 
 func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
 	s := newScript(t, wire.Auto)
-	r := s.world.Issend(1, 0, bytesOf(8))
+	r := s.world.Issend(1, 0, bytesOf(8), Caller{})
 	s.do(func() { r.op.abort(errs.ErrClosed) })
 	s.say(wire.Control{Kind: wire.Refused, Seq: 1})
 	if err := outcome(t, r); !errors.Is(err, errs.ErrClosed) {
@@ -199,10 +199,10 @@ func talkNonsense(t *testing.T, random *rand.Rand) {
 		buf, tag := bytesOf([]int{8, long}[random.IntN(2)]), random.IntN(2)
 		switch step := random.IntN(10); {
 		case step < 3:
-			start := []func(int, int, Buffer) Request{s.world.Isend, s.world.Issend, s.world.Irecv}[step]
-			requests = append(requests, start(1, tag, buf))
+			start := []func(int, int, Buffer, Caller) Request{s.world.Isend, s.world.Issend, s.world.Irecv}[step]
+			requests = append(requests, start(1, tag, buf, Caller{}))
 		case step == 3:
-			requests = append(requests, s.world.Irecv(AnySource, tag, buf))
+			requests = append(requests, s.world.Irecv(AnySource, tag, buf, Caller{}))
 		case step == 4 && len(requests) > 0:
 			requests[random.IntN(len(requests))].Cancel()
 		default:
@@ -232,7 +232,7 @@ func TestASendIsNotStagedOnceItsLinkIsDown(t *testing.T) {
 		}
 	}
 	s.do(func() { s.onPoll = cut })
-	err := s.world.Send(t.Context(), 1, 0, bytesOf(long))
+	err := s.world.Send(t.Context(), 1, 0, bytesOf(long), Caller{})
 	if _, ok := errors.AsType[*errs.PeerError](err); !ok {
 		t.Errorf("got %v", err)
 	}

@@ -42,15 +42,15 @@ func (p *peer) dispatch(record []byte) error {
 		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
-	case wire.Payload, wire.Roll, wire.Note:
+	case wire.Payload, wire.Roll, wire.SendInfo:
 		piece, ok := wire.ParsePiece(record)
 		switch {
 		case !ok:
 			return errs.ErrMalformed
 		case piece.Kind == wire.Roll:
 			return p.onRoll(record[wire.PieceSize:])
-		case piece.Kind == wire.Note:
-			return p.onNote(piece, record[wire.PieceSize:])
+		case piece.Kind == wire.SendInfo:
+			return p.engine.checker.OnSendInfo(p.rank, piece, record[wire.PieceSize:])
 		}
 		return p.onPayload(piece, record[wire.PieceSize:])
 	}
@@ -105,12 +105,12 @@ func (p *peer) onControl(c *wire.Control) error {
 		return p.onMotion(c)
 	case wire.Broken:
 		p.onBroken(c)
-	case wire.Chase:
-		return p.onChase(c)
+	case wire.DeadlockProbe:
+		return p.engine.checker.OnProbe(p.rank, c)
 	case wire.AskTime:
-		p.onAskTime()
+		p.engine.clocks.OnAskTime(p.rank, *c)
 	case wire.Time:
-		return p.onTime(c)
+		return p.engine.clocks.OnTime(p.rank, c)
 	default:
 		return fmt.Errorf("%w of kind %d", errs.ErrMalformed, c.Kind)
 	}

@@ -16,10 +16,12 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/callsite"
+	"github.com/tryst/tryst/internal/core/check"
+	"github.com/tryst/tryst/internal/core/clocksync"
 	"github.com/tryst/tryst/internal/core/failure"
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
@@ -38,12 +40,12 @@ type Network interface {
 
 // An Engine is one rank.
 type Engine struct {
-	rank, size int
-	node       uint64
-	watchFrom  int // the shortest buffer whose op needs a site
-	memory     Memory
-	log        *slog.Logger
-	closed     chan struct{}
+	rank, size   int
+	node         uint64
+	observedFrom int
+	memory       Memory
+	log          *slog.Logger
+	closed       chan struct{}
 	limits
 
 	sched sched.Scheduler
@@ -87,9 +89,9 @@ type Engine struct {
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
 
-	checker   *checker // nil unless the ranks check each other
-	tuner     *tuner   // nil unless the rank records or has a profile
-	clock     jobClock
+	checker   *check.Checker
+	sites     *callsite.Table
+	clocks    *clocksync.Clocks
 	planned   planState
 	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
 	history   selector.Table   // last, as its size would part the fields above
@@ -104,13 +106,8 @@ func New(config Config) *Engine {
 		closed: make(chan struct{}),
 		peers:  map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{}, allocated: map[uintptr]bool{},
 	}
-	if e.watchFrom = math.MaxInt; config.Check {
-		e.checker, e.watchFrom = newChecker(), 0
-	}
-	if config.Record || len(config.Profile) > 0 {
-		e.startTuning(config)
-	}
-	e.clock = jobClock{epoch: config.Epoch, exact: e.rank == 0 || config.OneHost}
+	e.startObservers(config)
+	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})
 	e.failures = failure.New(e.rank, e.size, port{e}, e.log)
 	e.world = e.newComm()
 	e.world.rank, e.world.members = e.rank, make([]member, e.size)

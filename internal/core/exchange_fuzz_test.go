@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -32,6 +33,8 @@ func (m *mirror) Send(head, body []byte) bool {
 	case wire.Short:
 		record := slices.Concat(head, body)
 		m.queue = append(m.queue, slices.Concat(record[:wire.EnvelopeSize], m.distort(record[wire.EnvelopeSize:])))
+	case wire.AskTime:
+		m.queue = append(m.queue, append([]byte{byte(wire.Time)}, head[1:]...))
 	case wire.RTS:
 		m.stumped = true
 	}
@@ -83,13 +86,13 @@ func FuzzExchanges(f *testing.F) {
 			f.Add(commit, false, []byte{message, partsLength + 7, 0, message, resize, partsLength + 8})
 		}
 	}
-	f.Fuzz(func(t *testing.T, commit, check bool, flaws []byte) {
+	f.Fuzz(func(t *testing.T, commit, checks bool, flaws []byte) {
 		s := newScript(t, wire.Auto)
 		s.do(func() {
 			p := s.engine.peers[1]
 			m := &mirror{Link: p.link, script: s, flaws: flaws}
-			if p.link, s.onPoll = m, m.poll; check {
-				s.engine.checker = newChecker()
+			if p.link, s.onPoll = m, m.poll; checks {
+				s.engine.checker = check.New(0, 2, port{s.engine}, s.engine.log)
 			}
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

@@ -127,14 +127,14 @@ func (d *duel) step() {
 		r, buf := d.newRequest()
 		tag := d.pick(2)
 		if r.frozen = true; d.pick(2) == 0 {
-			r.Request = d.world.Isend(1, tag, buf)
+			r.Request = d.world.Isend(1, tag, buf, Caller{})
 		} else {
-			r.Request = d.world.Issend(1, tag, buf)
+			r.Request = d.world.Issend(1, tag, buf, Caller{})
 		}
 	case stepRecv:
 		r, buf := d.newRequest()
 		tag := d.oneOf(0, 1, AnyTag)
-		r.Request = d.world.Irecv(d.oneOf(AnySource, 1), tag, buf)
+		r.Request = d.world.Irecv(d.oneOf(AnySource, 1), tag, buf, Caller{})
 	case stepCancel:
 		if len(d.requests) > 0 {
 			d.requests[d.pick(len(d.requests))].Cancel()

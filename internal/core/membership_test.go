@@ -20,7 +20,7 @@ func TestALinkThatEndsWithoutGoodbyeIsExplained(t *testing.T) {
 	} {
 		s := newScript(t, wire.Hybrid)
 		s.do(func() { s.receiver.Down(cause) })
-		err := s.world.Send(t.Context(), 1, 0, bytesOf(long))
+		err := s.world.Send(t.Context(), 1, 0, bytesOf(long), Caller{})
 		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, io.EOF) {
 			t.Errorf("after %v: got %v, want %q and no io.EOF", cause, err, want)
 		}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
@@ -32,7 +33,7 @@ type message struct {
 	charged int  // credit that data uses
 	data    []byte
 	rts     *wire.Control // kept for reuse
-	note    *note
+	info    *check.SendInfo
 	// claimant is its receive, if that came while the bytes were on their way.
 	claimant *op
 }
@@ -40,7 +41,7 @@ type message struct {
 func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
 	m := p.engine.spareMessages.Get()
 	m.entry.Owner, m.entry.Key = m, match.Key{Source: int32(p.rank), Tag: int32(tag)}
-	m.peer, m.box, m.seq, m.length, m.note = p, box, p.seen, length, p.note
+	m.peer, m.box, m.seq, m.length, m.info = p, box, p.seen, length, p.engine.checker.Latest(p.rank)
 	p.hold(0, 1)
 	return m
 }
@@ -105,8 +106,8 @@ func (m *message) meet(o *op) {
 	if m.entry.Pending() {
 		m.box.unexpected.Remove(&m.entry)
 	}
-	if m.note != nil {
-		o.matched(m.seq, m.note)
+	if o.observed {
+		o.observeMatch(p, m.seq, m.info)
 	}
 	buf := o.accept(p, tag, m.length)
 	switch m.state {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/callsite"
+	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/sched"
@@ -46,14 +48,16 @@ type op struct {
 	blocking  bool
 	needed    bool // by a WaitAll, which may not have enlisted with it yet
 
-	done    bool
-	status  Status
-	err     error
-	cause   error // why it is being aborted
-	signal  chan struct{}
-	history *selector.History // nil unless the buffer is long
-	site    *site             // nil unless the call is watched
-	waiters []*sched.Waiter
+	done     bool
+	status   Status
+	err      error
+	cause    error // why it is being aborted
+	signal   chan struct{}
+	history  *selector.History // nil unless the buffer is long
+	observed bool
+	site     *callsite.Call
+	check    *check.Call
+	waiters  []*sched.Waiter
 
 	// Where it is while pending. A small message touches nothing after posted.
 	posted  match.Receive[*op]
@@ -73,31 +77,23 @@ type op struct {
 }
 
 func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
-	o := e.spareOp()
-	o.describeCall(kind, box, rank, tag, buf)
-	return o
-}
-
-func (e *Engine) spareOp() *op {
 	o := e.spareOps.Get()
 	if o.engine == nil {
 		o.engine, o.posted.Owner, o.queued.Value, o.ofComm.Value = e, o, o, o
 	}
-	return o
-}
-
-func (o *op) describeCall(kind opKind, box *mailbox, rank, tag int, buf Buffer) {
 	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = kind, box, rank, tag, buf.Bytes, buf.Shift
+	return o
 }
 
 // release reports the outcome of o, which is done, and recycles it.
 func (o *op) release() (Status, error) {
 	status, err := o.status, o.err
 	if !o.plain() {
-		if o.attended(); o.site != nil && o.engine.tuner != nil {
-			o.engine.tuner.end(o)
+		o.attended()
+		if o.observed {
+			o.observeEnd()
 		}
-		o.err, o.history, o.cause, o.signal, o.site = nil, nil, nil, nil, nil
+		o.err, o.history, o.cause, o.signal = nil, nil, nil, nil
 	}
 	o.engine.recycle(o)
 	return status, err
@@ -105,7 +101,7 @@ func (o *op) release() (Status, error) {
 
 // plain reports whether o has succeeded, with nothing for release to clean up.
 func (o *op) plain() bool {
-	return o.err == nil && o.history == nil && o.cause == nil && o.signal == nil && o.site == nil
+	return o.err == nil && o.history == nil && o.cause == nil && o.signal == nil && !o.observed
 }
 
 func (e *Engine) recycle(o *op) {

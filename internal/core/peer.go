@@ -56,7 +56,6 @@ type peer struct {
 
 	// Inward.
 	seen         uint64        // envelopes
-	note         *note         // for the next, if the ranks check each other; else noNote or nil
 	granted      uint64        // the envelopes that it has been allowed, ever
 	held, owed   usage         // unreceived, and received but not yet credited
 	wantedUntil  time.Duration // a receive waits for a message that is behind its stall
@@ -83,9 +82,7 @@ func (e *Engine) peer(rank int) *peer {
 		p = &peer{
 			engine: e, rank: rank, credit: e.window, envelopes: e.share, granted: uint64(e.share),
 		}
-		if p.busy.Value = p; e.traces() {
-			p.note = noNote
-		}
+		p.busy.Value = p
 		if p.departure = e.failures.Death(rank); p.departure != nil {
 			p.state = gone
 		}

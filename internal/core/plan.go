@@ -226,7 +226,7 @@ func (ch *Channel) Stats() ChannelStats {
 		stats.MeanLatency = time.Duration(ch.totalLatency / float64(ch.timed))
 	}
 	if ch.link != nil && !ch.sending {
-		stats.ClockError = ch.link.clock.uncertainty(ch.engine.now())
+		stats.ClockError = ch.link.clock.Uncertainty(ch.engine.now())
 	}
 	return stats
 }

@@ -88,7 +88,7 @@ func (t *commit) load() (channels []admission.Channel) {
 func (l *planLink) forAdmission() *admission.Link {
 	traits := l.peer.traits
 	link := &admission.Link{
-		Latency: l.capacity.latency, Rate: cmp.Or(l.capacity.rate, traits.RelayRate, 1),
+		Latency: l.clock.Latency(), Rate: cmp.Or(l.rate, traits.RelayRate, 1),
 		Window: meterWindow, Step: max(traits.Chunk, topCopy),
 	}
 	if traits.Offloaded {

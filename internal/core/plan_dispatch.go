@@ -1,8 +1,6 @@
 package core
 
 import (
-	"time"
-
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
@@ -94,12 +92,6 @@ func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
 		return ch.onFreed(body)
 	case head.Step == wire.Hungry && !ch.sending:
 		ch.onHungry()
-	case head.Step == wire.Probe && ch.sending:
-		if !ch.saidShut {
-			l.tryPost(&wire.Parcel{Step: wire.Echo, Channel: ch.peerID, Seq: head.Seq, Time: ch.engine.now()})
-		}
-	case head.Step == wire.Echo && !ch.sending:
-		l.clock.observe(time.Duration(head.Seq), head.Time, ch.engine.now())
 	default:
 		return errs.ErrMalformed
 	}

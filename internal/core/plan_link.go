@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/clocksync"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -37,8 +38,8 @@ type planLink struct {
 	landing              *Channel // whose message the bytes that are landing complete
 	due                  *Channel // whose report of freed slots waits for a message to go with
 
-	clock    peerClock
-	capacity capacity
+	clock *clocksync.Estimate
+	rate  float64 // The best that Commit has measured, in bytes per nanosecond; 0 until some channel has a period or a deadline.
 }
 
 // A level holds the transfers of one priority, oldest first.
@@ -59,7 +60,7 @@ type transit struct {
 
 func (p *peer) planLink() *planLink {
 	if p.planned == nil {
-		p.planned = &planLink{peer: p, channels: map[uint32]*Channel{}}
+		p.planned = &planLink{peer: p, clock: p.engine.clocks.Of(p.rank), channels: map[uint32]*Channel{}}
 	}
 	return p.planned
 }
@@ -202,9 +203,4 @@ func (ch *Channel) post(step wire.Step, body []byte) {
 	if head := (wire.Parcel{Step: step, Channel: ch.peerID}); !ch.saidShut {
 		ch.link.peer.send(head.Put(&ch.engine.planned.head), body)
 	}
-}
-
-// tryPost sends a record that is of no use unless it goes at once.
-func (l *planLink) tryPost(head *wire.Parcel) {
-	l.peer.trySend(head.Put(&l.peer.engine.planned.head), nil)
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
@@ -16,12 +15,6 @@ const (
 	rateRounds  = 5
 	rateBytes   = 1 << 20
 )
-
-// A capacity is the best that Commit has measured of a link.
-type capacity struct {
-	latency time.Duration
-	rate    float64 // bytes per nanosecond; 0 until some channel has a period or a deadline
-}
 
 // measureLinks visits the peers of the new channels. Each pair of ranks has the same
 // place in the order of both, so none waits in a circle, and many measure at once.
@@ -45,29 +38,20 @@ func (t *commit) measureLinks() error {
 }
 
 // compareClocks also finds the latency, and whether either rank wants the rate.
-func (t *commit) compareClocks(rank int, l *planLink, wantsRate bool) (bool, error) {
-	var out, in [9]byte
+func (t *commit) compareClocks(rank int, l *planLink, wantsRate bool) (_ bool, err error) {
+	var out, in [1]byte
 	if wantsRate {
-		out[8] = 1
+		out[0] = 1
 	}
-	var previous time.Duration
-	for range clockRounds {
-		start := t.engine.now()
-		binary.LittleEndian.PutUint64(out[:], uint64(start))
-		if err := t.group().Exchange(rank, out[:], in[:]); err != nil {
-			return false, err
-		}
-		// The peer read its clock after it had our previous message.
-		if end := t.engine.now(); previous != 0 {
-			t.locked(func() {
-				l.clock.drifts = !l.peer.traits.Maps
-				l.clock.observe(previous, time.Duration(binary.LittleEndian.Uint64(in[:])), end)
-				l.capacity.latency = min(cmp.Or(l.capacity.latency, math.MaxInt64), (end-previous)/2)
-			})
-		}
-		previous = start
+	if err := t.group().Exchange(rank, out[:], in[:]); err != nil {
+		return false, err
 	}
-	return wantsRate || in[8] != 0, nil
+	t.locked(func() {
+		t.engine.clocks.Read(l.peer.rank, clockRounds, !l.peer.traits.Maps)
+		// If the peer goes or the call breaks, the next exchange fails.
+		_ = t.engine.sched.AwaitCondition(t.stepper.ctx, func() bool { return !l.clock.Reading() || !l.peer.up() || t.isTroubled() })
+	})
+	return wantsRate || in[0] != 0, nil
 }
 
 // measureRate times transfers in both directions at once, as channels may run.
@@ -90,7 +74,7 @@ func (t *commit) measureRate(rank int, l *planLink) error {
 		previous = start
 	}
 	t.locked(func() {
-		l.capacity.rate = max(l.capacity.rate, rateBytes/float64(max(best-l.capacity.latency, best/2, 1)))
+		l.rate = max(l.rate, rateBytes/float64(max(best-l.clock.Latency(), best/2, 1)))
 	})
 	return nil
 }

@@ -79,14 +79,12 @@ func (ch *Channel) catchUp() {
 // the clocks are. After a long silence their drift alone would cost a message.
 func (ch *Channel) isLate(s *slot) bool {
 	now := ch.engine.now()
-	latency := max(0, now-ch.link.clock.local(s.released))
+	latency := max(0, now-ch.link.clock.Local(s.released))
 	ch.timed++
 	ch.totalLatency += float64(latency)
 	ch.stats.MaxLatency = max(ch.stats.MaxLatency, latency)
-	if !ch.saidShut && ch.link.clock.wantsProbe(now) {
-		ch.link.tryPost(&wire.Parcel{Step: wire.Probe, Channel: ch.peerID, Seq: uint64(now)})
-	}
-	return ch.plan.Deadline > 0 && latency-ch.link.clock.uncertainty(now) > ch.plan.Deadline
+	ch.engine.clocks.Refresh(ch.link.peer.rank, ch.link.clock, now)
+	return ch.plan.Deadline > 0 && latency-ch.link.clock.Uncertainty(now) > ch.plan.Deadline
 }
 
 // picksSlots reports whether the receiver, not the sender, says where a message goes.

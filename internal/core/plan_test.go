@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/planned/admission"
+	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -222,40 +222,16 @@ func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
 	const silence, deadline = 1000 * time.Hour, time.Millisecond
 	s := newScript(t, wire.Auto)
 	ch := s.open(t, false, Plan{Src: 1, Len: 1, Buffers: 2, Deadline: deadline})[0]
+	s.do(func() { s.engine.clocks.Read(1, 1, true) })
+	asked := s.engine.now()
+	s.say(wire.Control{Kind: wire.Time, Tag: 1, Seq: uint64(asked), Length: int(asked + time.Hour)})
+	s.skip(silence)
 	now := s.engine.now()
-	s.do(func() {
-		ch.link.clock = peerClock{drifts: true, offset: time.Hour, low: time.Hour, high: time.Hour, observed: now - silence}
-	})
 	for seq, want := range []error{nil, errs.ErrLate} {
-		age := silence / maxDrift * time.Duration(1+3*seq) / 2
+		age := silence / trace.MaxDrift * time.Duration(1+3*seq) / 2
 		s.parcel(wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
 		if _, _, err := ch.Acquire(t.Context()); !errors.Is(err, want) {
 			t.Errorf("a message that seems %v old: got %v, want %v", age, err, want)
-		}
-	}
-}
-
-func TestPeerClockStaysWithinItsBounds(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		ahead, drift := time.Duration(random.Int64N(2e12)-1e12), float64(random.IntN(181)-90)/1e6
-		theirs := func(ours time.Duration) time.Duration { return ours + ahead + time.Duration(drift*float64(ours)) }
-		delay := func() time.Duration { return time.Microsecond << random.IntN(12) }
-		c, now := peerClock{drifts: true}, time.Duration(1)
-		for reading := range 100 {
-			before, read := now, now+delay()
-			now = read + delay()
-			c.observe(before, theirs(read), now)
-			// The bounds are widened by the drift since the last reading, not by that within this one.
-			for _, then := range []time.Duration{now, now + time.Hour} {
-				limit := c.uncertainty(then) + (now-before)/maxDrift + 1
-				if wrong := (c.local(theirs(then)) - then).Abs(); wrong > limit || c.uncertainty(now) > now-before {
-					t.Fatalf("%v after a round trip of %v the clock is wrong by %v, and claims %v", then-now, now-before, wrong, c.uncertainty(then))
-				}
-			}
-			if reading >= clockRounds {
-				now += probeEvery
-			}
 		}
 	}
 }

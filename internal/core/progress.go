@@ -76,6 +76,9 @@ func (e *Engine) Arm() bool {
 func (e *Engine) Tick() {
 	e.failures.Tick()
 	e.reviewStalls()
+	if e.checker != nil {
+		e.checker.Tick()
+	}
 }
 
 // Timeout bounds a sleep, for the things that no descriptor announces.
@@ -83,7 +86,7 @@ func (e *Engine) Timeout() time.Duration {
 	switch {
 	case e.closing || e.stagingQueue.Len() > 0:
 		return sched.ShortestNap
-	case len(e.fencing) > 0 || e.failures.Suspects() || e.reviewAt != 0:
+	case len(e.fencing) > 0 || e.failures.Suspects() || e.reviewAt != 0 || e.checker.Timing():
 		return reviewEvery
 	}
 	return 0

@@ -35,8 +35,8 @@ func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
 
 // begin takes the first step that an envelope calls for.
 func (r *receiving) begin(rts *wire.Control) error {
-	if r.op != nil && r.op.site != nil {
-		r.op.site.advice.SawAway(selector.Sending, rts.Away)
+	if r.op != nil {
+		r.op.site.Advice().SawAway(selector.Sending, rts.Away)
 	}
 	switch rts.Protocol {
 	case wire.ReceiverPut:

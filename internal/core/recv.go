@@ -19,9 +19,6 @@ func (c *Comm) usualPeer(rank, tag int) *peer {
 	return nil
 }
 
-// needsNoOffer reports whether a receive is too short for an RTR, or the selector, to matter.
-func (p *peer) needsNoOffer(length int) bool { return length <= smallLimit || p.surelyWhole(length) }
-
 // startRecv begins a receive or a probe.
 func (o *op) startRecv() {
 	box := o.box
@@ -29,7 +26,7 @@ func (o *op) startRecv() {
 		o.peer = box.comm.introduce(o.rank)
 	}
 	key := o.key()
-	if len(o.buf) > smallLimit {
+	if len(o.buf) > smallLimit && (o.peer == nil || !o.peer.surelyWhole(len(o.buf))) {
 		o.findHistory(int(key.Source))
 		o.formed = false
 	}
@@ -55,9 +52,7 @@ func (o *op) startRecv() {
 	if o.history != nil && o.peer != nil {
 		// An envelope that is already here makes an RTR pointless.
 		if o.engine.poll(); o.posted.Pending() && o.cause == nil {
-			if o.site != nil {
-				o.site.early = true
-			}
+			o.site.PostedEarly()
 			o.offer()
 		}
 	}

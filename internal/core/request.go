@@ -74,8 +74,11 @@ func (r Request) Test() (Status, bool, error) {
 	e.sched.Lock()
 	defer e.unlock()
 	if r.pending() {
-		if e.sched.BeginCall(); e.traces() {
-			r.testRecorded()
+		e.sched.BeginCall()
+		if e.sites.Records() {
+			start := e.now()
+			e.Progress()
+			r.op.site.Tested(r.op.done, start, e.now())
 		} else {
 			e.Progress()
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
@@ -40,7 +41,7 @@ type rounds struct {
 func (c *Comm) Collective(
 	ctx context.Context, invalid error, describe func() collective.Signature, algorithm func(collective.Group) error,
 ) (err error) {
-	if e := c.engine; e.traces() {
+	if e := c.engine; e.sites.Records() {
 		defer e.recordCollective(e.now())
 	}
 	if err := c.beginRound(ctx, invalid); err != nil {
@@ -49,9 +50,9 @@ func (c *Comm) Collective(
 	breaks, err := c.round, errPanicked
 	defer func() { err = c.endRound(breaks, err) }()
 	g := c.current.Begin(&c.stepper, c.rank, len(c.members), &c.nodes)
-	if c.Checks() {
+	if c.engine.checker != nil {
 		signature := describe()
-		signature.Line = callerLine()
+		signature.Line = callsite.Here().Line()
 		disagreement, err := collective.Compare(g, signature)
 		if disagreement != nil {
 			breaks++ // every rank is about to learn the same, which says more than a notice could

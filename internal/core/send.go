@@ -138,11 +138,8 @@ func (o *op) lookForOffer() {
 func (o *op) sendEnvelope() bool {
 	p := o.peer
 	envelope := wire.Envelope{Context: o.box.contextAt(o.rank), Tag: uint32(o.tag)}
-	if number := p.offers.Sent() + 1; o.site != nil && o.site.message.Number != number {
-		o.site.message.Number = number
-		if o.engine.checker != nil {
-			p.sendNote(o)
-		}
+	if o.observed {
+		o.observeEnvelope()
 	}
 	if len(o.buf) > smallLimit || p.credit < len(o.buf) {
 		o.queued.Remove()

@@ -16,16 +16,16 @@ import (
 
 func TestSnapshotFindsEveryPendingCall(t *testing.T) {
 	s := newScript(t, wire.SenderPut)
-	s.world.Issend(1, 1, bytesOf(8))
-	s.world.Isend(1, 2, bytesOf(long))
-	s.world.Isend(1, 3, bytesOf(long)).Cancel()
-	s.world.Irecv(1, 4, bytesOf(long))
+	s.world.Issend(1, 1, bytesOf(8), Caller{})
+	s.world.Isend(1, 2, bytesOf(long), Caller{})
+	s.world.Isend(1, 3, bytesOf(long), Caller{}).Cancel()
+	s.world.Irecv(1, 4, bytesOf(long), Caller{})
 	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.SenderPut, Tag: 4, Length: long})
-	s.world.Irecv(1, 5, bytesOf(8))
-	s.world.Irecv(1, 5, bytesOf(8))
+	s.world.Irecv(1, 5, bytesOf(8), Caller{})
+	s.world.Irecv(1, 5, bytesOf(8), Caller{})
 	s.deliver(short(6, 0, 3))
 	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.SenderPut, Tag: 7, Length: long})
-	s.world.Irecv(AnySource, 8, bytesOf(1))
+	s.world.Irecv(AnySource, 8, bytesOf(1), Caller{})
 
 	got := s.engine.Snapshot()
 	row := func(peer, tag, length int, state inspect.Text, count int) inspect.Message {
@@ -73,9 +73,9 @@ func blockedIn(t *testing.T, s *script, call func(context.Context)) inspect.Snap
 }
 
 func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
-	recv := func(s *script, src int) Request { return s.world.Irecv(src, 0, bytesOf(8)) }
+	recv := func(s *script, src int) Request { return s.world.Irecv(src, 0, bytesOf(8), Caller{}) }
 	cancelled := func(s *script) Request {
-		r := s.world.Issend(1, 0, bytesOf(8))
+		r := s.world.Issend(1, 0, bytesOf(8), Caller{})
 		r.Cancel()
 		return r
 	}
@@ -88,7 +88,7 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 		"barrier":    {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, nil, collective.Barrier) }, "[{[[1]] false}]"},
 		"any source": {func(ctx context.Context, s *script) { _, _ = recv(s, AnySource).Wait(ctx) }, "[{[[1]] false}]"},
 		"both halves": {func(ctx context.Context, s *script) {
-			_, _ = s.world.Sendrecv(ctx, 1, 0, bytesOf(long), 0, 0, bytesOf(8))
+			_, _ = s.world.Sendrecv(ctx, 1, 0, bytesOf(long), 0, 0, bytesOf(8), Caller{})
 		}, "[{[[0] [1]] false}]"},
 		"either": {func(ctx context.Context, s *script) {
 			_, _, _ = WaitAny(ctx, []Request{recv(s, 1), recv(s, 0), recv(s, 1)})
@@ -109,10 +109,10 @@ func TestSnapshotIsBoundedAndKeepsWhatBlocks(t *testing.T) {
 	const many = 3 * inspect.MaxRows
 	s := newScript(t, wire.Auto)
 	for tag := range many {
-		s.world.Irecv(1, tag, bytesOf(0))
+		s.world.Irecv(1, tag, bytesOf(0), Caller{})
 		s.deliver(short(uint32(many+tag), 0, 0))
 	}
-	got := blockedIn(t, s, func(ctx context.Context) { _ = s.world.Ssend(ctx, 1, 9, bytesOf(0)) })
+	got := blockedIn(t, s, func(ctx context.Context) { _ = s.world.Ssend(ctx, 1, 9, bytesOf(0), Caller{}) })
 	want := inspect.Omitted{Requests: many + 1 - inspect.MaxRows, Unexpected: many - inspect.MaxRows}
 	if len(got.Requests) != inspect.MaxRows || len(got.Unexpected) != inspect.MaxRows || got.Omitted != want {
 		t.Errorf("%d requests and %d messages, and %+v left out", len(got.Requests), len(got.Unexpected), got.Omitted)

@@ -16,8 +16,8 @@ type stagingState struct {
 	stagedBytes  int
 }
 
-// promised reports whether s is hybrid from the start, and not yet copied.
-func (s *sending) promised() bool { return s.op != nil && s.machine.Protocol() == wire.Hybrid }
+// stagesAtOnce reports whether s is hybrid from the start, and not yet copied.
+func (s *sending) stagesAtOnce() bool { return s.op != nil && s.machine.Protocol() == wire.Hybrid }
 
 // blocks is told that the program waits for s. If no receiver turns up soon, the
 // sender's idle time is better spent on a copy that sets it free.
@@ -62,7 +62,7 @@ func (s *sending) dropStaging() {
 // needless gives way to any other work.
 func (e *Engine) stage(busy bool) (worked bool) {
 	s := e.stagingQueue.First().Value
-	if busy && !s.promised() {
+	if busy && !s.stagesAtOnce() {
 		return false
 	}
 	e.Flush() // the envelope must not wait for the copy

@@ -52,8 +52,8 @@ func (e *Engine) counters() map[string]uint64 {
 	add("staged.bytes", e.stagedBytes)
 	add("planned.bytes", e.planned.bytes)
 	add("communicators", len(e.comms))
-	if t := e.tuner; t != nil {
-		counters["profile.followed"], counters["profile.overridden"] = t.followed, t.overridden
+	if t := e.sites; t != nil {
+		counters["profile.followed"], counters["profile.overridden"] = t.Followed, t.Overridden
 	}
 	for _, c := range e.comms {
 		add("receives.posted", c.messages.posted.Len()+c.collectives.posted.Len())

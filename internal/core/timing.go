@@ -1,6 +1,12 @@
 package core
 
-import "time"
+import (
+	"cmp"
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
+)
 
 // shortAbsence is less than it takes to wake another goroutine.
 const shortAbsence = 20 * time.Microsecond
@@ -13,9 +19,7 @@ func (o *op) attended() {
 	o.timed = false
 	computed := o.engine.sched.StopStopwatch(o.stopwatch)
 	o.history.WasAway(computed)
-	if o.site != nil {
-		o.site.advice.SawAway(o.side(), computed)
-	}
+	o.site.Advice().SawAway(o.side(), computed)
 }
 
 // away predicts how long the program will leave o alone.
@@ -28,8 +32,8 @@ func (o *op) away() time.Duration {
 
 // usuallyAway prefers a profile's word, since several calls may share a history.
 func (o *op) usuallyAway() time.Duration {
-	if o.site != nil && o.site.advice.Follows() {
-		return o.site.advice.Away(o.side())
+	if advice := o.site.Advice(); advice.Follows() {
+		return advice.Away(o.side())
 	}
 	return o.history.Away()
 }
@@ -52,4 +56,41 @@ func (o *op) cooperated(since time.Duration, relayed bool, length int) {
 	}
 	p.lastMoved = end
 	o.history.Cooperated(relayed, length, took)
+}
+
+func (o *op) side() selector.Side {
+	if o.kind < recvOp {
+		return selector.Sending
+	}
+	return selector.Receiving
+}
+
+// findHistory gives a long op its history.
+func (o *op) findHistory(peer int) {
+	o.history = o.engine.history.History(o.side(), peer, o.tag, len(o.buf))
+	o.site.Advice().Seed(o.side(), o.history)
+}
+
+// advise gives m the protocol that is forced or, failing that, advised.
+func (o *op) advise(m *selector.Message) {
+	m.Forced = cmp.Or(o.engine.forced, o.site.Advice().Protocol(&o.peer.costs, m))
+}
+
+// foundOffer tells a long send's advice about its RTR, which is nil if there is none.
+func (o *op) foundOffer(rtr *wire.Control, m *selector.Message) {
+	switch advice := o.site.Advice(); {
+	case o.engine.forced != wire.Auto:
+	case rtr == nil:
+		advice.Unannounced(&o.peer.costs, m, o.blocking)
+	default:
+		advice.SawFirst(selector.Receiving)
+		advice.SawAway(selector.Receiving, rtr.Away)
+	}
+}
+
+// ran notes the rendezvous that has carried o's message. A transfer may have no op.
+func (o *op) ran(protocol wire.Protocol) {
+	if o != nil {
+		o.site.Ran(protocol)
+	}
 }

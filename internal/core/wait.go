@@ -62,7 +62,7 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 			continue
 		}
 		awaited := requests[end-1 : end]
-		if e.sched.Timing() || e.transfers > 0 || e.traces() {
+		if e.sched.Timing() || e.transfers > 0 || e.sites.Records() {
 			awaited = requests
 		}
 		err = e.awaitRequests(ctx, awaited, all)
@@ -79,14 +79,12 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 }
 
 // awaitRequests waits until count of the pending requests are done, or ctx ends.
-func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count int) error {
-	if e.traces() {
-		start := e.beginWait(requests)
-		err := e.awaitCount(ctx, requests, count)
-		e.shareWait(requests, start)
-		return err
+func (e *Engine) awaitRequests(ctx context.Context, requests []Request, count int) (err error) {
+	if !e.sites.Records() {
+		return e.awaitCount(ctx, requests, count)
 	}
-	return e.awaitCount(ctx, requests, count)
+	e.recordWait(requests, func() { err = e.awaitCount(ctx, requests, count) })
+	return err
 }
 
 func (e *Engine) awaitCount(ctx context.Context, requests []Request, count int) error {

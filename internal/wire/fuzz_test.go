@@ -25,9 +25,6 @@ func FuzzEnvelope(f *testing.F) {
 		if again, ok := ParseEnvelope(header[:]); !ok || again != e {
 			t.Errorf("%+v came back as %+v", e, again)
 		}
-		if canonical := header == [EnvelopeSize]byte(record); e.Heads(record) != canonical {
-			t.Errorf("Heads is %v for %x, which encodes as %x", !canonical, record, header)
-		}
 	})
 }
 

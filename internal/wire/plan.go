@@ -18,12 +18,10 @@ const (
 	Whole  Step = iota // an untimed message, which is the body, or in place if there is none: Slot, Seq
 	Part               // the bytes before Offset are in place, and the body follows them: Slot, Seq, Time
 	Hungry             // it has no buffer left
-	Echo               // the answer to the Probe of Seq: Time
 
 	// From the receiver.
 
 	Freed // the body lists slots that may be filled again, in SlotSize bytes each
-	Probe // what is the time? Seq is the receiver's own
 
 	// From either. These are an end's last record, and the other end answers with Shut.
 

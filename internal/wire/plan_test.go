@@ -10,7 +10,7 @@ func FuzzParcel(f *testing.F) {
 	for _, p := range []Parcel{
 		{Step: Whole, Slot: math.MaxUint16, Channel: 1, Seq: math.MaxUint64},
 		{Step: Part, Metered: true, Channel: math.MaxUint32, Time: math.MaxInt64, Offset: math.MaxInt},
-		{Step: Ack, Offset: -1}, {Step: Echo, Time: -1},
+		{Step: Ack, Offset: -1}, {Step: Part, Time: -1},
 	} {
 		head := p.Put(new([ParcelSize]byte))
 		f.Add(head)

@@ -59,13 +59,13 @@ const (
 
 	// Checking.
 
-	Note  // after a Piece header, the source line of the next envelope's send: its number in Seq if it blocks, reflect.Kind in Offset
-	Chase // does send Seq wait for send Length of rank Offset? Tag is the hops left; Sync asks about the present
+	SendInfo      // after a Piece header, the source line of the next envelope's send: its number in Seq if it blocks, reflect.Kind in Offset
+	DeadlockProbe // does send Seq wait for send Length of rank Offset? Tag is the hops left; Sync asks about the present
 
-	// Tracing.
+	// Clocks.
 
-	AskTime // what does the job's clock show?
-	Time    // it shows Length nanoseconds, give or take Offset
+	AskTime // what does your clock show, or with Sync the job's? Seq is the asker's time, and Tag counts down a series
+	Time    // the same record, returned: it shows Length nanoseconds, give or take Offset
 )
 
 // Flags qualify a record.
@@ -130,7 +130,7 @@ func ParseEnvelope(b []byte) (Envelope, bool) {
 	return e, e.Tag <= math.MaxInt32
 }
 
-// A Piece heads a More, Data, Payload, Roll or Note record.
+// A Piece heads a More, Data, Payload, Roll or SendInfo record.
 type Piece struct {
 	Kind   Kind
 	Flags  Flags

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -211,7 +212,7 @@ func (r *rank) send(h half, sync bool, patience time.Duration) error {
 	}
 	p := r.begin(name, kind, h)
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		r.end(p, nil, f(p.comm(), ctx, p.remote(), p.tag, p.bytes()))
+		r.end(p, nil, f(p.comm(), ctx, p.remote(), p.tag, p.bytes(), p.caller()))
 	})
 	return p.err
 }
@@ -219,7 +220,7 @@ func (r *rank) send(h half, sync bool, patience time.Duration) error {
 func (r *rank) recv(h half, patience time.Duration) error {
 	p := r.begin("Recv", receive, h)
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		status, err := p.comm().Recv(ctx, p.remote(), p.tag, p.bytes())
+		status, err := p.comm().Recv(ctx, p.remote(), p.tag, p.bytes(), p.caller())
 		r.end(p, &status, err)
 	})
 	return p.err
@@ -230,7 +231,7 @@ func (r *rank) recvGrow(h half, patience time.Duration) {
 	p := r.begin("RecvGrow", receive, h)
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
 		part := core.Buffer{Bytes: p.buffer.bytes[:p.size/2>>p.shift<<p.shift], Shift: p.shift}
-		used, status, err := p.comm().RecvGrow(ctx, p.remote(), p.tag, part, p.size)
+		used, status, err := p.comm().RecvGrow(ctx, p.remote(), p.tag, part, p.size, p.caller())
 		if m := r.byCount(status.Count, p.shift); m != nil && len(used) > len(part.Bytes) {
 			copy(p.buffer.bytes, used[:min(len(used), m.size)])
 		}
@@ -262,7 +263,7 @@ func (r *rank) iprobe(h half) *call {
 func (r *rank) sendrecv(out, in half, patience time.Duration) error {
 	q, p := r.begin("Sendrecv", receive, in), r.begin("Sendrecv", send, out)
 	r.blocking(patience, []*pending{q, p}, func(ctx context.Context) {
-		status, err := p.comm().Sendrecv(ctx, p.remote(), p.tag, p.bytes(), q.remote(), q.tag, q.bytes())
+		status, err := p.comm().Sendrecv(ctx, p.remote(), p.tag, p.bytes(), q.remote(), q.tag, q.bytes(), cmp.Or(p.caller(), q.caller()))
 		r.end(p, nil, partOf(err, "send:"))
 		r.end(q, &status, partOf(err, "receive:"))
 	})

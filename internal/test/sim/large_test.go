@@ -97,7 +97,7 @@ func TestLargeJobOutlivesManyDeaths(t *testing.T) {
 		if r.id == j.size-1 {
 			j.comm(r).Revoke()
 		}
-		_, err := j.comm(r).Recv(context.Background(), r.id, 0, core.Buffer{})
+		_, err := j.comm(r).Recv(context.Background(), r.id, 0, core.Buffer{}, core.Caller{})
 		if r.alive() && !errors.Is(err, errs.ErrRevoked) {
 			j.fail("rank %d's receive gave %v", r.id, err)
 		}

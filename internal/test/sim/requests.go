@@ -26,16 +26,9 @@ func (a *actor) isend(h half, sync bool) *pending {
 
 func (a *actor) irecv(h half) *pending { return a.request("Irecv", receive, h, (*core.Comm).Irecv) }
 
-func (a *actor) request(name string, kind callKind, h half, start func(*core.Comm, int, int, core.Buffer) core.Request) *pending {
+func (a *actor) request(name string, kind callKind, h half, start func(*core.Comm, int, int, core.Buffer, core.Caller) core.Request) *pending {
 	p := a.begin(name, kind, h)
-	switch c := p.comm(); {
-	case !c.Watches(p.size):
-		p.request = start(c, p.remote(), p.tag, p.bytes())
-	case kind == receive:
-		p.request = c.Watched(theCall).Irecv(p.remote(), p.tag, p.bytes())
-	default:
-		p.request = c.Watched(theCall).Isend(p.remote(), p.tag, p.bytes(), kind == syncSend)
-	}
+	p.request = start(p.comm(), p.remote(), p.tag, p.bytes(), p.caller())
 	a.requests = append(a.requests, p)
 	return p
 }

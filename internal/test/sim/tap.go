@@ -171,7 +171,7 @@ var kindNames = [256]string{
 	wire.Refused: "Refused", wire.Withdraw: "Withdraw", wire.Withdrawn: "Withdrawn", wire.Credit: "Credit",
 	wire.Stalled: "Stalled", wire.Hello: "Hello", wire.Goodbye: "Goodbye", wire.Died: "Died", wire.Join: "Join",
 	wire.Leave: "Leave", wire.Exits: "Exits", wire.Revoked: "Revoked", wire.Motion: "Motion", wire.Broken: "Broken",
-	wire.Note: "Note", wire.Chase: "Chase", wire.AskTime: "AskTime", wire.Time: "Time",
+	wire.SendInfo: "Note", wire.DeadlockProbe: "Chase", wire.AskTime: "AskTime", wire.Time: "Time",
 }
 
 // described is a record as a transcript shows it, with the fields that are not zero.
@@ -185,7 +185,7 @@ func (record described) String() string {
 	case wire.Short:
 		e, _ := wire.ParseEnvelope(record)
 		c = wire.Control{Flags: e.Flags, Context: e.Context, Tag: e.Tag, Length: len(record) - wire.EnvelopeSize}
-	case wire.More, wire.Data, wire.Payload, wire.Roll, wire.Note:
+	case wire.More, wire.Data, wire.Payload, wire.Roll, wire.SendInfo:
 		p, _ := wire.ParsePiece(record)
 		c = wire.Control{Flags: p.Flags, Seq: p.Seq, Offset: p.Offset, Length: len(record) - wire.PieceSize}
 	default:

@@ -11,13 +11,21 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// theCall is where every watched request is said to come from, and thePlace names it in a profile.
-var theCall, thePlace = func() (core.Call, profile.Entry) {
+// theCall is where every observed call is said to come from, and thePlace names it in a profile.
+var theCall, thePlace = func() (core.Caller, profile.Entry) {
 	var pc [1]uintptr
 	runtime.Callers(1, pc[:])
 	frame, _ := runtime.CallersFrames(pc[:]).Next()
-	return core.Call{PC: pc[0], Element: reflect.Uint8}, profile.Entry{File: "sim/" + path.Base(frame.File), Line: frame.Line}
+	return core.Caller{PC: pc[0], Element: reflect.Uint8}, profile.Entry{File: "sim/" + path.Base(frame.File), Line: frame.Line}
 }()
+
+// caller does what package engine does to find out whether a call is observed.
+func (p *pending) caller() core.Caller {
+	if p.comm().Observes(p.size) {
+		return theCall
+	}
+	return core.Caller{}
+}
 
 // randomProfile returns advice that has nothing to do with what a rank will do.
 func (f *fabric) randomProfile() (entries []profile.Entry) {

@@ -1,0 +1,157 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"math"
+	"reflect"
+	"time"
+
+	"github.com/tryst/tryst/internal/core/callsite"
+	"github.com/tryst/tryst/internal/core/check"
+	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// This file joins ops to packages check and callsite. In an ordinary run no call is observed.
+
+// A Caller says from where, and with which elements, the program makes a call. The zero Caller is
+// that of a call that is not observed.
+type Caller struct {
+	PC      uintptr // It is as from runtime.Callers.
+	Element reflect.Kind
+}
+
+var errCheckDiffers = errors.New("TRYST_CHECK is set on only one of it and this rank, and must be the same on all")
+
+func (e *Engine) startObservers(config Config) {
+	e.observedFrom = math.MaxInt
+	if config.Record || len(config.Profile) > 0 {
+		e.sites = callsite.New(e.rank, config.Record, config.Profile, e.now)
+		e.observedFrom = e.sites.Shortest()
+	}
+	if config.Check {
+		e.checker, e.observedFrom = check.New(e.rank, config.Size, port{e}, e.log), 0
+	}
+}
+
+// Observes reports whether a call with a buffer of size bytes needs a Caller.
+func (c *Comm) Observes(size int) bool { return c != nil && size >= c.engine.observedFrom }
+
+// helloFlags are the settings that two ranks must share.
+func (e *Engine) helloFlags() wire.Flags {
+	if e.checker != nil {
+		return wire.Checking
+	}
+	return 0
+}
+
+// observe tells the observers of an op that is about to start, for the function name.
+func (o *op) observe(name string, from Caller) {
+	e := o.engine
+	if e.checker != nil {
+		o.check = e.checker.Begin(from.Element, callsite.Here().Line())
+		if dst := o.box.comm.WorldRank(o.rank); dst != NoRank && (name == "Send" || name == "Ssend") {
+			e.checker.Blocks(o.check, dst)
+		}
+	}
+	if e.sites != nil {
+		o.site = e.sites.Begin(name, from.PC, o.side(), len(o.buf), e.forced != wire.Auto)
+	}
+	o.observed = true
+}
+
+// observeEnvelope precedes each attempt to send o's envelope.
+func (o *op) observeEnvelope() {
+	p := o.peer
+	o.site.Numbered(p.offers.Sent() + 1)
+	if o.check != nil {
+		if head, body, first := o.check.Describe(len(o.buf)); first {
+			p.send(p.pieceHead(head), body)
+		}
+	}
+}
+
+// observeMatch tells of the message that a receive has matched.
+func (o *op) observeMatch(from *peer, number uint64, info *check.SendInfo) {
+	o.site.Numbered(number)
+	if o.check != nil {
+		src, _ := o.box.comm.rankOf(from.rank)
+		o.err = o.engine.checker.Compare(info, o.check, src, o.box.comm.rank)
+	}
+}
+
+// observeEnd tells of an op whose outcome is being reported.
+func (o *op) observeEnd() {
+	e, size := o.engine, o.status.Count<<o.shift
+	if o.check != nil {
+		o.check.End()
+	}
+	switch {
+	case o.site == nil:
+	case !o.done || o.err != nil || o.rank == NoRank:
+		e.sites.End(o.site, nil)
+	default:
+		e.sites.End(o.site, &callsite.Outcome{
+			Peer: o.peer.rank, Size: size, Blocking: o.blocking, AnySource: o.rank == AnySource,
+			Shared: e.shared(o.buf), AlwaysEager: o.peer.costs.AlwaysEager(size),
+		})
+	}
+	o.observed, o.check, o.site = false, nil, nil
+}
+
+// recordWait calls wait, and adds its time to the trace of the requests that were pending.
+func (e *Engine) recordWait(requests []Request, wait func()) {
+	start, observed := e.now(), func(r Request) bool { return r.op != nil && !r.ended() && r.op.site != nil }
+	for _, r := range requests {
+		if observed(r) {
+			r.op.site.BeginWait(start, r.pending())
+		}
+	}
+	wait()
+	callsite.EndWait(func(yield func(*callsite.Call) bool) {
+		for _, r := range requests {
+			if observed(r) && !yield(r.op.site) {
+				return
+			}
+		}
+	}, e.now()-start)
+}
+
+// recordCollective adds a call that began at start to the trace. Comm.Collective defers it.
+func (e *Engine) recordCollective(start time.Duration) {
+	took, from := e.now()-start, callsite.Here()
+	e.sched.Lock()
+	defer e.unlock()
+	e.sites.RecordCollective(from, took)
+}
+
+// AlignClock reads the job's clock. If ctx ends first, that goes on unwaited for, and the trace says so.
+func (e *Engine) AlignClock(ctx context.Context) {
+	e.sched.Lock()
+	defer e.unlock()
+	e.clocks.Align()
+	_ = e.sched.AwaitCondition(ctx, func() bool { return e.clocks.Aligned() || e.peer(e.clocks.Parent()).departure != nil })
+}
+
+// Trace fills in what a rank that records knows of itself.
+func (e *Engine) Trace(t *trace.Rank) {
+	e.sched.Lock()
+	e.sites.Fill(t)
+	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.world.Size(), 0, e.now(), e.stopped && !e.crashed
+	t.Steered = e.forced != wire.Auto || e.sites.Followed > 0
+	for _, p := range e.named {
+		if p.via != "" && len(t.Links) < trace.MaxLinks {
+			l := trace.Link{
+				Peer: p.rank, Transport: p.via, Latency: p.traits.Latency, Setup: p.traits.Setup, EagerLimit: p.traits.EagerLimit,
+				Maps: p.traits.Maps, Offloaded: p.traits.Offloaded, Pipelined: p.traits.Pipelined,
+			}
+			l.MoveRate, l.CopyRate, l.RelayRate = p.costs.Rates()
+			t.Links = append(t.Links, l)
+		}
+	}
+	var offset time.Duration
+	offset, t.Offset, t.ClockError = e.clocks.JobTime(t.End)
+	e.unlock()
+	t.Shift(offset)
+}

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
 const (
-	cacheLine = 64
 	// Go gives an object of this size pages of its own, so buffers are aligned.
 	minBlock = 64 << 10
 )
@@ -24,7 +24,7 @@ type buffers struct {
 
 func (k Case) rewrites() bool { return k.Fresh || k.Validate }
 
-func (k Case) stride() int { return ceilDiv(k.Size, cacheLine) * cacheLine }
+func (k Case) stride() int { return ceilDiv(k.Size, cpu.CacheLine) * cpu.CacheLine }
 
 func (k Case) distinctBuffers() int {
 	if k.rewrites() {

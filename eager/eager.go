@@ -19,6 +19,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -34,7 +35,7 @@ const (
 	// pair of lines that is fetched together.
 	Apart = 128
 
-	line = 64
+	line = cpu.CacheLine
 )
 
 // ErrCorrupt reports shared memory that no correct peer could have written.

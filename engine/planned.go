@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/planned"
 )
 
 var errNilChannel = fmt.Errorf("%w: a nil Channel, or one made with a nil Comm", ErrInvalid)
@@ -36,7 +36,7 @@ type Plan struct {
 
 // A Channel is one end of a planned channel, after MPI/RT. Its buffers are set aside by
 // [Comm.Commit], so a transfer needs no matching, handshake, registration or allocation.
-type Channel[T Element] struct{ end *core.Channel }
+type Channel[T Element] struct{ end *planned.Channel }
 
 // NewChannel declares a channel for c's next [Comm.Commit], which reports whatever is
 // wrong with p. Ranks other than its two ends may declare it too, and cannot use it.
@@ -44,7 +44,7 @@ func NewChannel[T Element](c *Comm, p Plan) *Channel[T] {
 	if c == nil {
 		return &Channel[T]{}
 	}
-	return &Channel[T]{c.core().NewChannel(core.Plan(p), reflect.TypeFor[T]().Kind(), shift[T]())}
+	return &Channel[T]{c.core().NewChannel(planned.Plan(p), reflect.TypeFor[T]().Kind(), shift[T]())}
 }
 
 // Commit opens the channels that have been declared since the last Commit. It is collective.

@@ -1,6 +1,9 @@
 package rendezvous
 
-import "github.com/tryst/tryst/internal/wire"
+import (
+	"github.com/tryst/tryst/internal/sys/cpu"
+	"github.com/tryst/tryst/internal/wire"
+)
 
 // cooperative: RTR or CTS with the receiver's Region; RTS or Share with the
 // sender's Region and a split; the sender writes up to the split while the
@@ -19,8 +22,7 @@ func (s *Sender) Cooperate(announcement wire.Control, target *wire.Control, shar
 		s.move(wire.Region{}, 0, s.length)
 		return
 	}
-	const cacheLine = 64
-	split := int(share*float64(s.length)) &^ (cacheLine - 1)
+	split := int(share*float64(s.length)) &^ (cpu.CacheLine - 1)
 	announcement.Offset, s.theirs = split, true
 	s.postExposed(announcement)
 	s.move(target.Region, 0, split)

@@ -16,8 +16,7 @@ const (
 	// filler, in place of a length, stands for no record.
 	filler = 1<<31 - 1
 	// ackNow is a filler that asks the reader not to delay its ACK, which the sender's kernel waits for.
-	ackNow    = filler - 1
-	cacheLine = 64
+	ackNow = filler - 1
 	// chunk is long enough to amortise a system call, and short enough that small
 	// records pass a long message.
 	chunk     = 512 << 10

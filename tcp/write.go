@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -48,7 +49,7 @@ func (l *link) Send(head, body []byte) bool {
 		l.endBurst()
 		// The kernel copies several times faster, on some CPUs, between addresses that
 		// are aligned alike than between ones a few bytes apart.
-		for range -(len(l.out) + lengthSize + len(head)) & (cacheLine - 1) / lengthSize {
+		for range -(len(l.out) + lengthSize + len(head)) & (cpu.CacheLine - 1) / lengthSize {
 			l.queueWord(filler)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tryst/tryst/internal/core/agreement"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/sched"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -190,7 +191,7 @@ func (d *decision) release() {
 
 // abandonAgreements ends the part that a closed communicator, or a rank that has resigned, plays.
 func (c *Comm) abandonAgreements() {
-	for _, d := range inOrder(c.open) {
+	for _, d := range list.ByKey(c.open) {
 		d.release()
 	}
 	for _, motions := range c.early {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -21,7 +22,7 @@ func (c *Comm) Close(ctx context.Context) error {
 	defer e.unlock()
 	if !c.closed {
 		c.shut()
-		for _, u := range inOrder(c.users) {
+		for _, u := range list.ByKey(c.users) {
 			u.peer.post(&wire.Control{Kind: wire.Leave, Context: u.context})
 		}
 	}
@@ -32,7 +33,7 @@ func (c *Comm) Close(ctx context.Context) error {
 func (c *Comm) shut() {
 	c.closed, c.halted = true, true
 	c.abandonAgreements()
-	c.haltChannels()
+	c.channels.Halt(c.messages.barred())
 	for _, o := range c.pending() {
 		o.abort(errs.ErrClosed)
 	}
@@ -90,7 +91,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 			p.Down(net.ErrClosed)
 		}
 	}
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		c.shut()
 	}
 	_ = e.sched.AwaitCondition(ctx, func() bool { return crash || !e.checker.Probing() }) // What an ended ctx costs is reported below.
@@ -159,7 +160,7 @@ func (p *peer) handedOver() bool {
 		return true
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
-	return (p.engine.failures.Met(p.rank) || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.handedOver() &&
+	return (p.engine.failures.Met(p.rank) || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.HandedOver() &&
 		p.backlog.empty() && p.link.Drained()
 }
 

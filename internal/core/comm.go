@@ -5,6 +5,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -30,7 +31,7 @@ type Comm struct {
 	rounds
 	notices
 	agreements
-	plans
+	channels *planned.Set
 }
 
 type member struct {
@@ -63,6 +64,7 @@ func (e *Engine) newComm() *Comm {
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
 	c.stepper.box, c.nodes.Own = &c.collectives, e.node
+	c.channels = e.planned.NewSet(plannedComm{c})
 	e.comms[e.nextID] = c
 	e.nextID += 2
 	return c

@@ -18,9 +18,6 @@ func (p *peer) Deliver(record []byte) bool {
 			return p.engine.sched.WantsMore()
 		}
 	}
-	if p.state == greeted && wire.IsPlanned(record) {
-		return p.deliverPlanned(record)
-	}
 	if p.up() {
 		if err := p.dispatch(record); err != nil {
 			p.Down(err)
@@ -34,6 +31,8 @@ func (p *peer) dispatch(record []byte) error {
 		return errs.ErrMalformed
 	}
 	switch wire.Kind(record[0]) {
+	case wire.Planned:
+		return p.planned.Deliver(record)
 	case wire.More, wire.Data:
 		place := p.Land(record, len(record))
 		if place == nil {
@@ -170,7 +169,7 @@ type landing struct {
 func (p *peer) Land(start []byte, size int) []byte {
 	if p.state == greeted && wire.IsPlanned(start) {
 		p.landing = landing{planned: true}
-		return p.planned.land(start, size)
+		return p.planned.Land(start, size)
 	}
 	piece, ok := wire.ParsePiece(start)
 	if !ok || p.state != greeted {
@@ -194,7 +193,7 @@ func (p *peer) Landed() bool {
 	switch pt := p.landing.fetched; {
 	case !p.up():
 	case p.landing.planned:
-		return p.planned.landed()
+		p.planned.Landed()
 	case p.landing.more && p.filling.filled == len(p.filling.buf):
 		p.filled()
 	case p.landing.written != nil:

@@ -11,18 +11,16 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/clocksync"
 	"github.com/tryst/tryst/internal/core/failure"
+	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
@@ -92,7 +90,7 @@ type Engine struct {
 	checker   *check.Checker
 	sites     *callsite.Table
 	clocks    *clocksync.Clocks
-	planned   planState
+	planned   *planned.Rank
 	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
 	history   selector.Table   // last, as its size would part the fields above
 }
@@ -109,6 +107,7 @@ func New(config Config) *Engine {
 	e.startObservers(config)
 	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})
 	e.failures = failure.New(e.rank, e.size, port{e}, e.log)
+	e.planned = planned.NewRank(plannedHost{e}, &e.sched, e.memory, e.clocks)
 	e.world = e.newComm()
 	e.world.rank, e.world.members = e.rank, make([]member, e.size)
 	for r := range e.world.members {
@@ -152,13 +151,3 @@ func (e *Engine) unlock() {
 }
 
 func (e *Engine) now() time.Duration { return e.sched.Now() }
-
-// inOrder returns m's values by key. What the engine does must follow from what it
-// is told, or a simulation could not be replayed.
-func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
-	values := make([]V, 0, len(m))
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[key])
-	}
-	return values
-}

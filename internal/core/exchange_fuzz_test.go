@@ -11,6 +11,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -113,9 +114,9 @@ func FuzzExchanges(f *testing.F) {
 }
 
 func commitWithMirror(ctx context.Context, t *testing.T, s *script, sound bool) {
-	channels := []*Channel{
-		s.world.NewChannel(Plan{Src: 1, Len: 8, Buffers: 2}, reflect.Uint8, 0),
-		s.world.NewChannel(Plan{Dst: 1, Len: long, Buffers: 2}, reflect.Uint8, 0),
+	channels := []*planned.Channel{
+		s.world.NewChannel(planned.Plan{Src: 1, Len: 8, Buffers: 2}, reflect.Uint8, 0),
+		s.world.NewChannel(planned.Plan{Dst: 1, Len: long, Buffers: 2}, reflect.Uint8, 0),
 	}
 	if err := s.world.Commit(ctx); sound && err != nil {
 		t.Error(err)
@@ -125,7 +126,7 @@ func commitWithMirror(ctx context.Context, t *testing.T, s *script, sound bool) 
 		_ = ch.Close(ctx) // it must not wait
 	}
 	s.do(func() {
-		if kept := s.engine.planned.bytes; kept != 0 {
+		if kept := s.engine.planned.Bytes(); kept != 0 {
 			t.Errorf("%d bytes outlive the peer", kept)
 		}
 	})

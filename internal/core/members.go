@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -112,7 +113,7 @@ func (c *Comm) regroup() {
 	c.failIfAlone()
 	c.spread()
 	if !c.closed {
-		for _, d := range inOrder(c.open) {
+		for _, d := range list.ByKey(c.open) {
 			d.advance()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func (p *peer) depart(how *errs.Departure) {
 	p.state, p.departure = gone, how
 	p.backlog = backlog{}
 	p.setStalled(false)
-	p.planned.depart(how)
+	p.planned.Depart(how)
 
 	// The peer may have received a send that is leaving, so only our own Close can fail it.
 	if !e.closing {
@@ -63,16 +64,16 @@ func (p *peer) depart(how *errs.Departure) {
 		o.queued.Remove()
 		o.sentBy = wire.Auto
 	}
-	for _, s := range inOrder(p.sendings) {
+	for _, s := range list.ByKey(p.sendings) {
 		failed = append(failed, s.release())
 	}
-	for _, r := range inOrder(p.receivings) {
+	for _, r := range list.ByKey(p.receivings) {
 		failed = append(failed, r.op)
 		r.release()
 	}
 	failed = append(failed, p.filling.op)
 	p.filling = filling{}
-	for _, m := range inOrder(p.announced) {
+	for _, m := range list.ByKey(p.announced) {
 		if m.state != whole {
 			failed = append(failed, m.claimant)
 			m.state = lost
@@ -92,7 +93,7 @@ func (p *peer) depart(how *errs.Departure) {
 
 // forget takes a rank that has gone out of the communicators and the overlay.
 func (e *Engine) forget(world int, how *errs.Departure) {
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		delete(c.users, world)
 		if rank, ok := c.rankOf(world); ok {
 			c.memberGone(rank, how)

@@ -4,6 +4,7 @@ import (
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -187,7 +188,7 @@ func (m *message) onStaged(record *wire.Control) error {
 
 // pullStaged takes over the messages that a closing or dead peer has staged.
 func (p *peer) pullStaged() error {
-	for _, m := range inOrder(p.announced) {
+	for _, m := range list.ByKey(p.announced) {
 		if m.state != staged {
 			continue
 		}

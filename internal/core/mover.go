@@ -125,11 +125,7 @@ func (p *peer) step(pt *part) transport.Outcome {
 
 // Moved implements transport.Receiver.
 func (p *peer) Moved(m *transport.Move) {
-	if !p.up() {
-		return
-	}
-	if m.ID&plannedMove != 0 {
-		p.planned.onMoved(m)
+	if !p.up() || p.planned.Moved(m) {
 		return
 	}
 	p.engine.moved[m.Mover] += uint64(len(m.Local))

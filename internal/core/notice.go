@@ -6,6 +6,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/failure"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -35,7 +36,7 @@ func (c *Comm) revoke() {
 	}
 	c.halted, c.revoked, c.knowing = true, true, map[int]bool{}
 	c.spreadNew()
-	c.haltChannels()
+	c.channels.Halt(c.messages.barred())
 	for _, o := range c.pending() {
 		o.abort(errs.ErrRevoked)
 	}
@@ -72,7 +73,7 @@ func (c *Comm) isRevoking() (unconfirmed bool) {
 
 // awaitRevocations comes before Close ends the links, as a revocation is often a rank's last act.
 func (e *Engine) awaitRevocations(ctx context.Context) {
-	comms, until := inOrder(e.comms), e.now()+revocationPatience
+	comms, until := list.ByKey(e.comms), e.now()+revocationPatience
 	_ = e.sched.AwaitCondition(ctx, func() bool { // Close reports what an ended ctx costs
 		for len(comms) > 0 && !comms[0].isRevoking() {
 			comms = comms[1:]
@@ -85,7 +86,7 @@ func (e *Engine) awaitRevocations(ctx context.Context) {
 // before they see it leave, which is often the next thing that it does.
 func (c *Comm) spreadNew() {
 	c.told = map[int]bool{}
-	for _, u := range inOrder(c.users) {
+	for _, u := range list.ByKey(c.users) {
 		c.tell(u)
 	}
 	c.spread()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -73,7 +74,7 @@ type peer struct {
 	busy            list.Node[*peer]
 	steps           uint
 	direct, relayed list.List[*part]
-	planned         *planLink // nil until a planned channel joins the two
+	planned         *planned.Link // nil until a planned channel joins the two
 }
 
 func (e *Engine) peer(rank int) *peer {
@@ -122,11 +123,11 @@ func (p *peer) advance() (worked bool) {
 		worked = p.waiting.Len() > 0 && p.sendWaiting() || worked
 		worked = p.moveDirect() || worked
 		if p.leaving.Len() == 0 { // or a stream of records could keep the link from ever being empty
-			worked = !p.planned.idle() && p.planned.advance() || worked
+			worked = !p.planned.Idle() && p.planned.Advance() || worked
 			worked = p.relay() || worked
 		}
 	}
-	if !p.up() || p.backlog.empty() && p.leaving.Len()|p.direct.Len()|p.relayed.Len() == 0 && !p.wantsRoom() && p.planned.idle() {
+	if !p.up() || p.backlog.empty() && p.leaving.Len()|p.direct.Len()|p.relayed.Len() == 0 && !p.wantsRoom() && p.planned.Idle() {
 		p.busy.Remove()
 	}
 	return worked

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func (t port) Post(rank int, record *wire.Control) {
 
 func (t port) Suspect(rank int) {
 	t.engine.peer(rank).state = suspect
-	for _, c := range inOrder(t.engine.comms) {
+	for _, c := range list.ByKey(t.engine.comms) {
 		c.regroup()
 	}
 }
@@ -46,7 +47,7 @@ func (t port) Depart(rank int, how *errs.Departure) {
 }
 
 func (t port) Exclude(rank int) {
-	for _, c := range inOrder(t.engine.comms) {
+	for _, c := range list.ByKey(t.engine.comms) {
 		if rank == t.engine.rank {
 			c.abandonAgreements()
 		} else {

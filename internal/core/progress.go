@@ -59,7 +59,7 @@ func (e *Engine) Flush() {
 
 // Load describes what is outstanding.
 func (e *Engine) Load() sched.Load {
-	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers > 0, Staging: e.stagingQueue.Len() > 0}
+	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers+e.planned.Transfers() > 0, Staging: e.stagingQueue.Len() > 0}
 }
 
 // Arm prepares the transports for sleep.

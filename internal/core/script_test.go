@@ -5,11 +5,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/sys/machine"
 	"github.com/tryst/tryst/internal/transport"
@@ -19,16 +16,15 @@ import (
 // A script plays rank 1 of a job of two, record by record. It is the engine's
 // network, transport and link.
 type script struct {
-	skippingMachine *skippingMachine
-	engine          *Engine
-	world           *Comm
-	receiver        transport.Receiver
-	sent            [][]byte
-	exposed         int
-	outcome         transport.Outcome
-	unfenced        bool
-	undrained       bool
-	onPoll          func() // runs once
+	engine    *Engine
+	world     *Comm
+	receiver  transport.Receiver
+	sent      [][]byte
+	exposed   int
+	outcome   transport.Outcome
+	unfenced  bool
+	undrained bool
+	onPoll    func() // runs once
 }
 
 func newScript(t *testing.T, forced wire.Protocol) *script {
@@ -41,9 +37,8 @@ func newScript(t *testing.T, forced wire.Protocol) *script {
 	if err != nil {
 		t.Fatal(err)
 	}
-	clock := &skippingMachine{Machine: m}
-	e := New(Config{Size: 2, Forced: forced, Logger: slog.New(slog.DiscardHandler), Machine: clock, Memory: memory})
-	s := &script{engine: e, skippingMachine: clock}
+	e := New(Config{Size: 2, Forced: forced, Logger: slog.New(slog.DiscardHandler), Machine: m, Memory: memory})
+	s := &script{engine: e}
 	if err := e.Connected(1, s, scriptLink{s}); err != nil {
 		t.Fatal(err)
 	}
@@ -133,15 +128,3 @@ func (l scriptLink) Drained() bool                          { return !l.undraine
 func (scriptLink) Buffered() bool                           { return false }
 func (scriptLink) Flush()                                   {}
 func (scriptLink) Close()                                   {}
-
-// A skippingMachine has a clock that a test can put forward.
-type skippingMachine struct {
-	sched.Machine
-	skipped atomic.Int64
-}
-
-func (m *skippingMachine) Now() time.Duration {
-	return m.Machine.Now() + time.Duration(m.skipped.Load())
-}
-
-func (s *script) skip(d time.Duration) { s.skippingMachine.skipped.Add(int64(d)) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/list"
 )
 
 // Snapshot describes the rank for tryst inspect. It derives everything from the
@@ -24,13 +25,15 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	ops := e.pendingOps()
 	s.Requests, s.Omitted.Requests = describeRequests(ops)
 	s.Waits, s.Omitted.Waits = describeWaits(ops)
-	e.describePlanned(&s)
+	for _, c := range list.ByKey(e.comms) {
+		c.channels.Describe(&s, c.messages.number(), e.rank)
+	}
 	e.describeRecovery(&s)
 	s.Unexpected, s.Omitted.Unexpected = e.describeUnexpected()
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
-	for _, p := range inOrder(e.peers) {
+	for _, p := range list.ByKey(e.peers) {
 		s.Activity += p.seen + p.offers.Sent()
-		s.Moving = s.Moving || !p.backlog.empty() || !p.planned.idle()
+		s.Moving = s.Moving || !p.backlog.empty() || !p.planned.Idle()
 		switch {
 		case p.rank == e.rank || p.state == unconnected:
 		case len(s.Peers) == inspect.MaxPeers:
@@ -54,11 +57,11 @@ func byText(counters map[string]uint64) map[inspect.Text]uint64 {
 // missing, so a goroutine that waits for an agreement names nobody.
 func (e *Engine) describeRecovery(s *inspect.Snapshot) {
 	blocked := false
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		if c.revoked && len(s.Revoked) < inspect.MaxRows {
 			s.Revoked = append(s.Revoked, c.messages.number())
 		}
-		for _, d := range inOrder(c.open) {
+		for _, d := range list.ByKey(c.open) {
 			if blocked = blocked || d.waiter != nil; len(s.Requests) == inspect.MaxRows {
 				s.Omitted.Requests++
 				continue

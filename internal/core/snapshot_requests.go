@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/list"
 )
 
 // An opStage says what a pending op is waiting for.
@@ -40,13 +41,13 @@ func (e *Engine) pendingOps() (ops []pendingOp) {
 		}
 		ops = append(ops, pendingOp{o, stage})
 	}
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		for _, o := range c.unmatched() {
 			add(o, unmatched)
 		}
 	}
-	for _, p := range inOrder(e.peers) {
-		for _, s := range inOrder(p.sendings) {
+	for _, p := range list.ByKey(e.peers) {
+		for _, s := range list.ByKey(p.sendings) {
 			switch {
 			case s.own.active || s.fetched.active || s.staging != nil:
 				add(s.op, transferring)
@@ -66,7 +67,7 @@ func (e *Engine) pendingOps() (ops []pendingOp) {
 		for _, o := range p.leaving.AppendTo(nil) {
 			add(o, transferring)
 		}
-		for _, r := range inOrder(p.receivings) {
+		for _, r := range list.ByKey(p.receivings) {
 			add(r.op, transferring)
 		}
 		for _, m := range p.announced {
@@ -139,7 +140,7 @@ func describeRequests(ops []pendingOp) (requests []inspect.Request, omitted int)
 // describeUnexpected gives the rows to the oldest messages.
 func (e *Engine) describeUnexpected() (messages []inspect.Message, omitted int) {
 	var table rows[inspect.Message]
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
 			state := inspect.Text("at its sender")
 			switch m.state {

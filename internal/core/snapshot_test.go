@@ -132,39 +132,3 @@ func TestSnapshotIsBoundedAndKeepsWhatBlocks(t *testing.T) {
 		t.Errorf("%d waits, and %d left out", len(waits), omitted)
 	}
 }
-
-func TestSnapshotExplainsAcquire(t *testing.T) {
-	for _, c := range []struct {
-		plan        Plan
-		held, sent  int
-		call, state inspect.Text
-		waitsFor    int
-	}{
-		{Plan{Src: 1}, 0, 0, "channel recv", "empty", 1},
-		{Plan{Dst: 1}, 0, 2, "channel send", "full", 1},
-		{Plan{Dst: 1}, 2, 0, "channel send", "all buffers in hand", 0},
-	} {
-		s := newScript(t, wire.Auto)
-		c.plan.Tag, c.plan.Len, c.plan.Buffers = 7, 8, 2
-		ch := s.open(t, false, c.plan)[0]
-		before := s.engine.Snapshot()
-		for i := range c.held + c.sent {
-			buf, _, err := ch.Acquire(t.Context())
-			if err == nil && i < c.sent {
-				err = ch.Release(buf)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-		got := blockedIn(t, s, func(ctx context.Context) { _, _, _ = ch.Acquire(ctx) })
-		want := inspect.Request{Call: c.call, Message: inspect.Message{Peer: 1, Tag: 7, Bytes: 8, State: c.state, Count: 1}, Blocked: true}
-		if !slices.Equal(got.Requests, []inspect.Request{want}) || fmt.Sprint(got.Waits[0].Needs) != fmt.Sprint([][]int{{c.waitsFor}}) {
-			t.Errorf("%s: got %+v and %v", c.state, got.Requests, got.Waits)
-		}
-		// Or ranks that are busy on channels would pass for stuck.
-		if (got.Activity != before.Activity) != (c.sent > 0) {
-			t.Errorf("%s: the activity went from %d to %d", c.state, before.Activity, got.Activity)
-		}
-	}
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/sched"
+	"github.com/tryst/tryst/internal/list"
 )
 
 // A sender is stalled if it has more to send and the budget (credit.go) has no envelope for it.
@@ -86,7 +87,7 @@ func (e *Engine) reviewStalls() {
 	}
 	behind := map[*op]int{} // the rank whose stall holds up each receive
 	var ops []*op
-	for _, c := range inOrder(e.comms) {
+	for _, c := range list.ByKey(e.comms) {
 		ops = append(ops, c.reviewReceives(eased, behind)...)
 	}
 	stuck := blockedOn(ops)

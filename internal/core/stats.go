@@ -48,9 +48,9 @@ func (e *Engine) counters() map[string]uint64 {
 	add("peers.connected", 0)
 	add("peers.failed", len(e.failures.Deaths()))
 	add("peers.stalled", e.stalled)
-	add("transfers.active", e.transfers)
+	add("transfers.active", e.transfers+e.planned.Transfers())
 	add("staged.bytes", e.stagedBytes)
-	add("planned.bytes", e.planned.bytes)
+	add("planned.bytes", e.planned.Bytes())
 	add("communicators", len(e.comms))
 	if t := e.sites; t != nil {
 		counters["profile.followed"], counters["profile.overridden"] = t.Followed, t.Overridden

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -52,7 +53,7 @@ func (p *peer) salvage() {
 		return
 	}
 	_ = p.pullStaged() // what it cannot pull is lost, and fails its receive
-	for _, r := range inOrder(p.receivings) {
+	for _, r := range list.ByKey(p.receivings) {
 		if r.machine.Protocol() != wire.Hybrid || !r.own.node.Listed() {
 			continue
 		}

@@ -4,6 +4,12 @@
 // It is a part of the engine; programs import package engine instead.
 package list
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
 // A Node is in at most one List.
 type Node[T any] struct {
 	Value      T
@@ -84,4 +90,14 @@ func (l *List[T]) AppendTo(s []T) []T {
 		s = append(s, n.Value)
 	}
 	return s
+}
+
+// ByKey returns m's values in the order of their keys. What the engine does must follow from what it
+// is told, or a simulation could not be replayed.
+func ByKey[K cmp.Ordered, V any](m map[K]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
 }

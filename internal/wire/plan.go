@@ -68,17 +68,10 @@ func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
 	return b[:]
 }
 
-// WholeWord is the first word that PutWhole stores. The second is seq.
+// WholeWord is the first word of a Whole that is not metered. The second is seq.
 func WholeWord(slot uint16, channel uint32) uint64 { return firstWord(uint64(Whole), slot, channel) }
 
-// PutWhole is Put for a Whole that is not metered.
-func PutWhole(b *[ParcelSize]byte, slot uint16, channel uint32, seq uint64) []byte {
-	le.PutUint64(b[0:], WholeWord(slot, channel))
-	le.PutUint64(b[8:], seq)
-	return b[:WholeSize]
-}
-
-// ParseWhole reports whether PutWhole has headed record with channel and seq, and with which slot.
+// ParseWhole reports whether record is such a Whole, with channel and seq, and with which slot.
 func ParseWhole(record []byte, channel uint32, seq uint64) (slot uint16, ok bool) {
 	if len(record) < WholeSize {
 		return 0, false

@@ -153,3 +153,13 @@ func (g Group) sendTo(dst int, out []byte) error {
 func (g Group) recvFrom(src int, in []byte) error {
 	return g.call.link.Swap(Nobody, nil, g.outer(src), in)
 }
+
+// Fresh returns g for another algorithm of the same call, with nothing left over from the one before.
+func (g Group) Fresh() Group {
+	g.call.End()
+	g.call.roomUsed = 0
+	return g
+}
+
+// Node names this rank's node.
+func (g Group) Node() uint64 { return g.call.nodes.Own }

@@ -4,5 +4,8 @@
 // It is a part of the engine; programs import package engine instead.
 package cpu
 
-// MinVectorCopy is the length below which Copy is no more than a call to copy.
-const MinVectorCopy = 256
+// CacheLine is the size of one, in bytes.
+const CacheLine = 64
+
+// minVectorCopy is the length below which Copy is no more than a call to copy.
+const minVectorCopy = 256

@@ -17,7 +17,7 @@ func Relax()
 // Copy is copy for slices that do not overlap, where one is in another core's cache.
 // There a vector loop beats the string instruction that Go would use.
 func Copy(dst, src []byte) int {
-	if len(src) < MinVectorCopy || len(dst) < len(src) || !cpu.X86.HasAVX2 {
+	if len(src) < minVectorCopy || len(dst) < len(src) || !cpu.X86.HasAVX2 {
 		return copy(dst, src)
 	}
 	vectorCopy(&dst[0], &src[0], len(src))
@@ -30,9 +30,8 @@ func vectorCopy(dst, src *byte, n int)
 // Stream is Copy past the caches, for a reader that shares none with this core. Dst
 // is as long as src, and should begin a cache line. The stores are ordered before later ones.
 func Stream(dst, src []byte) {
-	const line = 64
-	whole := len(src) &^ (line - 1)
-	if whole == 0 || !cpu.X86.HasAVX2 || uintptr(unsafe.Pointer(&dst[0]))%line != 0 {
+	whole := len(src) &^ (CacheLine - 1)
+	if whole == 0 || !cpu.X86.HasAVX2 || uintptr(unsafe.Pointer(&dst[0]))%CacheLine != 0 {
 		copy(dst, src)
 		return
 	}

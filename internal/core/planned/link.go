@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"cmp"
@@ -22,12 +22,16 @@ const (
 	topDeviceStep = 4 << 20
 )
 
-// plannedMove marks the ID of a channel's Move. The rest is the channel's id.
-const plannedMove = 1 << 63
+// moveBit marks the ID of a channel's Move. The rest is the channel's id.
+const moveBit = 1 << 63
 
-// A planLink is what the planned channels between this rank and one peer share.
-type planLink struct {
-	peer     *peer
+// A Link is what the planned channels between this rank and one peer share.
+type Link struct {
+	rank     *Rank
+	peer     Peer
+	peerRank int // It is that in the world.
+	traits   transport.Traits
+	departed bool
 	recent   *Channel // the last that a message came for
 	levels   []*level // the most urgent first
 	queued   int      // in all of them
@@ -58,14 +62,7 @@ type transit struct {
 	pending bool // a device has it
 }
 
-func (p *peer) planLink() *planLink {
-	if p.planned == nil {
-		p.planned = &planLink{peer: p, clock: p.engine.clocks.Of(p.rank), channels: map[uint32]*Channel{}}
-	}
-	return p.planned
-}
-
-func (l *planLink) joinLevel(priority int) *level {
+func (l *Link) joinLevel(priority int) *level {
 	i, found := slices.BinarySearchFunc(l.levels, priority, func(v *level, priority int) int { return cmp.Compare(priority, v.priority) })
 	if !found {
 		l.levels = slices.Insert(l.levels, i, &level{priority: priority})
@@ -74,30 +71,30 @@ func (l *planLink) joinLevel(priority int) *level {
 	return l.levels[i]
 }
 
-func (l *planLink) leaveLevel(v *level) {
+func (l *Link) leaveLevel(v *level) {
 	if v.channels--; v.channels == 0 {
 		l.levels = slices.DeleteFunc(l.levels, func(other *level) bool { return other == v })
 	}
 }
 
-func (l *planLink) isMetered(v *level) bool { return v != l.levels[0] }
+func (l *Link) isMetered(v *level) bool { return v != l.levels[0] }
 
 // isClear reports whether no message would go before a new one at v.
-func (l *planLink) isClear(v *level) bool {
+func (l *Link) isClear(v *level) bool {
 	return l.queued == 0 || !slices.ContainsFunc(l.levels, func(other *level) bool {
 		return other.priority >= v.priority && other.sends.Len() > 0
 	})
 }
 
-func (l *planLink) pieceLimit(v *level) int {
+func (l *Link) pieceLimit(v *level) int {
 	if l.isMetered(v) {
-		return min(l.peer.traits.Chunk, meteredPiece)
+		return min(l.traits.Chunk, meteredPiece)
 	}
-	return l.peer.traits.Chunk
+	return l.traits.Chunk
 }
 
-func (l *planLink) moveLimit(v *level) int {
-	switch metered, device := l.isMetered(v), l.peer.traits.Offloaded; {
+func (l *Link) moveLimit(v *level) int {
+	switch metered, device := l.isMetered(v), l.traits.Offloaded; {
 	case metered && device:
 		return meterWindow
 	case metered:
@@ -111,7 +108,7 @@ func (l *planLink) moveLimit(v *level) int {
 func (ch *Channel) enqueue(s *slot, queue *list.List[*slot]) {
 	queue.Push(&s.node)
 	ch.countQueued(1)
-	ch.link.peer.markBusy()
+	ch.link.peer.MarkBusy()
 }
 
 func (ch *Channel) dequeue(s *slot) {
@@ -122,16 +119,17 @@ func (ch *Channel) dequeue(s *slot) {
 func (ch *Channel) countQueued(n int) {
 	ch.queued += n
 	ch.link.queued += n
-	ch.engine.transfers += n
+	ch.rank.transfers += n
 	if ch.sending {
-		ch.engine.planned.sends += n
+		ch.rank.sends += n
 	}
 }
 
-func (l *planLink) idle() bool { return l == nil || l.queued == 0 }
+// Idle reports whether no transfer is queued. A nil Link has none.
+func (l *Link) Idle() bool { return l == nil || l.queued == 0 }
 
-// advance does a step of the most urgent transfer in each direction.
-func (l *planLink) advance() (worked bool) {
+// Advance does a step of the most urgent transfer in each direction.
+func (l *Link) Advance() (worked bool) {
 	for start := l.spent; l.spent-start < meteredPiece; worked = true {
 		if s := l.nextSend(); s == nil || !s.channel.push(s) {
 			break
@@ -145,7 +143,7 @@ func (l *planLink) advance() (worked bool) {
 	return worked
 }
 
-func (l *planLink) nextSend() *slot {
+func (l *Link) nextSend() *slot {
 	for _, v := range l.levels {
 		for n := v.sends.First(); n != nil; n = n.Next() {
 			if ch := n.Value.channel; ch.current != nil || ch.canBegin() {
@@ -163,7 +161,7 @@ func (ch *Channel) moveStep(s *slot, peerSlot uint16, end int) transport.Outcome
 		ch.moving = true
 		*m = transport.Move{
 			Write: ch.sending, Local: s.bytes[ch.done:min(end, ch.done+l.moveLimit(ch.level))],
-			Remote: ch.peerRegion, Offset: int(peerSlot)*ch.stride + ch.done, ID: plannedMove | uint64(ch.id),
+			Remote: ch.peerRegion, Offset: int(peerSlot)*ch.stride + ch.done, ID: moveBit | uint64(ch.id),
 		}
 		l.spent += len(m.Local)
 	}
@@ -174,11 +172,11 @@ func (ch *Channel) moveStep(s *slot, peerSlot uint16, end int) transport.Outcome
 		ch.moving = false // a device has finished the last step
 		return transport.Finished
 	}
-	outcome := l.peer.link.Move(m)
+	outcome := l.peer.Link().Move(m)
 	switch outcome {
 	case transport.Pending:
 		ch.pending = true
-		l.peer.markDirty()
+		l.peer.MarkDirty()
 	case transport.Finished:
 		ch.moved(len(m.Local))
 	case transport.Refused:
@@ -196,11 +194,18 @@ func (ch *Channel) moved(n int) {
 	}
 }
 
-func (l *planLink) onMoved(m *transport.Move) { l.channels[uint32(m.ID)].moved(len(m.Local)) }
+// Moved takes the end of a Move, and reports whether that was a channel's.
+func (l *Link) Moved(m *transport.Move) bool {
+	if m.ID&moveBit == 0 {
+		return false
+	}
+	l.channels[uint32(m.ID)].moved(len(m.Local))
+	return true
+}
 
 // post sends a record about ch, unless its last has gone.
 func (ch *Channel) post(step wire.Step, body []byte) {
 	if head := (wire.Parcel{Step: step, Channel: ch.peerID}); !ch.saidShut {
-		ch.link.peer.send(head.Put(&ch.engine.planned.head), body)
+		ch.link.peer.Send(head.Put(&ch.rank.head), body)
 	}
 }

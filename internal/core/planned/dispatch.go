@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"github.com/tryst/tryst/internal/core/errs"
@@ -6,35 +6,30 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// deliverPlanned is Deliver for a record of a planned channel.
-func (p *peer) deliverPlanned(record []byte) bool {
-	l := p.planned
-	if l != nil && l.recent != nil && l.recent.arriveAtOnce(record) {
-		return p.engine.sched.WantsMore()
+// Deliver takes a record of kind wire.Planned. A nil Link expects none.
+func (l *Link) Deliver(record []byte) error {
+	if l != nil && l.recent != nil && l.recent.arriveFast(record) {
+		return nil
 	}
 	var head wire.Parcel
-	var err error
-	switch size := head.Parse(record); {
-	case l == nil || size == 0:
-		err = errs.ErrMalformed
-	case head.Step > wire.Part:
-		err = l.onControl(&head, record[size:])
-	default:
-		if place := l.place(&head, size, len(record)); place == nil {
-			err = errs.ErrMalformed
-		} else {
-			cpu.Copy(place, record[size:])
-			return l.landed()
-		}
+	size := head.Parse(record)
+	if l == nil || size == 0 {
+		return errs.ErrMalformed
 	}
-	if err != nil {
-		p.Down(err)
+	if head.Step > wire.Part {
+		return l.onControl(&head, record[size:])
 	}
-	return p.engine.sched.WantsMore()
+	place := l.place(&head, size, len(record))
+	if place == nil {
+		return errs.ErrMalformed
+	}
+	cpu.Copy(place, record[size:])
+	l.Landed()
+	return nil
 }
 
-// land is Land for a record of a planned channel.
-func (l *planLink) land(start []byte, size int) []byte {
+// Land is transport.Receiver.Land for such a record.
+func (l *Link) Land(start []byte, size int) []byte {
 	var head wire.Parcel
 	if headSize := head.Parse(start); l != nil && headSize > 0 && head.Step <= wire.Part {
 		return l.place(&head, headSize, size)
@@ -43,7 +38,7 @@ func (l *planLink) land(start []byte, size int) []byte {
 }
 
 // place returns where the body of a record of size bytes belongs, or nil.
-func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
+func (l *Link) place(head *wire.Parcel, headSize, size int) []byte {
 	ch := l.recent
 	if ch == nil || ch.id != head.Channel {
 		if ch = l.channels[head.Channel]; ch == nil || ch.sending || !ch.isOpen() {
@@ -53,7 +48,7 @@ func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
 	}
 	if head.Metered {
 		if l.owed += size; l.owed >= meterWindow/2 {
-			l.peer.send((&wire.Parcel{Step: wire.Ack, Offset: l.owed}).Put(&ch.engine.planned.head), nil)
+			l.peer.Send((&wire.Parcel{Step: wire.Ack, Offset: l.owed}).Put(&ch.rank.head), nil)
 			l.owed = 0
 		}
 	}
@@ -67,18 +62,15 @@ func (l *planLink) place(head *wire.Parcel, headSize, size int) []byte {
 	return place
 }
 
-// landed follows place, and returns the same hint as Deliver.
-func (l *planLink) landed() (more bool) {
-	ch := l.landing
-	if ch == nil {
-		return l.peer.engine.sched.WantsMore()
+// Landed follows Land.
+func (l *Link) Landed() {
+	if ch := l.landing; ch != nil {
+		l.landing = nil
+		ch.filled()
 	}
-	l.landing = nil
-	ch.filled()
-	return l.peer.engine.sched.WantsMore()
 }
 
-func (l *planLink) onControl(head *wire.Parcel, body []byte) error {
+func (l *Link) onControl(head *wire.Parcel, body []byte) error {
 	switch ch := l.channels[head.Channel]; {
 	case head.Step == wire.Ack && head.Offset <= l.unacknowledged:
 		l.unacknowledged -= head.Offset

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"errors"
@@ -6,8 +6,10 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/sched"
+	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/selector"
 )
 
 const (
@@ -26,7 +28,6 @@ const (
 
 	// With DropOldest, one slot more is under way, and one may wait beside Buffers in hand.
 	spareSlots = 2
-	cacheLine  = 64
 	warmStep   = 1 << 20
 )
 
@@ -49,20 +50,20 @@ func (ch *Channel) slotCount() int {
 }
 
 func (ch *Channel) blockSize() int {
-	return ch.slotCount() * ((ch.size + cacheLine - 1) &^ (cacheLine - 1))
+	return ch.slotCount() * ((ch.size + cpu.CacheLine - 1) &^ (cpu.CacheLine - 1))
 }
 
 // allocate makes the slots, and exposes them unless records will carry every message.
 func (ch *Channel) allocate() error {
-	e, p := ch.engine, ch.link.peer
-	if !ch.linked || !p.up() {
+	r, l := ch.rank, ch.link
+	if !ch.linked || !l.peer.Up() {
 		return errors.New("the link is down")
 	}
-	block, err := e.memory.Alloc(ch.blockSize())
+	block, err := r.memory.Alloc(ch.blockSize())
 	if err != nil {
 		return err
 	}
-	e.planned.bytes += len(block)
+	r.bytes += len(block)
 	ch.block, ch.stride, ch.slots = block, len(block)/ch.slotCount(), make([]slot, ch.slotCount())
 	for i := len(ch.slots) - 1; i >= 0; i-- {
 		s := &ch.slots[i]
@@ -73,8 +74,8 @@ func (ch *Channel) allocate() error {
 	ch.late = fmt.Errorf("%w: a message took more than %v on %v", errs.ErrLate, ch.plan.Deadline, ch)
 
 	// A sender's too: the receiver may copy from it, and a device has it registered from now on.
-	if ch.size > smallLimit || p.traits.Maps && ch.size > mappedInline {
-		ch.region = p.link.Expose(block, !ch.sending)
+	if ch.size > selector.SmallLimit || l.traits.Maps && ch.size > mappedInline {
+		ch.region = l.peer.Link().Expose(block, !ch.sending)
 	}
 	return nil
 }
@@ -83,7 +84,7 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 	if ch.block == nil {
 		return
 	}
-	traits := &ch.link.peer.traits
+	traits := &ch.link.traits
 	mapped, whole := traits.Maps, uint64(len(ch.block))
 	source, target := peerRegion, ch.region
 	if ch.sending {
@@ -91,7 +92,7 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 	}
 	ch.peerRegion, ch.direct, ch.share = peerRegion, target.Len == whole, ch.size
 	if ch.direct && mapped && source.Len == whole && ch.size >= sharedCopy && !ch.plan.DropOldest {
-		ch.share = ch.size / 2 &^ (cacheLine - 1)
+		ch.share = ch.size / 2 &^ (cpu.CacheLine - 1)
 	}
 	ch.timeAll = ch.plan.Period > 0 || ch.plan.Deadline > 0 || ch.size >= timedSize
 	copied := mapped && !traits.Offloaded && !ch.plan.DropOldest // at once, and to the slot of the same index
@@ -111,17 +112,24 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 // warm takes the page faults that the first transfers would, in the peer's block too.
 // It reports false if the receiver cannot reach its share of the messages.
 func (ch *Channel) warm() bool {
-	p := ch.link.peer
-	for from := 0; from < len(ch.block) && ch.linked && p.up(); from += warmStep {
+	l := ch.link
+	for from := 0; from < len(ch.block) && ch.linked && l.peer.Up(); from += warmStep {
 		local := ch.block[from:min(from+warmStep, len(ch.block))]
 		clear(local)
-		if p.traits.Maps && !p.traits.Offloaded && (ch.sending && ch.direct || ch.share < ch.size) {
+		if l.traits.Maps && !l.traits.Offloaded && (ch.sending && ch.direct || ch.share < ch.size) {
 			m := transport.Move{Write: ch.sending, Local: local, Remote: ch.peerRegion, Offset: from}
-			if p.link.Move(&m) == transport.Refused && !ch.sending {
+			if l.peer.Link().Move(&m) == transport.Refused && !ch.sending {
 				return false
 			}
 		}
-		ch.engine.sched.YieldLock()
+		ch.rank.sched.YieldLock()
 	}
 	return true
+}
+
+func (ch *Channel) unexpose() {
+	if ch.region.Len != 0 {
+		ch.link.peer.Link().Revoke(ch.region)
+		ch.region = wire.Region{}
+	}
 }

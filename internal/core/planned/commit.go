@@ -1,8 +1,8 @@
-package core
+package planned
 
 // Commit has three stages, each followed by a vote. The two ends compare what they have
-// declared (plan_compare.go); each rank measures its links and checks that they can carry
-// the load (plan_measure.go, plan_admit.go); and the ends get their memory (plan_route.go).
+// declared (compare.go); each rank measures its links and checks that they can carry
+// the load (measure.go, admit.go); and the ends get their memory (route.go).
 
 import (
 	"cmp"
@@ -28,7 +28,9 @@ var refusals = []error{errs.ErrInvalid, errs.ErrMismatch, errs.ErrLimit}
 // A commit is one rank's part in a Commit. Its stages alternate between work under the
 // lock and exchanges without it.
 type commit struct {
-	*Comm
+	*Set
+	ctx        context.Context
+	group      collective.Group
 	ends       []*Channel
 	with       map[int][]*Channel // the same, by peer, in the order of their names
 	bystanders []*Channel
@@ -37,9 +39,10 @@ type commit struct {
 }
 
 // Commit is engine.Comm.Commit.
-func (c *Comm) Commit(ctx context.Context) error {
-	t := &commit{Comm: c, with: map[int][]*Channel{}}
-	err := c.Collective(ctx, nil, collective.Named("Commit"), func(collective.Group) error {
+func (s *Set) Commit(ctx context.Context) error {
+	t := &commit{Set: s, ctx: ctx, with: map[int][]*Channel{}}
+	err := s.comm.Collective(ctx, nil, collective.Named("Commit"), func(g collective.Group) error {
+		t.group = g
 		t.locked(t.begin)
 		for _, stage := range []func() error{t.compare, t.admit, t.build} {
 			if err := stage(); err != nil {
@@ -56,15 +59,9 @@ func (c *Comm) Commit(ctx context.Context) error {
 	return err
 }
 
-// group returns all ranks, with nothing left over from the algorithm before.
-func (t *commit) group() collective.Group {
-	t.current.End()
-	return t.current.Begin(&t.stepper, t.rank, len(t.members), &t.nodes)
-}
-
 func (t *commit) locked(f func()) {
-	t.engine.sched.Lock()
-	defer t.engine.unlock()
+	t.rank.sched.Lock()
+	defer t.rank.host.Unlock()
 	f()
 }
 
@@ -76,21 +73,21 @@ func (t *commit) object(kind error, format string, args ...any) {
 
 // begin takes the declared channels, and gives this rank's ends their numbers.
 func (t *commit) begin() {
-	e, names := t.engine, map[[3]int]bool{}
-	open := len(e.linkedChannels())
+	r, names := t.rank, map[[3]int]bool{}
+	open := len(r.linkedChannels())
 	for _, ch := range t.declared {
 		name := [3]int{ch.plan.Src, ch.plan.Dst, ch.plan.Tag}
-		switch flaw := ch.plan.flaw(len(t.members)); {
+		switch flaw := ch.plan.flaw(t.comm.Size()); {
 		case ch.leaving: // closed already
 			continue
 		case flaw != "":
-			t.object(errs.ErrInvalid, "rank %d declares %v, but %s", t.rank, ch, flaw)
+			t.object(errs.ErrInvalid, "rank %d declares %v, but %s", t.comm.Rank(), ch, flaw)
 		case names[name]:
-			t.object(errs.ErrInvalid, "rank %d declares %v twice", t.rank, ch)
-		case ch.plan.Src != t.rank && ch.plan.Dst != t.rank:
+			t.object(errs.ErrInvalid, "rank %d declares %v twice", t.comm.Rank(), ch)
+		case ch.plan.Src != t.comm.Rank() && ch.plan.Dst != t.comm.Rank():
 			t.bystanders = append(t.bystanders, ch)
-		case open+len(t.ends) == maxChannels || e.planned.lastID == math.MaxUint32:
-			t.object(errs.ErrLimit, "%v does not fit: rank %d can have %d channels open, and 2³² in its life", ch, t.rank, maxChannels)
+		case open+len(t.ends) == maxChannels || r.lastID == math.MaxUint32:
+			t.object(errs.ErrLimit, "%v does not fit: rank %d can have %d channels open, and 2³² in its life", ch, t.comm.Rank(), maxChannels)
 		default:
 			t.enrol(ch)
 		}
@@ -119,23 +116,14 @@ func (p Plan) flaw(ranks int) string {
 }
 
 func (t *commit) enrol(ch *Channel) {
-	p := t.introduce(ch.peerRank())
-	t.engine.planned.lastID++
-	ch.id, ch.link, ch.committing = t.engine.planned.lastID, p.planLink(), true
-	if ch.linked = p.state != gone; ch.linked {
+	t.rank.lastID++
+	ch.id, ch.link, ch.committing = t.rank.lastID, t.comm.Link(ch.peerRank()), true
+	ch.linked = !ch.link.departed
+	if ch.linked {
 		ch.link.channels[ch.id] = ch
 	}
 	t.channels.Push(&ch.node)
 	t.ends, t.with[ch.peerRank()] = append(t.ends, ch), append(t.with[ch.peerRank()], ch)
-}
-
-func (e *Engine) linkedChannels() (channels []*Channel) {
-	for _, p := range e.named {
-		if p.planned != nil {
-			channels = append(channels, inOrder(p.planned.channels)...)
-		}
-	}
-	return channels
 }
 
 // tellPeers tells each peer something about each channel with it, and returns what each rank has told.
@@ -149,10 +137,10 @@ func tellPeers[T any](t *commit, about func(*Channel) T) (told [][]T, err error)
 		}
 	})
 	var parts collective.Parts
-	if err := collective.Alltoall(t.group(), func(rank int) []byte { return out[rank] }, parts.Make); err != nil {
+	if err := collective.Alltoall(t.group.Fresh(), func(rank int) []byte { return out[rank] }, parts.Make); err != nil {
 		return nil, err
 	}
-	told, size := make([][]T, len(t.members)), binary.Size(*new(T))
+	told, size := make([][]T, t.comm.Size()), binary.Size(*new(T))
 	for rank := range told {
 		part := parts.Of(rank)
 		told[rank] = make([]T, len(part)/size)
@@ -172,7 +160,7 @@ func (t *commit) build() error {
 	t.locked(func() {
 		for _, ch := range t.ends {
 			if err := ch.allocate(); err != nil {
-				t.object(errs.ErrLimit, "%v does not fit on rank %d: %v", ch, t.rank, err)
+				t.object(errs.ErrLimit, "%v does not fit on rank %d: %v", ch, t.comm.Rank(), err)
 			}
 		}
 	})
@@ -187,7 +175,7 @@ func (t *commit) build() error {
 		}
 		t.locked(func() {
 			if ch.chooseRoute(regions[rank][slices.Index(t.with[rank], ch)]); !ch.warm() {
-				t.object(errs.ErrLimit, "%v does not fit: rank %d %v", ch, t.rank, errUnmapped)
+				t.object(errs.ErrLimit, "%v does not fit: rank %d %v", ch, t.comm.Rank(), errUnmapped)
 			}
 		})
 	}
@@ -202,11 +190,11 @@ func (t *commit) vote() error {
 		own = append([]byte{byte(kind)}, strings.TrimPrefix(t.objection.Error(), refusals[kind].Error())...)
 	}
 	var parts collective.Parts
-	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
+	if err := collective.Allgather(t.group.Fresh(), own, parts.Make); err != nil {
 		return err
 	}
 	gravest := len(refusals)
-	for rank := range t.members {
+	for rank := range t.comm.Size() {
 		switch part := parts.Of(rank); {
 		case len(part) == 0:
 		case int(part[0]) >= len(refusals):
@@ -229,7 +217,7 @@ func (t *commit) finish(err error) {
 	for _, ch := range t.ends {
 		ch.committing = false
 		switch {
-		case err != nil || t.halted:
+		case err != nil || t.halted != nil:
 			ch.bar(ch.barred)
 		case errors.Is(ch.barred, errUncommitted):
 			ch.barred = nil

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"cmp"
@@ -22,7 +22,7 @@ const (
 func (t *commit) weigh() error {
 	var total int
 	var largest *Channel
-	t.locked(func() { total = t.engine.planned.bytes })
+	t.locked(func() { total = t.rank.bytes })
 	for _, ch := range t.ends {
 		if ch.plan.Buffers > maxBuffers {
 			t.object(errs.ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
@@ -33,24 +33,24 @@ func (t *commit) weigh() error {
 		}
 	}
 	le := binary.LittleEndian
-	own := le.AppendUint64(le.AppendUint64(nil, t.nodes.Own), uint64(total))
+	own := le.AppendUint64(le.AppendUint64(nil, t.group.Node()), uint64(total))
 	var parts collective.Parts
-	if err := collective.Allgather(t.group(), own, parts.Make); err != nil {
+	if err := collective.Allgather(t.group.Fresh(), own, parts.Make); err != nil {
 		return err
 	}
 	total = 0
-	for rank := range t.members {
+	for rank := range t.comm.Size() {
 		part := parts.Of(rank)
 		if len(part) != len(own) {
 			return notInCommit(rank)
 		}
-		if le.Uint64(part) == t.nodes.Own {
+		if le.Uint64(part) == t.group.Node() {
 			total += int(min(le.Uint64(part[8:]), maxMessage))
 		}
 	}
 	if limit := arena.MachineMemory() / memoryShare; largest != nil && total > limit {
 		t.object(errs.ErrLimit, "%v does not fit: it takes %d bytes at each end, and all channels on the node of rank %d may take %d",
-			largest, largest.blockSize(), t.rank, limit)
+			largest, largest.blockSize(), t.comm.Rank(), limit)
 	}
 	return nil
 }
@@ -63,15 +63,15 @@ func (t *commit) admit() error {
 	var load []admission.Channel
 	t.locked(func() { load = t.load() })
 	if err := admission.Check(load); err != nil {
-		t.object(errs.ErrLimit, "on rank %d, %v", t.rank, err)
+		t.object(errs.ErrLimit, "on rank %d, %v", t.comm.Rank(), err)
 	}
 	return nil
 }
 
 // load returns what the links would have to carry: the rank's open channels, then the new.
 func (t *commit) load() (channels []admission.Channel) {
-	open := slices.DeleteFunc(t.engine.linkedChannels(), func(ch *Channel) bool { return ch.committing || ch.leaving })
-	links := map[*planLink]*admission.Link{}
+	open := slices.DeleteFunc(t.rank.linkedChannels(), func(ch *Channel) bool { return ch.committing || ch.leaving })
+	links := map[*Link]*admission.Link{}
 	for _, ch := range append(open, t.ends...) {
 		if links[ch.link] == nil {
 			links[ch.link] = ch.link.forAdmission()
@@ -85,8 +85,8 @@ func (t *commit) load() (channels []admission.Channel) {
 	return channels
 }
 
-func (l *planLink) forAdmission() *admission.Link {
-	traits := l.peer.traits
+func (l *Link) forAdmission() *admission.Link {
+	traits := l.traits
 	link := &admission.Link{
 		Latency: l.clock.Latency(), Rate: cmp.Or(l.rate, traits.RelayRate, 1),
 		Window: meterWindow, Step: max(traits.Chunk, topCopy),

@@ -1,9 +1,11 @@
-package core
+package planned
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/planned/admission"
+	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -19,9 +22,9 @@ import (
 // enrolled begins a Commit of plans.
 func (s *script) enrolled(plans ...Plan) *commit {
 	for _, p := range plans {
-		s.world.NewChannel(p, reflect.Uint8, 0)
+		s.set.Declare(fmt.Sprint("tag ", p.Tag), p, reflect.Uint8, 0)
 	}
-	t := &commit{Comm: s.world, with: map[int][]*Channel{}}
+	t := &commit{Set: s.set, with: map[int][]*Channel{}}
 	s.do(t.begin)
 	return t
 }
@@ -40,7 +43,7 @@ func (s *script) open(t *testing.T, direct bool, plans ...Plan) []*Channel {
 			if ch.peerID = ch.id; direct {
 				region = ch.region
 			} else {
-				ch.link.peer.revoke(&ch.region)
+				ch.unexpose()
 			}
 			ch.chooseRoute(region)
 		}
@@ -105,11 +108,11 @@ func (l *tightLink) Move(m *transport.Move) transport.Outcome {
 func TestHigherPriorityOvertakesAMessageUnderWay(t *testing.T) {
 	for _, direct := range []bool{false, true} {
 		for _, priority := range []int{-1, 0, 1} {
-			s := newScript(t, wire.Auto)
+			s := newScript(t)
 			ends := s.open(t, direct, Plan{Dst: 1, Len: 4 * topCopy, Buffers: 1}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: priority})
 			bulk, urgent := ends[0], ends[1]
 			link := &tightLink{room: 2}
-			s.do(func() { link.Link, bulk.link.peer.link = bulk.link.peer.link, link })
+			s.do(func() { link.Link, s.transport = s.transport, link })
 			release(t, bulk)
 			release(t, urgent)
 			s.do(func() { link.room = 1000 })
@@ -128,7 +131,7 @@ func TestHigherPriorityOvertakesAMessageUnderWay(t *testing.T) {
 }
 
 func TestLittleOfALowerPriorityIsInTheLink(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	ends := s.open(t, false, Plan{Dst: 1, Len: 8 * meterWindow, Buffers: 1}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: 1})
 	release(t, ends[0])
 	piece := scriptLink{}.Traits().Chunk
@@ -142,7 +145,7 @@ func TestLittleOfALowerPriorityIsInTheLink(t *testing.T) {
 }
 
 func TestReportOfFreedSlotsGoesBehindAReply(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	ends := s.open(t, false, Plan{Src: 1, Len: 1, Buffers: 2}, Plan{Dst: 1, Len: 1, Buffers: 2})
 	in, out := ends[0], ends[1]
 	expect := func(when string, want ...wire.Step) {
@@ -168,24 +171,22 @@ func TestReportOfFreedSlotsGoesBehindAReply(t *testing.T) {
 }
 
 func TestBuffersOutliveAPeerUntilTheFence(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	ch := s.open(t, true, Plan{Src: 1, Len: long, Buffers: 1})[0]
 	if err := ch.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	s.do(func() { s.unfenced = true })
-	s.die()
-	if s.world.Stats().Counters["planned.bytes"] != long {
+	if s.rank.Bytes() != long {
 		t.Error("memory that the peer may be writing to has been freed")
 	}
-	s.do(func() { s.unfenced = false })
-	if s.world.Stats().Counters["planned.bytes"] != 0 {
+	s.die()
+	if s.rank.Bytes() != 0 {
 		t.Error("it is kept after the fence")
 	}
 }
 
 func TestCloseSaysWhatItDrops(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	ch := s.open(t, true, Plan{Dst: 1, Len: long, Buffers: 3})[0]
 	s.do(func() { s.outcome = transport.Retry })
 	release(t, ch)
@@ -200,7 +201,7 @@ func TestCloseSaysWhatItDrops(t *testing.T) {
 }
 
 func TestCommitCountsTheOpenChannels(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	most := Plan{Dst: 1, Len: 600_000, Buffers: 2, Period: time.Millisecond} // at the script's byte a nanosecond
 	open := s.open(t, false, most)[0]
 	most.Tag = 1
@@ -220,13 +221,17 @@ func TestCommitCountsTheOpenChannels(t *testing.T) {
 
 func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
 	const silence, deadline = 1000 * time.Hour, time.Millisecond
-	s := newScript(t, wire.Auto)
+	s := newScript(t)
 	ch := s.open(t, false, Plan{Src: 1, Len: 1, Buffers: 2, Deadline: deadline})[0]
-	s.do(func() { s.engine.clocks.Read(1, 1, true) })
-	asked := s.engine.now()
-	s.say(wire.Control{Kind: wire.Time, Tag: 1, Seq: uint64(asked), Length: int(asked + time.Hour)})
-	s.skip(silence)
-	now := s.engine.now()
+	s.do(func() { s.rank.clocks.Read(1, 1, true) })
+	asked := s.Now()
+	s.do(func() {
+		if err := s.rank.clocks.OnTime(1, &wire.Control{Tag: 1, Seq: uint64(asked), Length: int(asked + time.Hour)}); err != nil {
+			t.Error(err)
+		}
+	})
+	s.skipped.Add(int64(silence))
+	now := s.Now()
 	for seq, want := range []error{nil, errs.ErrLate} {
 		age := silence / trace.MaxDrift * time.Duration(1+3*seq) / 2
 		s.parcel(wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
@@ -234,4 +239,59 @@ func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
 			t.Errorf("a message that seems %v old: got %v, want %v", age, err, want)
 		}
 	}
+}
+
+func TestSnapshotExplainsAcquire(t *testing.T) {
+	for _, c := range []struct {
+		plan        Plan
+		held, sent  int
+		call, state inspect.Text
+		waitsFor    int
+	}{
+		{Plan{Src: 1}, 0, 0, "channel recv", "empty", 1},
+		{Plan{Dst: 1}, 0, 2, "channel send", "full", 1},
+		{Plan{Dst: 1}, 2, 0, "channel send", "all buffers in hand", 0},
+	} {
+		s := newScript(t)
+		c.plan.Tag, c.plan.Len, c.plan.Buffers = 7, 8, 2
+		ch := s.open(t, false, c.plan)[0]
+		before := s.describe()
+		for i := range c.held + c.sent {
+			buf, _, err := ch.Acquire(t.Context())
+			if err == nil && i < c.sent {
+				err = ch.Release(buf)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		go func() { _, _, _ = ch.Acquire(t.Context()) }()
+		got := s.describe()
+		for ; got.Waits == nil; got = s.describe() {
+			runtime.Gosched()
+		}
+		want := inspect.Request{Call: c.call, Message: inspect.Message{Peer: 1, Tag: 7, Bytes: 8, State: c.state, Count: 1}, Blocked: true}
+		if !slices.Equal(got.Requests, []inspect.Request{want}) || fmt.Sprint(got.Waits[0].Needs) != fmt.Sprint([][]int{{c.waitsFor}}) {
+			t.Errorf("%s: got %+v and %v", c.state, got.Requests, got.Waits)
+		}
+		// Or ranks that are busy on channels would pass for stuck.
+		if (got.Activity != before.Activity) != (c.sent > 0) {
+			t.Errorf("%s: the activity went from %d to %d", c.state, before.Activity, got.Activity)
+		}
+	}
+}
+
+func (s *script) describe() (snapshot inspect.Snapshot) {
+	s.do(func() { s.set.Describe(&snapshot, 0, 0) })
+	return snapshot
+}
+
+func TestOnlyALowerPriorityHasRivals(t *testing.T) {
+	s := newScript(t)
+	ends := s.open(t, false, Plan{Dst: 1, Len: 8, Buffers: 1}, Plan{Dst: 1, Tag: 1, Len: 8, Buffers: 1, Priority: 1})
+	s.do(func() {
+		if lower, higher := ends[0].hasRivals(), ends[1].hasRivals(); !lower || higher {
+			t.Errorf("the lower yields: %t, and the higher: %t", lower, higher)
+		}
+	})
 }

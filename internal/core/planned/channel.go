@@ -1,15 +1,7 @@
-package core
-
-// A planned channel is a block of slots at each end, which Commit lays out (plan_commit.go).
-// A message goes from plan_send.go, in the order that plan_link.go gives to all channels
-// with one peer, through plan_dispatch.go to plan_recv.go. Calls block in plan_wait.go,
-// and the ends part in plan_close.go.
-//
-// As a rule slot i of the sender is copied to slot i of the receiver, and is free again
-// once the receiver has released it. With DropOldest a sender's slot is free as soon as
-// it has been copied, so that the sender never depends on the receiver.
+package planned
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -19,7 +11,6 @@ import (
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/sys/arena"
-	"github.com/tryst/tryst/internal/wire"
 )
 
 // Plan is engine.Plan.
@@ -41,24 +32,11 @@ var (
 	errNotHeld     = fmt.Errorf("%w: Release takes a buffer exactly as the channel's Acquire gave it, once", errs.ErrInvalid)
 )
 
-// planState is what a rank keeps for all of its planned channels.
-type planState struct {
-	sends  int // queued, to all peers
-	bytes  int // in blocks
-	lastID uint32
-	head   [wire.ParcelSize]byte // scratch space
-}
-
-// plans is what a communicator keeps.
-type plans struct {
-	declared []*Channel          // since the last Commit
-	channels list.List[*Channel] // from Commit until their memory is freed
-}
-
 // A Channel is this rank's end of an engine.Channel.
 type Channel struct {
-	engine  *Engine
-	link    *planLink
+	rank    *Rank
+	set     *Set
+	link    *Link
 	level   *level
 	sending bool
 	barred  error // why this rank may not use it
@@ -82,7 +60,7 @@ type Channel struct {
 
 	plan    Plan
 	element reflect.Kind
-	comm    *Comm
+	name    string
 	node    list.Node[*Channel]
 	stats   ChannelStats
 }
@@ -109,22 +87,19 @@ type slot struct {
 	node     list.Node[*slot] // in a level, or inflow.ready
 }
 
-// NewChannel is engine.NewChannel, for elements of a kind and size.
-func (c *Comm) NewChannel(plan Plan, element reflect.Kind, shift uint8) *Channel {
-	e := c.engine
-	e.sched.Lock()
-	defer e.unlock()
-	ch := &Channel{engine: e, comm: c, plan: plan, element: element, sending: plan.Src == c.rank, barred: errUncommitted}
+// Declare is engine.NewChannel, for elements of a kind that have 1<<shift bytes. Errors call the channel by name.
+func (s *Set) Declare(name string, plan Plan, element reflect.Kind, shift uint8) *Channel {
+	s.rank.sched.Lock()
+	defer s.rank.host.Unlock()
+	ch := &Channel{rank: s.rank, set: s, name: name, plan: plan, element: element, sending: plan.Src == s.comm.Rank(), barred: errUncommitted}
 	ch.node.Value, ch.size = ch, min(plan.Len, maxMessage>>shift)<<shift
-	if !c.halted {
-		c.declared = append(c.declared, ch)
+	if s.halted == nil {
+		s.declared = append(s.declared, ch)
 	}
 	return ch
 }
 
-func (ch *Channel) String() string {
-	return fmt.Sprintf("the channel from rank %s to rank %s with tag %s", spell(ch.plan.Src), spell(ch.plan.Dst), spell(ch.plan.Tag))
-}
+func (ch *Channel) String() string { return ch.name }
 
 // peerRank is the other end's, in the communicator.
 func (ch *Channel) peerRank() int {
@@ -135,20 +110,16 @@ func (ch *Channel) peerRank() int {
 }
 
 // refusal returns why a call fails when ch is barred.
-func (ch *Channel) refusal() error {
-	if err := ch.comm.messages.barred(); err != nil {
-		return err
-	}
-	return ch.barred
-}
+func (ch *Channel) refusal() error { return cmp.Or(ch.set.halted, ch.barred) }
 
 // Acquire is engine.Channel.Acquire.
 func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err error) {
-	if ch.engine.sched.Lock(); ch.barred == nil && ch.hasRivals() {
-		ch.engine.sched.YieldStream()
+	ch.rank.sched.Lock()
+	if ch.barred == nil && ch.hasRivals() {
+		ch.rank.sched.YieldStream()
 	}
 	switch {
-	case ch.barred != nil || ch.comm.halted:
+	case ch.barred != nil || ch.set.halted != nil:
 		err = ch.refusal()
 	case ctx.Err() != nil:
 		err = errs.Canceled(ctx.Err())
@@ -157,15 +128,15 @@ func (ch *Channel) Acquire(ctx context.Context) (buf []byte, seq uint64, err err
 	default:
 		buf, seq, err = ch.acquireFull(ctx)
 	}
-	ch.engine.unlock()
+	ch.rank.host.Unlock()
 	return buf, seq, err
 }
 
 // Release is engine.Channel.Release.
 func (ch *Channel) Release(buf []byte) (err error) {
-	ch.engine.sched.Lock()
+	ch.rank.sched.Lock()
 	switch s := ch.takeBack(buf); {
-	case ch.barred != nil || ch.comm.halted:
+	case ch.barred != nil || ch.set.halted != nil:
 		err = ch.refusal()
 		ch.settle()
 	case s == nil:
@@ -181,7 +152,7 @@ func (ch *Channel) Release(buf []byte) (err error) {
 	case !ch.sendFast(s):
 		ch.send(s)
 	}
-	ch.engine.unlock()
+	ch.rank.host.Unlock()
 	return err
 }
 
@@ -219,14 +190,14 @@ func (ch *Channel) popFree() *slot {
 
 // Stats is engine.Channel.Stats.
 func (ch *Channel) Stats() ChannelStats {
-	ch.engine.sched.Lock()
-	defer ch.engine.unlock()
+	ch.rank.sched.Lock()
+	defer ch.rank.host.Unlock()
 	stats := ch.stats
 	if ch.timed > 0 {
 		stats.MeanLatency = time.Duration(ch.totalLatency / float64(ch.timed))
 	}
 	if ch.link != nil && !ch.sending {
-		stats.ClockError = ch.link.clock.Uncertainty(ch.engine.now())
+		stats.ClockError = ch.link.clock.Uncertainty(ch.rank.sched.Now())
 	}
 	return stats
 }

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"cmp"
@@ -60,14 +60,14 @@ func (t *commit) pair(ch *Channel, theirs []declaration) {
 	own := ch.declaration()
 	i, found := slices.BinarySearchFunc(theirs, own, declaration.compare)
 	if !found {
-		t.object(errs.ErrMismatch, "rank %d declares %v, and rank %d does not", t.rank, ch, ch.peerRank())
+		t.object(errs.ErrMismatch, "rank %d declares %v, and rank %d does not", t.comm.Rank(), ch, ch.peerRank())
 		return
 	}
 	ch.peerID = theirs[i].ID
 	others := theirs[i].terms()
 	for j, term := range own.terms() {
 		if term != others[j] {
-			t.object(errs.ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.rank, others[j], ch.peerRank())
+			t.object(errs.ErrMismatch, "%v has %s on rank %d, and %s on rank %d", ch, term, t.comm.Rank(), others[j], ch.peerRank())
 		}
 	}
 }

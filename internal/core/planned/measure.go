@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"cmp"
@@ -19,10 +19,10 @@ const (
 // measureLinks visits the peers of the new channels. Each pair of ranks has the same
 // place in the order of both, so none waits in a circle, and many measure at once.
 func (t *commit) measureLinks() error {
-	order := func(a, b int) int { return cmp.Compare(a^t.rank, b^t.rank) }
+	order := func(a, b int) int { return cmp.Compare(a^t.comm.Rank(), b^t.comm.Rank()) }
 	var timed bool
 	t.locked(func() {
-		timed = slices.ContainsFunc(t.engine.linkedChannels(), func(ch *Channel) bool { return ch.plan.Period > 0 || ch.plan.Deadline > 0 })
+		timed = slices.ContainsFunc(t.rank.linkedChannels(), func(ch *Channel) bool { return ch.plan.Period > 0 || ch.plan.Deadline > 0 })
 	})
 	for _, rank := range slices.SortedFunc(maps.Keys(t.with), order) {
 		l := t.with[rank][0].link
@@ -38,38 +38,46 @@ func (t *commit) measureLinks() error {
 }
 
 // compareClocks also finds the latency, and whether either rank wants the rate.
-func (t *commit) compareClocks(rank int, l *planLink, wantsRate bool) (_ bool, err error) {
+func (t *commit) compareClocks(rank int, l *Link, wantsRate bool) (_ bool, err error) {
 	var out, in [1]byte
 	if wantsRate {
 		out[0] = 1
 	}
-	if err := t.group().Exchange(rank, out[:], in[:]); err != nil {
+	if err := t.group.Fresh().Exchange(rank, out[:], in[:]); err != nil {
 		return false, err
 	}
 	t.locked(func() {
-		t.engine.clocks.Read(l.peer.rank, clockRounds, !l.peer.traits.Maps)
+		if l.peer.Up() {
+			l.traits = l.peer.Link().Traits()
+		}
+		t.rank.clocks.Read(l.peerRank, clockRounds, !l.traits.Maps)
 		// If the peer goes or the call breaks, the next exchange fails.
-		_ = t.engine.sched.AwaitCondition(t.stepper.ctx, func() bool { return !l.clock.Reading() || !l.peer.up() || t.isTroubled() })
+		_ = t.rank.sched.AwaitCondition(t.ctx, func() bool { return !l.clock.Reading() || !l.peer.Up() || t.comm.Broken() })
 	})
 	return wantsRate || in[0] != 0, nil
 }
 
 // measureRate times transfers in both directions at once, as channels may run.
-func (t *commit) measureRate(rank int, l *planLink) error {
+func (t *commit) measureRate(rank int, l *Link) error {
 	memory := make([]byte, 2*rateBytes)
-	if block, err := t.Alloc(len(memory)); err == nil {
-		memory = block
-		defer func() { _ = t.engine.world.Free(block) }() // which fails only once all memory has gone
-	}
+	t.locked(func() {
+		if t.halted != nil {
+			return // The memory may have been closed.
+		}
+		if block, err := t.rank.memory.Alloc(len(memory)); err == nil {
+			memory = block
+		}
+	})
+	defer t.locked(func() { t.rank.memory.Free(memory) }) // It ignores memory that is not its own.
 	best, previous := time.Duration(math.MaxInt64), time.Duration(0)
 	for range rateRounds {
-		start := t.engine.now()
-		if err := t.group().Exchange(rank, memory[:rateBytes], memory[rateBytes:]); err != nil {
+		start := t.rank.sched.Now()
+		if err := t.group.Fresh().Exchange(rank, memory[:rateBytes], memory[rateBytes:]); err != nil {
 			return err
 		}
 		// One exchange may end early, on what the link has buffered. Two in a row cannot.
 		if previous != 0 {
-			best = min(best, (t.engine.now()-previous)/2)
+			best = min(best, (t.rank.sched.Now()-previous)/2)
 		}
 		previous = start
 	}

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"context"
@@ -43,7 +43,7 @@ func (ch *Channel) acquireEmpty(ctx context.Context) ([]byte, uint64, error) {
 			ch.dropUnsent()
 			continue
 		case !polled:
-			ch.engine.poll()
+			ch.rank.host.Poll()
 			continue
 		}
 		if !ch.asked && ch.patient {
@@ -72,46 +72,39 @@ func (ch *Channel) dropUnsent() {
 // sendAtOnce is the whole of most short messages: one record, untimed, with nothing ahead of
 // it and room in the link. It reports false for any other, which then starts from the beginning.
 func (ch *Channel) sendFast(s *slot) bool {
-	l, p := ch.link, ch.link.peer
-	if !ch.plain || ch.seq%timeEvery == 0 || l.queued > 0 || l.isMetered(ch.level) || p.state != greeted || !p.backlog.empty() {
+	l := ch.link
+	if !ch.plain || ch.seq%timeEvery == 0 || l.queued > 0 || l.isMetered(ch.level) || !l.peer.Up() {
 		return false
 	}
 	body := s.bytes
 	if ch.direct {
 		m := &ch.move
 		m.Write, m.Local, m.Remote, m.Offset, m.Done, body = true, body, ch.peerRegion, int(s.index)*ch.stride, 0, nil
-		if p.link.Move(m) != transport.Finished {
+		if l.peer.Link().Move(m) != transport.Finished {
 			return false
 		}
 	}
-	raceSync()
-	flushed := p.fastPath != nil
-	if flushed && !p.fastPath.Put(wire.WholeWord(s.index, ch.peerID), ch.seq, body) ||
-		!flushed && !p.link.Send(wire.PutWhole(&ch.engine.planned.head, s.index, ch.peerID, ch.seq), body) {
+	if !l.peer.Put(wire.WholeWord(s.index, ch.peerID), ch.seq, body) {
 		return false
 	}
 	// Counting comes after the record has left, where the receiver does not wait for it.
 	ch.seq++
 	ch.stats.Messages++
-	if ch.sent(s); l.due != nil {
-		p.markDirty()
-		l.reportDue()
-	} else if !flushed {
-		p.link.Flush()
-	}
+	ch.sent(s)
+	l.reportDue()
 	return true
 }
 
 // send starts a message that the program has released.
 func (ch *Channel) send(s *slot) {
-	e, l := ch.engine, ch.link
+	r, l := ch.rank, ch.link
 	s.state, s.seq, s.released = outward, ch.seq, 0
 	if ch.timeAll || ch.seq%timeEvery == 0 {
-		s.released = e.now()
+		s.released = r.sched.Now()
 	}
 	ch.seq++
 	ch.stats.Messages++
-	if l.isClear(ch.level) && ch.canBegin() && l.peer.up() {
+	if l.isClear(ch.level) && ch.canBegin() && l.peer.Up() {
 		if ch.push(s); s.state != outward {
 			l.reportDue()
 			return
@@ -119,21 +112,21 @@ func (ch *Channel) send(s *slot) {
 	}
 	ch.enqueue(s, &ch.level.sends)
 
-	e.sched.BeginCall()
-	for deadline := e.now() + releasePatience; ch.queued > 0; e.sched.YieldLock() {
+	r.sched.BeginCall()
+	for deadline := r.sched.Now() + releasePatience; ch.queued > 0; r.sched.YieldLock() {
 		// A goroutine that has been woken may need this processor, and then drives in turn.
-		if worked := e.Progress(); ch.queued == 0 || e.sched.Waking() || !worked && !ch.moving || e.now() > deadline {
+		if worked := r.host.Progress(); ch.queued == 0 || r.sched.Waking() || !worked && !ch.moving || r.sched.Now() > deadline {
 			break
 		}
 	}
-	e.sched.EndCall()
-	e.leaveSends()
+	r.sched.EndCall()
+	r.leaveSends()
 }
 
 // leaveSends keeps queued messages going when a goroutine returns to the program.
-func (e *Engine) leaveSends() {
-	if e.planned.sends > 0 && e.sched.Unattended() {
-		e.sched.Hurry()
+func (r *Rank) leaveSends() {
+	if r.sends > 0 && r.sched.Unattended() {
+		r.sched.Hurry()
 	}
 }
 
@@ -173,7 +166,7 @@ func (ch *Channel) begin(s *slot) bool {
 		if !ch.emit(s, nil) {
 			return false
 		}
-		ch.link.peer.link.Flush()
+		ch.link.peer.Link().Flush()
 	}
 	ch.current = s
 	return true
@@ -189,8 +182,8 @@ func (ch *Channel) emit(s *slot, piece []byte) bool {
 	if (len(piece) == ch.size || ch.done == ch.size) && s.released == 0 {
 		head.Step = wire.Whole
 	}
-	encoded := head.Put(&ch.engine.planned.head)
-	if head.Metered && l.unacknowledged >= meterWindow || !l.peer.trySend(encoded, piece) {
+	encoded := head.Put(&ch.rank.head)
+	if head.Metered && l.unacknowledged >= meterWindow || !l.peer.TrySend(encoded, piece) {
 		return false
 	}
 	l.spent += len(encoded) + len(piece)

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"context"
@@ -10,22 +10,22 @@ import (
 
 // wait returns once something has happened to ch, or with ctx's error.
 func (ch *Channel) wait(ctx context.Context) error {
-	e := ch.engine
-	w := e.sched.NewWaiter(1)
+	r := ch.rank
+	w := r.sched.NewWaiter(1)
 	ch.waiters = append(ch.waiters, w)
-	err := e.sched.Await(ctx, w)
+	err := r.sched.Await(ctx, w)
 	if err != nil {
 		ch.waiters = slices.DeleteFunc(ch.waiters, func(other *sched.Waiter) bool { return other == w })
 		err = errs.Canceled(err)
 	}
-	e.sched.Release(w)
-	e.leaveSends()
+	r.sched.Release(w)
+	r.leaveSends()
 	return err
 }
 
 func (ch *Channel) wake() {
 	for _, w := range ch.waiters {
-		ch.engine.sched.Notify(w)
+		ch.rank.sched.Notify(w)
 	}
 	ch.waiters = ch.waiters[:0]
 }
@@ -35,5 +35,5 @@ func (ch *Channel) hasRivals() bool {
 	if l := ch.link; len(l.levels) > 1 {
 		return l.isMetered(ch.level)
 	}
-	return !ch.engine.sched.Quiet()
+	return !ch.rank.sched.Quiet()
 }

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -39,19 +40,19 @@ func (ch *Channel) isOpen() bool { return ch.share > 0 && !ch.heardShut }
 
 // Close is engine.Channel.Close.
 func (ch *Channel) Close(ctx context.Context) error {
-	ch.engine.sched.Lock()
-	defer ch.engine.unlock()
-	first := ch.barred == nil && !ch.comm.halted
+	ch.rank.sched.Lock()
+	defer ch.rank.host.Unlock()
+	first := ch.barred == nil && ch.set.halted == nil
 	ch.closed = ch.closed || first
 	ch.bar(errChannelClosed)
-	for ch.sending && ch.closed && ch.linked && !ch.comm.halted {
+	for ch.sending && ch.closed && ch.linked && ch.set.halted == nil {
 		if err := ch.wait(ctx); err != nil {
 			return ch.giveUp(err)
 		}
 	}
 	switch died, ok := errors.AsType[*errs.PeerError](ch.ended); {
 	case !first || !ch.sending:
-	case ch.comm.halted && !ch.saidEnd:
+	case ch.set.halted != nil && !ch.saidEnd:
 		return ch.refusal()
 	case ok && !died.Exited:
 		return died
@@ -144,9 +145,9 @@ func (ch *Channel) settle() {
 	}
 	if !ch.linked && ch.held == 0 && ch.ready.Len() == 0 {
 		ch.node.Remove()
-		if e := ch.engine; ch.block != nil {
-			e.memory.Free(ch.block)
-			e.planned.bytes -= len(ch.block)
+		if r := ch.rank; ch.block != nil {
+			r.memory.Free(ch.block)
+			r.bytes -= len(ch.block)
 			ch.block, ch.slots, ch.free, ch.lent = nil, nil, nil, nil
 		}
 	}
@@ -155,19 +156,20 @@ func (ch *Channel) settle() {
 func (ch *Channel) unlink() {
 	l := ch.link
 	ch.linked, ch.saidShut = false, true
-	l.peer.revoke(&ch.region)
-	if delete(l.channels, ch.id); ch.level != nil {
+	ch.unexpose()
+	delete(l.channels, ch.id)
+	if ch.level != nil {
 		l.leaveLevel(ch.level)
 	}
 }
 
-// depart ends the channels of a peer that can no longer reach our memory.
-func (l *planLink) depart(how *errs.Departure) {
+// Depart ends the channels of a peer that can no longer reach our memory.
+func (l *Link) Depart(how *errs.Departure) {
 	if l == nil {
 		return
 	}
-	l.recent, l.landing = nil, nil
-	for _, ch := range inOrder(l.channels) {
+	l.departed, l.recent, l.landing = true, nil, nil
+	for _, ch := range list.ByKey(l.channels) {
 		if ch.ended == nil || ch.queued > 0 && !ch.sending {
 			ch.ended = how.Of(ch.peerRank())
 		}
@@ -178,8 +180,8 @@ func (l *planLink) depart(how *errs.Departure) {
 	}
 }
 
-// handedOver reports whether the peer has, or will get, every released message.
-func (l *planLink) handedOver() bool {
+// HandedOver reports whether the peer has, or will get, every released message.
+func (l *Link) HandedOver() bool {
 	if l == nil {
 		return true
 	}
@@ -192,11 +194,12 @@ func (l *planLink) handedOver() bool {
 	return true
 }
 
-// haltChannels ends those of a communicator that has been closed or revoked.
-func (c *Comm) haltChannels() {
-	c.declared = nil
-	for _, ch := range c.channels.AppendTo(nil) {
-		if ch.bar(c.messages.barred()); c.revoked {
+// Halt ends the channels of a communicator that has been closed or revoked, with the error for that.
+func (s *Set) Halt(why error) {
+	s.declared, s.halted = nil, why
+	for _, ch := range s.channels.AppendTo(nil) {
+		ch.bar(why)
+		if errors.Is(why, errs.ErrRevoked) {
 			ch.stop()
 		}
 	}

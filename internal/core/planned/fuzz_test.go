@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"bytes"
@@ -24,8 +24,11 @@ const (
 	planSteps
 )
 
-type planDuel struct {
-	duel
+type duel struct {
+	*script
+	t        *testing.T
+	input    []byte
+	moves    []*transport.Move
 	channels []*Channel
 	held     map[*Channel][][]byte
 }
@@ -49,10 +52,9 @@ func FuzzPlanned(f *testing.F) {
 	f.Fuzz(func(t *testing.T, setting uint8, input []byte) {
 		const mostSteps = 64
 		direct, maps, drops := setting&1 != 0, setting&2 != 0, setting&4 != 0
-		d := &planDuel{duel: duel{script: newScript(t, wire.Auto), t: t, input: input}, held: map[*Channel][][]byte{}}
+		d := &duel{script: newScript(t), t: t, input: input, held: map[*Channel][][]byte{}}
 		d.do(func() {
-			p := d.engine.peers[1]
-			p.link, p.traits.Maps = duelLink{p.link, &d.duel}, maps
+			d.transport, d.link.traits.Maps = duelLink{d.transport, d}, maps
 		})
 		d.channels = d.open(t, direct,
 			Plan{Src: 1, Len: 8, Buffers: 2, DropOldest: drops, Priority: 1}, Plan{Src: 1, Tag: 1, Len: long, Buffers: 2, DropOldest: drops},
@@ -68,14 +70,14 @@ func FuzzPlanned(f *testing.F) {
 			_ = ch.Close(t.Context()) // it must not wait
 		}
 		d.do(func() {
-			if e := d.engine; e.transfers != 0 || e.planned.sends != 0 || e.planned.bytes != 0 {
-				t.Errorf("%d transfers, %d sends and %d bytes outlive the peer", e.transfers, e.planned.sends, e.planned.bytes)
+			if r := d.rank; r.transfers != 0 || r.sends != 0 || r.bytes != 0 {
+				t.Errorf("%d transfers, %d sends and %d bytes outlive the peer", r.transfers, r.sends, r.bytes)
 			}
 		})
 	})
 }
 
-func (d *planDuel) step() {
+func (d *duel) step() {
 	step, ch, argument := d.pick(planSteps), d.channels[d.pick(len(d.channels))], d.pick(256)
 	switch step {
 	case planAcquire:
@@ -90,8 +92,8 @@ func (d *planDuel) step() {
 		d.do(func() { d.outcome = transport.Outcome(argument % int(transport.Refused+1)) })
 	case planMoved:
 		d.do(func() {
-			if len(d.moves) > 0 {
-				d.receiver.Moved(d.moves[0])
+			if len(d.moves) > 0 && !d.down {
+				d.link.Moved(d.moves[0])
 				d.moves = d.moves[1:]
 			}
 		})
@@ -100,17 +102,17 @@ func (d *planDuel) step() {
 	case planParcel:
 		head := wire.Parcel{
 			Step: wire.Step(argument % 16), Metered: argument >= 128, Channel: ch.id, Slot: uint16(d.pick(6)),
-			Seq: uint64(d.oneOf(0, 1, 2, 3, -1)), Offset: d.oneOf(claimedLengths...),
+			Seq: uint64(d.oneOf(0, 1, 2, 3, -1)), Offset: d.oneOf(0, 1, 8, long/2, long-1, long, long+1, 1<<40, math.MaxInt),
 		}
 		if d.pick(2) == 1 {
 			head.Time = math.MaxInt64
 		}
-		d.stream(append(head.Put(new([wire.ParcelSize]byte)), make([]byte, d.oneOf(0, 1, 2, 4, 8, 9, long/2, long, long+1))...))
+		d.deliver(append(head.Put(new([wire.ParcelSize]byte)), make([]byte, d.oneOf(0, 1, 2, 4, 8, 9, long/2, long, long+1))...))
 	}
 }
 
 // playAlong sends ch a record that is in turn, if there is one, so that a duel gets far.
-func (d *planDuel) playAlong(ch *Channel, first int) {
+func (d *duel) playAlong(ch *Channel, first int) {
 	var record []byte
 	d.do(func() {
 		for i := range ch.slots {
@@ -129,12 +131,12 @@ func (d *planDuel) playAlong(ch *Channel, first int) {
 		}
 	})
 	if record != nil {
-		d.stream(record)
+		d.deliver(record)
 	}
 }
 
 // acquire takes a buffer if that needs no waiting, and marks it.
-func (d *planDuel) acquire(ch *Channel) {
+func (d *duel) acquire(ch *Channel) {
 	var buf []byte
 	d.do(func() {
 		if ch.sending {
@@ -152,11 +154,47 @@ func (d *planDuel) acquire(ch *Channel) {
 	}
 }
 
-func (d *planDuel) giveBack(ch *Channel, i int) {
+func (d *duel) giveBack(ch *Channel, i int) {
 	buf := d.held[ch][i]
 	if bytes.Count(buf, []byte{fenceByte}) != len(buf) {
 		d.t.Errorf("a buffer of %v was written while the program held it", ch)
 	}
 	d.held[ch] = slices.Delete(d.held[ch], i, i+1)
 	_ = ch.Release(buf) // the channel may have ended
+}
+
+const fenceByte = 0xa5
+
+// pick takes a number below n from the input.
+func (d *duel) pick(n int) int {
+	if len(d.input) == 0 {
+		return 0
+	}
+	b := d.input[0]
+	d.input = d.input[1:]
+	return int(b) % n
+}
+
+func (d *duel) oneOf(values ...int) int { return values[d.pick(len(values))] }
+
+// A duelLink checks each move, and carries out reads.
+type duelLink struct {
+	transport.Link
+	d *duel
+}
+
+func (l duelLink) Move(m *transport.Move) transport.Outcome {
+	if m.Offset < 0 || uint64(m.Offset+len(m.Local)) > m.Remote.Len {
+		l.d.t.Errorf("a move of %d bytes at %d leaves a region of %d", len(m.Local), m.Offset, m.Remote.Len)
+	}
+	if !m.Write {
+		clear(m.Local[:min(len(m.Local), 2*long)])
+	}
+	switch l.d.outcome {
+	case transport.Advanced:
+		return transport.Finished // or the engine would ask for ever
+	case transport.Pending:
+		l.d.moves = append(l.d.moves, m)
+	}
+	return l.d.outcome
 }

@@ -1,4 +1,4 @@
-package core
+package planned
 
 import (
 	"context"
@@ -65,25 +65,24 @@ func (ch *Channel) acquireFull(ctx context.Context) ([]byte, uint64, error) {
 
 // catchUp takes in what waits in the link, which may displace older messages.
 func (ch *Channel) catchUp() {
-	e := ch.engine
+	r := ch.rank
 	for i := 0; i < catchUpRounds && ch.barred == nil; i++ {
-		if before := ch.seq; !e.poll() || ch.seq == before && ch.filling == nil {
+		if before := ch.seq; !r.host.Poll() || ch.seq == before && ch.filling == nil {
 			return
 		}
-		e.Flush()
-		e.sched.YieldLock()
+		r.sched.YieldLock()
 	}
 }
 
 // isLate records the latency of s, and reports whether that is past the deadline however wrong
 // the clocks are. After a long silence their drift alone would cost a message.
 func (ch *Channel) isLate(s *slot) bool {
-	now := ch.engine.now()
+	now := ch.rank.sched.Now()
 	latency := max(0, now-ch.link.clock.Local(s.released))
 	ch.timed++
 	ch.totalLatency += float64(latency)
 	ch.stats.MaxLatency = max(ch.stats.MaxLatency, latency)
-	ch.engine.clocks.Refresh(ch.link.peer.rank, ch.link.clock, now)
+	ch.rank.clocks.Refresh(ch.link.peerRank, ch.link.clock, now)
 	return ch.plan.Deadline > 0 && latency-ch.link.clock.Uncertainty(now) > ch.plan.Deadline
 }
 
@@ -108,7 +107,7 @@ func (ch *Channel) recycle(s *slot) {
 	}
 }
 
-func (l *planLink) reportDue() {
+func (l *Link) reportDue() {
 	if l.due != nil {
 		l.due.reportFreed()
 	}
@@ -128,9 +127,9 @@ func (ch *Channel) reportFreed() {
 	}
 }
 
-// arriveAtOnce is all that most short messages need. It reports false, having done nothing,
+// arriveFast is all that most short messages need. It reports false, having done nothing,
 // for any other record.
-func (ch *Channel) arriveAtOnce(record []byte) bool {
+func (ch *Channel) arriveFast(record []byte) bool {
 	index, ok := wire.ParseWhole(record, ch.id, ch.seq)
 	if !ok || int(index) >= len(ch.slots) || ch.filling != nil || ch.share < ch.size || ch.stopped || ch.plan.DropOldest {
 		return false
@@ -170,7 +169,7 @@ func (ch *Channel) claimSlot(head *wire.Parcel) bool {
 	}
 	s.state, s.seq, s.released, s.missing = inward, head.Seq, head.Time, 1
 	ch.filling, ch.seq = s, head.Seq+1
-	ch.engine.transfers++
+	ch.rank.transfers++
 	if ch.share < ch.size {
 		if s.missing++; !ch.stopped {
 			ch.enqueue(s, &ch.level.pulls)
@@ -189,7 +188,7 @@ func (ch *Channel) filled() {
 func (ch *Channel) abandonFilling() {
 	if ch.filling != nil {
 		ch.filling = nil
-		ch.engine.transfers--
+		ch.rank.transfers--
 	}
 }
 

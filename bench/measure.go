@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A Kind is what one iteration does. Except in a Ring, each rank of the lower
@@ -228,7 +228,7 @@ func (t team) path() Path {
 	stats := t[0].comm.Stats()
 	total := Path{}.plus(Path{stats.Messages, stats.Moved})
 	for _, l := range t {
-		total.Protocols[wire.Eager.String()] -= l.signals
+		total.Protocols[rendezvous.Eager.String()] -= l.signals
 	}
 	return total
 }

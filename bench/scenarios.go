@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/tryst/tryst/internal/tool/force"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -54,7 +54,7 @@ func (c Cell) AutoIsClose() bool {
 }
 
 func scenarios(ctx context.Context, j *job) error {
-	defer force.Protocol(j.comm, wire.Auto)
+	defer force.Protocol(j.comm, rendezvous.Auto)
 	j.report.Protocol = "each in turn"
 	sizes := j.options.Sizes.list(4)
 	total := len(sizes) * len(patterns)
@@ -108,7 +108,7 @@ func (g grid) eachPattern(ctx context.Context, add func(Cell)) error {
 
 // use switches both ranks to p. Each setting has a tag of its own, so that what
 // the selector notes per tag under auto comes from auto's messages alone.
-func (g grid) use(ctx context.Context, p wire.Protocol) error {
+func (g grid) use(ctx context.Context, p rendezvous.Protocol) error {
 	if err := g.lane.comm.Barrier(ctx); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (g grid) use(ctx context.Context, p wire.Protocol) error {
 
 // watchAuto returns the protocols of auto's next messages, which only the sender knows.
 func (g grid) watchAuto(ctx context.Context) ([]string, error) {
-	if err := g.use(ctx, wire.Auto); err != nil {
+	if err := g.use(ctx, rendezvous.Auto); err != nil {
 		return nil, err
 	}
 	g.lane.reserve(SettleLimit)
@@ -137,7 +137,7 @@ func (g grid) watchAuto(ctx context.Context) ([]string, error) {
 // takeTurns returns a trial for each setting, auto's first. Short turns expose
 // all of them to the same changes in the machine's speed.
 func (g grid) takeTurns(ctx context.Context) ([]Trial, error) {
-	settings := wire.Forceable()
+	settings := rendezvous.Forceable()
 	own := make([]Measurement, len(settings))
 	for turn := range ceilDiv(g.lane.Iterations, messagesPerTurn) {
 		messages := min(messagesPerTurn, g.lane.Iterations-turn*messagesPerTurn)
@@ -163,7 +163,7 @@ func (g grid) takeTurns(ctx context.Context) ([]Trial, error) {
 	return trials, nil
 }
 
-func (g grid) turn(ctx context.Context, p wire.Protocol, messages int, m *Measurement) error {
+func (g grid) turn(ctx context.Context, p rendezvous.Protocol, messages int, m *Measurement) error {
 	if err := g.use(ctx, p); err != nil {
 		return err
 	}

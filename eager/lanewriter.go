@@ -102,14 +102,14 @@ func (w *LaneWriter) clear(bytes uint64) bool {
 	return true
 }
 
-// Prepare does a little towards having the lines at hand for as much again as was written
-// before it. It is for a sender with nothing else to do, and reports whether there is more.
+// Prepare takes ownership of some of the cache lines that a repeat of the last burst would write. It is
+// for an idle sender, and reports whether there are more.
 func (w *LaneWriter) Prepare() (more bool) {
 	if w.rested != w.position {
 		burst := w.position - w.rested
 		// A reader that keeps up has looked at the next line, and so shares it again.
 		cpu.Publish(&w.lineAt(w.position).header, 0)
-		if burst > maxPrepared || burst >= minStreamed && w.copier.streams {
+		if burst > maxPrepared || burst >= minStreamed && w.copier.Favourite() {
 			burst = 0
 		}
 		// The copier has to find a lap's first lines as the reader left them.

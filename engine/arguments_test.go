@@ -11,12 +11,12 @@ import (
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A rank that checks, records or follows a profile takes other paths through every call.
 func TestWrongArgumentsUnderEveryObserver(t *testing.T) {
-	entry := profile.Entry{Rank: profile.EveryRank, File: "engine/arguments_test.go", Line: 1, Class: profile.Class(long), Sends: true, Protocol: wire.SenderGet}
+	entry := profile.Entry{Rank: profile.EveryRank, File: "engine/arguments_test.go", Line: 1, Class: profile.Class(long), Sends: true, Protocol: rendezvous.SenderGet}
 	file := filepath.Join(t.TempDir(), "profile")
 	must(t, os.WriteFile(file, (&profile.Profile{Ranks: 2, Entries: []profile.Entry{entry}}).Format(), 0o600))
 	for name, options := range map[string][]engine.Option{

@@ -18,7 +18,7 @@ import (
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const long = 256 << 10
@@ -176,7 +176,7 @@ func sendLong(t *testing.T, c *engine.Comm) (line int) {
 func TestProfileIsFollowed(t *testing.T) {
 	var line int
 	enginetest.Run(t, 1, func(t *testing.T, c *engine.Comm) { line = sendLong(t, c) })
-	entry := func(rank, from int, protocol wire.Protocol, away time.Duration) profile.Entry {
+	entry := func(rank, from int, protocol rendezvous.Protocol, away time.Duration) profile.Entry {
 		return profile.Entry{
 			File: "engine/tuning_test.go", Line: line, Sends: true, Class: profile.Class(long),
 			Rank: rank, From: from, Protocol: protocol, SenderAway: away,
@@ -191,18 +191,18 @@ func TestProfileIsFollowed(t *testing.T) {
 		followed, overridden uint64
 	}{
 		"by phase": {
-			entries: []profile.Entry{entry(every, 3, wire.SenderGet, 0), entry(every, 0, wire.Hybrid, 0)},
+			entries: []profile.Entry{entry(every, 3, rendezvous.SenderGet, 0), entry(every, 0, rendezvous.Hybrid, 0)},
 			sent:    5, want: map[string]uint64{"hybrid": 3, "sender-get": 2}, followed: 5,
 		},
 		"by rank": {
-			entries: []profile.Entry{entry(0, 0, wire.Hybrid, 0), entry(every, 1, wire.SenderGet, 0)},
+			entries: []profile.Entry{entry(0, 0, rendezvous.Hybrid, 0), entry(every, 1, rendezvous.SenderGet, 0)},
 			sent:    3, want: map[string]uint64{"hybrid": 3}, followed: 3,
 		},
 		"unless a protocol is forced": {
-			entries: []profile.Entry{entry(every, 0, wire.Hybrid, 0)}, forced: "sender-get", sent: 3, want: map[string]uint64{"sender-get": 3},
+			entries: []profile.Entry{entry(every, 0, rendezvous.Hybrid, 0)}, forced: "sender-get", sent: 3, want: map[string]uint64{"sender-get": 3},
 		},
 		"until it proves wrong": {
-			entries: []profile.Entry{entry(every, 0, wire.SenderGet, time.Hour)},
+			entries: []profile.Entry{entry(every, 0, rendezvous.SenderGet, time.Hour)},
 			sent:    10, want: map[string]uint64{"sender-get": 4}, followed: 4, overridden: 6,
 		},
 	} {

@@ -7,31 +7,35 @@ import "github.com/tryst/tryst/internal/wire"
 //
 // This suits a sender that would block on a late receiver. It can also begin as
 // sender-put: if Staged crosses the CTS, both sides let Staged win.
+var hybrid = spec{name: "hybrid", buffers: true, start: startHybrid, accept: acceptHybrid, play: playHybrid}
 
-// Promise sends the envelope of a message that will be staged, so needs no CTS.
-func (s *Sender) Promise(rts wire.Control) {
-	s.protocol = wire.Hybrid
-	rts.Protocol = wire.Hybrid
-	s.port.Post(rts)
-}
+func startHybrid(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) { s.port.Post(rts) }
 
 // Staged is the event that the Port now holds a copy of the message.
 func (s *Sender) Staged() {
-	s.protocol, s.open, s.theirs = wire.Hybrid, false, true
+	s.protocol, s.open, s.theirs = Hybrid, false, true
 	s.postExposed(wire.Control{Kind: wire.Staged})
 }
 
-// AwaitStaged takes the envelope of a promised message.
-func (r *Receiver) AwaitStaged() {
-	r.protocol, r.open = wire.Hybrid, true
+func acceptHybrid(r *Receiver, _ *wire.Control) error {
+	r.open = true
+	return nil
 }
 
-// Staged reads the message from the sender's copy.
-func (r *Receiver) Staged(copied wire.Region) error {
-	if !r.open {
-		return ErrOutOfTurn
-	}
-	r.protocol, r.open, r.theirs = wire.Hybrid, false, false
+func (r *Receiver) readStaged(copied wire.Region) {
+	r.protocol, r.open, r.theirs = Hybrid, false, false
 	r.move(copied, 0, r.length)
-	return nil
+}
+
+func playHybrid(t *Transfer) {
+	if t.Sync {
+		playSenderGet(t)
+		return
+	}
+	s, r := &t.Sender, &t.Receiver
+	s.Posting, s.Shared = at(s.CopyRate, t.Size), true
+	free := *s
+	s.Away = max(s.Away, nap) // It has gone on, should the receiver need it to relay.
+	t.move(r, s, r.hears(s.Start+s.Posting), t.Size)
+	*s = free
 }

@@ -7,16 +7,20 @@ import "github.com/tryst/tryst/internal/wire"
 // The receiver need not attend, so this suits one that is early. The envelope
 // still goes first, because only the receiver's matching is the truth; package
 // match makes sure that it agrees with the RTR.
+var receiverPut = spec{name: "receiver-put", needsRTR: true, start: startReceiverPut, accept: acceptReceiverPut, play: playReceiverPut}
 
-// PutOffered sends the envelope and writes the message where rtr says.
-func (s *Sender) PutOffered(rts wire.Control, rtr *wire.Control) {
-	s.aim(wire.ReceiverPut, rtr)
-	rts.Protocol = wire.ReceiverPut
-	s.port.Post(rts)
-	s.move(rtr.Region, 0, s.length)
+func startReceiverPut(s *Sender, _ Plan, announcement wire.Control, target *wire.Control) {
+	if target.Kind == wire.RTR {
+		s.port.Post(announcement)
+	} else {
+		s.protocol = SenderPut // The write is what the CTS has asked for.
+	}
+	s.move(target.Region, 0, s.length)
 }
 
-// AwaitPut takes the envelope of a message that is being written.
-func (r *Receiver) AwaitPut() {
-	r.protocol, r.theirs = wire.ReceiverPut, true
+func acceptReceiverPut(r *Receiver, _ *wire.Control) error {
+	r.theirs = true
+	return nil
 }
+
+func playReceiverPut(t *Transfer) { t.move(&t.Sender, &t.Receiver, t.targeted(), t.Size) }

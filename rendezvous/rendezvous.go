@@ -1,9 +1,9 @@
-// Package rendezvous holds the protocols for messages that are too long to
-// travel with their envelope, one file each, as state machines with no I/O, clock
-// or goroutine. Events come in as method calls, and actions leave through a Port.
+// Package rendezvous holds the protocols for long messages, one file each, with a row in one table
+// (table.go). They are state machines with no I/O, clock or goroutine: events come in as method
+// calls, and actions leave through a Port. Each also says what it costs (model.go).
 //
-// Every protocol ends alike. The sender writes the front of the message and says
-// Written; the receiver reads the back and says Taken; either part may be absent.
+// Every protocol ends alike. The sender writes the front of the message, and its FIN is
+// Written; the receiver reads the back, and its FIN is Taken; either part may be absent.
 // The protocols differ in who learns the other's Region, and when.
 //
 // It is a part of the engine; programs import package engine instead.
@@ -32,90 +32,137 @@ type Port interface {
 	Finish()
 }
 
-// parts is what both sides keep: whose part of the message is outstanding.
-type parts struct {
+// A ReceiverPort also makes the receiver's choices.
+type ReceiverPort interface {
+	Port
+	// Reads reports whether to read the message that an RTS offers, rather than answer with a CTS.
+	Reads(rts *wire.Control) bool
+	// Clearance returns what a CTS is to say of the receive.
+	Clearance() wire.Control
+}
+
+// A Plan is the selector's choice for a sender.
+type Plan struct {
+	Protocol Protocol
+	// Relay says that a cooperative transfer goes through the channel. Otherwise the sender writes
+	// Share of it, which is between 0 and 1.
+	Relay bool
+	Share float64
+}
+
+// A side is what both sides keep. It calls Finish exactly once, when neither part is outstanding.
+type side struct {
 	port     Port
-	protocol wire.Protocol
-	length   int // the bytes that move: the message, or as much of it as fits
-	mine     bool
-	theirs   bool
+	fin      wire.Kind
+	protocol Protocol
+	length   int  // The bytes that move: the message, or as much of it as fits.
+	mine     bool // This side's part is outstanding.
+	theirs   bool // The peer's part is, so it may touch this side's buffer.
+	open     bool // The protocol may yet change, by a CTS at the sender, and by Share or Staged at the receiver.
 }
 
 // Protocol returns the protocol that runs, as far as it is settled.
-func (p *parts) Protocol() wire.Protocol { return p.protocol }
+func (s *side) Protocol() Protocol { return s.protocol }
 
 // PeerMoves reports whether the peer may still be moving its part.
-func (p *parts) PeerMoves() bool { return p.theirs }
+func (s *side) PeerMoves() bool { return s.theirs }
 
-func (p *parts) move(peer wire.Region, from, to int) {
-	p.mine = true
-	p.port.Move(peer, from, to)
+func (s *side) move(peer wire.Region, from, to int) {
+	s.mine = true
+	s.port.Move(peer, from, to)
 }
 
-func (p *parts) moved(report wire.Kind) {
-	p.mine = false
-	p.port.Post(wire.Control{Kind: report})
-	if !p.theirs {
-		p.port.Finish()
+// Moved is the event that this side's part is in place.
+func (s *side) Moved() {
+	s.mine = false
+	s.port.Post(wire.Control{Kind: s.fin})
+	if !s.theirs {
+		s.port.Finish()
 	}
 }
 
-func (p *parts) peerMoved() error {
-	if !p.theirs {
+// PeerMoved is the event that the peer's FIN has come.
+func (s *side) PeerMoved() error {
+	if !s.theirs {
 		return ErrOutOfTurn
 	}
-	p.theirs = false
-	if !p.mine {
-		p.port.Finish()
+	s.theirs = false
+	if !s.mine {
+		s.port.Finish()
 	}
 	return nil
 }
 
-func (p *parts) postExposed(record wire.Control) {
-	region, flags := p.port.Expose()
+func (s *side) postExposed(record wire.Control) {
+	region, flags := s.port.Expose()
 	record.Region, record.Flags = region, record.Flags|flags
-	p.port.Post(record)
+	s.port.Post(record)
 }
 
 // A Sender is the sending side of one message.
-type Sender struct {
-	parts
-	open bool // a CTS may come
-}
+type Sender struct{ side }
 
-// NewSender returns the state before a message's first record.
-func NewSender(port Port, length int) Sender {
-	return Sender{parts: parts{port: port, length: length}}
+// Start sends the RTS of a message. The RTR of its receive is nil if there is none.
+func (s *Sender) Start(port Port, plan Plan, rts wire.Control, rtr *wire.Control) {
+	if rtr == nil && plan.Protocol.NeedsRTR() {
+		plan.Protocol = SenderPut
+	}
+	s.side = side{port: port, fin: wire.Written, length: rts.Length}
+	s.start(plan, rts, rtr)
 }
 
 // Open reports whether a CTS would be acted on.
 func (s *Sender) Open() bool { return s.open }
 
-// Moved is the event that the sender's part is in place.
-func (s *Sender) Moved() { s.moved(wire.Written) }
+// Clear goes on from a CTS, with a protocol that NeedsRTR.
+func (s *Sender) Clear(plan Plan, cts *wire.Control) {
+	s.start(plan, wire.Control{Kind: wire.Share}, cts)
+}
 
-// Taken is the event that the receiver has read its part.
-func (s *Sender) Taken() error { return s.peerMoved() }
-
-// aim settles the protocol once the receive is known, from its RTR or CTS.
-func (s *Sender) aim(protocol wire.Protocol, target *wire.Control) {
-	s.protocol, s.open, s.theirs = protocol, false, false
-	s.length = min(s.length, target.Length)
+func (s *Sender) start(plan Plan, announcement wire.Control, target *wire.Control) {
+	s.protocol, s.open, s.theirs = plan.Protocol, false, false
+	if plan.Protocol.NeedsRTR() {
+		s.length = min(s.length, target.Length)
+	}
+	announcement.Protocol = uint8(plan.Protocol)
+	table[plan.Protocol].start(s, plan, announcement, target)
 }
 
 // A Receiver is the receiving side of one message.
 type Receiver struct {
-	parts
-	open bool // Share or Staged may come
+	side
+	choices ReceiverPort
 }
 
-// NewReceiver returns the state of a receive that takes length bytes of a message.
-func NewReceiver(port Port, length int) Receiver {
-	return Receiver{parts: parts{port: port, length: length}}
+// IsValid reports whether an RTS names a rendezvous, and if so whether its sender has begun to
+// move bytes, which takes a receive that is already posted.
+func IsValid(rts *wire.Control) (valid, begun bool) {
+	p := Protocol(rts.Protocol)
+	if p <= Eager || p >= NumProtocols {
+		return false, false
+	}
+	return true, p.NeedsRTR()
 }
 
-// Moved is the event that the receiver's part is in place.
-func (r *Receiver) Moved() { r.moved(wire.Taken) }
+// Start takes an RTS that IsValid, for a receive that has room for length bytes of its message.
+func (r *Receiver) Start(port ReceiverPort, length int, rts *wire.Control) error {
+	*r = Receiver{side{port: port, fin: wire.Taken, protocol: Protocol(rts.Protocol), length: length}, port}
+	return table[r.protocol].accept(r, rts)
+}
 
-// Written is the event that the sender has written its part.
-func (r *Receiver) Written() error { return r.peerMoved() }
+// Handle takes a later record from the sender.
+func (r *Receiver) Handle(record *wire.Control) error {
+	switch p := Protocol(record.Protocol); {
+	case record.Kind == wire.Written:
+		return r.PeerMoved()
+	case !r.open:
+		return ErrOutOfTurn
+	case record.Kind == wire.Staged:
+		r.readStaged(record.Region)
+		return nil
+	case r.theirs && p < NumProtocols && p.NeedsRTR(): // A Share answers our CTS.
+		r.protocol, r.open = p, false
+		return table[p].accept(r, record)
+	}
+	return ErrOutOfTurn
+}

@@ -9,20 +9,21 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// side writes down what a machine does.
-type side struct {
+// recorder writes down what a machine does.
+type recorder struct {
 	name   string
 	script *[]string
 	last   wire.Control
+	clears bool // It answers a sender-get with a CTS.
 }
 
 var kindNames = map[wire.Kind]string{
 	wire.RTS: "RTS", wire.CTS: "CTS", wire.Share: "Share", wire.Staged: "Staged", wire.Written: "Written", wire.Taken: "Taken",
 }
 
-func (s *side) log(action string) { *s.script = append(*s.script, s.name+" "+action) }
+func (s *recorder) log(action string) { *s.script = append(*s.script, s.name+" "+action) }
 
-func (s *side) Post(record wire.Control) {
+func (s *recorder) Post(record wire.Control) {
 	s.last = record
 	if record.Region.Len > 0 {
 		s.log(kindNames[record.Kind] + "+region")
@@ -31,10 +32,10 @@ func (s *side) Post(record wire.Control) {
 	}
 }
 
-func (s *side) Expose() (wire.Region, wire.Flags) { return wire.Region{Len: 1024}, 0 }
-func (s *side) Finish()                           { s.log("ends") }
+func (s *recorder) Expose() (wire.Region, wire.Flags) { return wire.Region{Len: 1024}, 0 }
+func (s *recorder) Finish()                           { s.log("ends") }
 
-func (s *side) Move(peer wire.Region, from, to int) {
+func (s *recorder) Move(peer wire.Region, from, to int) {
 	verb := "moves"
 	if peer.Len == 0 {
 		verb = "relays"
@@ -42,74 +43,74 @@ func (s *side) Move(peer wire.Region, from, to int) {
 	s.log(fmt.Sprintf("%s %d-%d", verb, from, to))
 }
 
+func (s *recorder) Reads(*wire.Control) bool { return !s.clears }
+func (*recorder) Clearance() wire.Control    { return wire.Control{} }
+
+// A pair is the two sides of a message of 1024 bytes, whose receive has room for 512.
 type pair struct {
 	Sender
 	receiver Receiver
-	s, r     *side
+	s, r     *recorder
 }
 
-var (
-	rts = wire.Control{Kind: wire.RTS, Length: 1024}
-	rtr = wire.Control{Kind: wire.RTR, Length: 512, Region: wire.Region{Len: 512}}
-)
+var rtr = wire.Control{Kind: wire.RTR, Length: 512, Region: wire.Region{Len: 512}}
 
-func (p *pair) senderWrites() error   { p.Moved(); return p.receiver.Written() }
-func (p *pair) receiverReads() error  { p.receiver.Moved(); return p.Taken() }
-func (p *pair) receiverClears() *pair { p.receiver.Clear(wire.Control{}); return p }
+// begin starts both sides.
+func (p *pair) begin(plan Plan, rtr *wire.Control) error {
+	p.Start(p.s, plan, wire.Control{Kind: wire.RTS, Length: 1024}, rtr)
+	return p.receiver.Start(p.r, 512, &p.s.last)
+}
 
-// Each message is 1024 bytes long, and its receive has room for 512.
+func (p *pair) senderWrites() error  { p.Moved(); return p.receiver.Handle(&p.s.last) }
+func (p *pair) receiverReads() error { p.receiver.Moved(); return p.PeerMoved() }
+func (p *pair) senderStages() error  { p.Staged(); return p.receiver.Handle(&p.s.last) }
+
+func (p *pair) senderPuts() error {
+	p.Clear(Plan{Protocol: ReceiverPut}, &p.r.last)
+	return p.senderWrites()
+}
+
 func TestTranscripts(t *testing.T) {
 	for _, test := range []struct {
 		name     string
-		protocol wire.Protocol
+		protocol Protocol
 		run      func(*pair) error
 		want     string
 	}{
-		{"sender-get", wire.SenderGet, func(p *pair) error {
-			p.OfferGet(rts)
-			p.receiver.Get(&p.s.last)
-			return p.receiverReads()
+		{"sender-get", SenderGet, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: SenderGet}, nil), p.receiverReads())
 		}, "S RTS+region, R moves 0-512, R Taken, R ends, S ends"},
-		{"sender-put", wire.SenderPut, func(p *pair) error {
-			p.Ask(rts)
-			p.Put(&p.receiverClears().r.last)
-			return p.senderWrites()
+		{"sender-put", SenderPut, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: SenderPut}, nil), p.senderPuts())
 		}, "S RTS, R CTS+region, S moves 0-512, S Written, S ends, R ends"},
-		{"sender-get answered by CTS", wire.SenderPut, func(p *pair) error {
-			p.OfferGet(rts)
-			p.Put(&p.receiverClears().r.last)
-			return p.senderWrites()
+		{"sender-get answered by CTS", SenderPut, func(p *pair) error {
+			p.r.clears = true
+			return errors.Join(p.begin(Plan{Protocol: SenderGet}, nil), p.senderPuts())
 		}, "S RTS+region, R CTS+region, S moves 0-512, S Written, S ends, R ends"},
-		{"receiver-put", wire.ReceiverPut, func(p *pair) error {
-			p.PutOffered(rts, &rtr)
-			p.receiver.AwaitPut()
-			return p.senderWrites()
+		{"receiver-put", ReceiverPut, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: ReceiverPut}, &rtr), p.senderWrites())
 		}, "S RTS, S moves 0-512, S Written, S ends, R ends"},
-		{"hybrid", wire.Hybrid, func(p *pair) error {
-			p.Promise(rts)
-			p.receiver.AwaitStaged()
-			p.Staged()
-			return errors.Join(p.receiver.Staged(p.s.last.Region), p.receiverReads())
+		{"hybrid", Hybrid, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: Hybrid}, nil), p.senderStages(), p.receiverReads())
 		}, "S RTS, S Staged+region, R moves 0-512, R Taken, R ends, S ends"},
-		{"Staged crosses CTS", wire.Hybrid, func(p *pair) error {
-			p.Ask(rts)
-			if p.receiverClears().Staged(); p.Open() {
+		{"Staged crosses CTS", Hybrid, func(p *pair) error {
+			err := errors.Join(p.begin(Plan{Protocol: SenderPut}, nil), p.senderStages())
+			if p.Open() {
 				return errors.New("the sender would act on the CTS")
 			}
-			return errors.Join(p.receiver.Staged(p.s.last.Region), p.receiverReads())
+			return errors.Join(err, p.receiverReads())
 		}, "S RTS, R CTS+region, S Staged+region, R moves 0-512, R Taken, R ends, S ends"},
-		{"cooperative from an RTR", wire.Cooperative, func(p *pair) error {
-			p.Cooperate(rts, &rtr, 0.5)
-			return errors.Join(p.receiver.Cooperate(&p.s.last), p.senderWrites(), p.receiverReads())
+		{"cooperative from an RTR", Cooperative, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: Cooperative, Share: 0.5}, &rtr), p.senderWrites(), p.receiverReads())
 		}, "S RTS+region, S moves 0-256, R moves 256-512, S Written, R Taken, R ends, S ends"},
-		{"cooperative from a CTS", wire.Cooperative, func(p *pair) error {
-			p.Ask(rts)
-			p.Cooperate(wire.Control{Kind: wire.Share}, &p.receiverClears().r.last, 0.25)
-			return errors.Join(p.receiver.Cooperate(&p.s.last), p.receiverReads(), p.senderWrites())
+		{"cooperative from a CTS", Cooperative, func(p *pair) error {
+			plan := Plan{Protocol: Cooperative, Share: 0.25}
+			err := p.begin(plan, nil)
+			p.Clear(plan, &p.r.last)
+			return errors.Join(err, p.receiver.Handle(&p.s.last), p.receiverReads(), p.senderWrites())
 		}, "S RTS, R CTS+region, S Share+region, S moves 0-128, R moves 128-512, R Taken, S Written, S ends, R ends"},
-		{"cooperative relay", wire.Cooperative, func(p *pair) error {
-			p.Cooperate(wire.Control{Kind: wire.RTS, Flags: wire.Relay}, &rtr, 0.5)
-			return errors.Join(p.receiver.Cooperate(&p.s.last), p.senderWrites())
+		{"cooperative relay", Cooperative, func(p *pair) error {
+			return errors.Join(p.begin(Plan{Protocol: Cooperative, Relay: true}, &rtr), p.senderWrites())
 		}, "S RTS, S relays 0-512, S Written, S ends, R ends"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -129,21 +130,41 @@ func TestTranscripts(t *testing.T) {
 
 func newPair() (*pair, *[]string) {
 	script := new([]string)
-	p := &pair{s: &side{name: "S", script: script}, r: &side{name: "R", script: script}}
-	p.Sender, p.receiver = NewSender(p.s, 1024), NewReceiver(p.r, 512)
+	p := &pair{s: &recorder{name: "S", script: script}, r: &recorder{name: "R", script: script}}
 	return p, script
 }
 
 func TestRecordsOutOfTurnAreErrors(t *testing.T) {
-	for name, run := range map[string]func(*pair) error{
-		"Taken with nothing exposed": func(p *pair) error { p.Ask(rts); return p.Taken() },
-		"Written during a read":      func(p *pair) error { p.receiver.Get(&rts); return p.receiver.Written() },
-		"Staged during a read":       func(p *pair) error { p.receiver.Get(&rts); return p.receiver.Staged(wire.Region{}) },
-		"Share without a CTS":        func(p *pair) error { return p.receiver.Cooperate(&wire.Control{Kind: wire.Share}) },
-		"a split past the end":       func(p *pair) error { return p.receiver.Cooperate(&wire.Control{Kind: wire.RTS, Offset: 513}) },
+	share := wire.Control{Kind: wire.Share, Protocol: uint8(Cooperative)}
+	for name, c := range map[string]struct {
+		protocol Protocol
+		record   wire.Control
+	}{
+		"Taken with nothing exposed": {SenderPut, wire.Control{Kind: wire.Taken}},
+		"Written during a read":      {SenderGet, wire.Control{Kind: wire.Written}},
+		"Staged during a read":       {SenderGet, wire.Control{Kind: wire.Staged}},
+		"Share without a CTS":        {Hybrid, share},
+		"Share of no protocol":       {SenderPut, wire.Control{Kind: wire.Share, Protocol: 200}},
+		"a split past the end":       {SenderPut, wire.Control{Kind: wire.Share, Protocol: share.Protocol, Offset: 513}},
 	} {
-		if p, _ := newPair(); !errors.Is(run(p), ErrOutOfTurn) {
+		p, _ := newPair()
+		if err := p.begin(Plan{Protocol: c.protocol}, nil); err != nil {
+			t.Fatal(err)
+		}
+		handle := func() error { return p.receiver.Handle(&c.record) }
+		if c.record.Kind == wire.Taken {
+			handle = p.PeerMoved
+		}
+		if !errors.Is(handle(), ErrOutOfTurn) {
 			t.Errorf("%s was accepted", name)
+		}
+	}
+}
+
+func TestEveryRendezvousHasAWholeRow(t *testing.T) {
+	for _, p := range Forceable()[1:] {
+		if row := table[p]; row.name == "" || row.start == nil || row.accept == nil || row.play == nil {
+			t.Errorf("protocol %d has %+v", p, row)
 		}
 	}
 }

@@ -6,24 +6,20 @@ import "github.com/tryst/tryst/internal/wire"
 //
 // This suits a sender that waits for a receiver that posts and then computes.
 // Nobody else knows where the message is, so until the CTS comes the sender may
-// turn to hybrid, and when it comes, to cooperative.
+// turn to hybrid, and when it comes, to any protocol that needs an RTR.
+var senderPut = spec{name: "sender-put", start: startSenderPut, accept: acceptSenderPut, play: playSenderPut}
 
-// Ask sends the envelope.
-func (s *Sender) Ask(rts wire.Control) {
-	s.protocol, s.open = wire.SenderPut, true
-	rts.Protocol = wire.SenderPut
+func startSenderPut(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) {
+	s.open = true
 	s.port.Post(rts)
 }
 
-// Clear answers an envelope with cts, whose Away and Flags the caller has set.
-func (r *Receiver) Clear(cts wire.Control) {
-	r.protocol, r.open, r.theirs = wire.SenderPut, true, true
+func acceptSenderPut(r *Receiver, _ *wire.Control) error {
+	r.protocol, r.open, r.theirs = SenderPut, true, true
+	cts := r.choices.Clearance()
 	cts.Kind, cts.Length = wire.CTS, r.length
 	r.postExposed(cts)
+	return nil
 }
 
-// Put writes the message where cts says.
-func (s *Sender) Put(cts *wire.Control) {
-	s.aim(wire.SenderPut, cts)
-	s.move(cts.Region, 0, s.length)
-}
+func playSenderPut(t *Transfer) { t.move(&t.Sender, &t.Receiver, t.cleared(), t.Size) }

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -43,7 +43,7 @@ func (s *Script) Next(size int) (index int, a Advice) {
 		s.entry, s.Entries, s.doubts, s.overridden, a.begins = &s.Entries[0], s.Entries[1:], 0, false, true
 	}
 	s.calls++
-	if s.entry == nil || s.entry.Protocol == wire.Auto { // whose times would mislead the selector
+	if s.entry == nil || s.entry.Protocol == rendezvous.Auto { // whose times would mislead the selector
 		return s.calls - 1, Advice{}
 	}
 	a.script, a.entry, a.follows, a.slack = s, s.entry, !s.overridden, noise+time.Duration(size/copyRate)
@@ -72,25 +72,21 @@ func (a *Advice) Seed(side Side, h *History) {
 	for range h.aways {
 		h.WasAway(a.Away(side))
 	}
-	h.OfferWanted(a.offers())
+	h.OfferWanted(a.entry.Protocol.NeedsRTR())
 	switch {
 	case a.entry.ReceiverLate > a.slack:
 		h.ReceiverCame(Late, a.entry.ReceiverAway)
-	case a.offers():
+	case a.entry.Protocol.NeedsRTR():
 		h.ReceiverCame(Early, a.entry.ReceiverAway)
 	default:
 		h.ReceiverCame(OnTime, a.entry.ReceiverAway)
 	}
 }
 
-func (a *Advice) offers() bool {
-	return a.entry.Protocol == wire.ReceiverPut || a.entry.Protocol == wire.Cooperative
-}
-
 // Protocol returns what to force on m, which is Auto where the entry is overridden or there is no choice.
-func (a *Advice) Protocol(c *Costs, m *Message) wire.Protocol {
+func (a *Advice) Protocol(c *Costs, m *Message) rendezvous.Protocol {
 	if !a.follows || c.AlwaysEager(m.Size) {
-		return wire.Auto
+		return rendezvous.Auto
 	}
 	return a.entry.Protocol
 }
@@ -100,12 +96,12 @@ func (a *Advice) Unannounced(c *Costs, m *Message, blocking bool) {
 	if !a.Given() {
 		return
 	}
-	if a.offers() {
+	if a.entry.Protocol.NeedsRTR() {
 		a.SawFirst(Sending)
 	}
 	// Sender-get waits for the receiver, which could hang a program whose send Auto would buffer.
-	if m.Forced == wire.ReceiverPut || m.Forced == wire.SenderGet && !m.Sync && (blocking || c.Borderline(m.Size)) {
-		m.Forced, a.follows = wire.Auto, false
+	if m.Forced == rendezvous.ReceiverPut || m.Forced == rendezvous.SenderGet && !m.Sync && (blocking || c.Borderline(m.Size)) {
+		m.Forced, a.follows = rendezvous.Auto, false
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestAdviceIsOverriddenOnlyWhileItKeepsProvingWrong(t *testing.T) {
@@ -15,7 +15,7 @@ func TestAdviceIsOverriddenOnlyWhileItKeepsProvingWrong(t *testing.T) {
 		"aaaaa......":    "ffffoooooff",
 		"rrrrrrrrrrrrrr": "ffffooooooooff",
 	} {
-		entry := profile.Entry{Protocol: wire.SenderGet, SenderAway: time.Millisecond, ReceiverLate: time.Millisecond}
+		entry := profile.Entry{Protocol: rendezvous.SenderGet, SenderAway: time.Millisecond, ReceiverLate: time.Millisecond}
 		s, got := Script{Entries: []profile.Entry{entry, entry}}, ""
 		s.Entries[1].From = 12
 		for _, letter := range seen {
@@ -39,7 +39,7 @@ func TestAdviceIsOverriddenOnlyWhileItKeepsProvingWrong(t *testing.T) {
 }
 
 func TestAdviceSeedsHistoryOnceAPhase(t *testing.T) {
-	s := Script{Entries: []profile.Entry{{Protocol: wire.Hybrid, SenderAway: time.Second}, {From: 2, Protocol: wire.Hybrid, SenderAway: time.Minute}}}
+	s := Script{Entries: []profile.Entry{{Protocol: rendezvous.Hybrid, SenderAway: time.Second}, {From: 2, Protocol: rendezvous.Hybrid, SenderAway: time.Minute}}}
 	h := new(Table).History(Sending, 0, 0, 1<<20)
 	for i, want := range []time.Duration{time.Second, 0, time.Minute, 0} {
 		index, a := s.Next(1 << 20)
@@ -53,7 +53,7 @@ func TestAdviceSeedsHistoryOnceAPhase(t *testing.T) {
 }
 
 func TestAnAutoEntryLeavesTheSelectorAlone(t *testing.T) {
-	s := Script{Entries: []profile.Entry{{Protocol: wire.Hybrid}, {From: 1, Protocol: wire.Auto}}}
+	s := Script{Entries: []profile.Entry{{Protocol: rendezvous.Hybrid}, {From: 1, Protocol: rendezvous.Auto}}}
 	s.Next(1 << 20)
 	if index, a := s.Next(1 << 20); index != 1 || a != (Advice{}) {
 		t.Errorf("call %d gets %+v", index, a)

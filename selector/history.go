@@ -3,6 +3,8 @@ package selector
 import (
 	"math/bits"
 	"time"
+
+	"github.com/tryst/tryst/internal/trial"
 )
 
 const (
@@ -42,7 +44,7 @@ type History struct {
 	late     bool             // sending: the last receiver did not come in time
 	offered  bool             // sending: the last receiver was there at about the same time
 	unwanted uint8            // receiving: messages in a row that had no use for an RTR
-	movers   movers           // receiving, in general only
+	halves   trial.Trial      // receiving, in general only: is a cooperative transfer faster in two halves than relayed?
 }
 
 // History returns the entry for a message or a receive buffer of size bytes.
@@ -113,6 +115,11 @@ func (h *History) OfferWanted(wanted bool) {
 			h.unwanted = min(h.unwanted+1, maxUnwanted)
 		}
 	}
+}
+
+// Cooperated records how long a transfer took with both sides there. The receiver does so, as it sees both end.
+func (h *History) Cooperated(relayed bool, size int, took time.Duration) {
+	h.general.halves.Record(!relayed, size, took)
 }
 
 func (h *History) both() []*History { return []*History{h, h.general} }

@@ -1,5 +1,5 @@
 // Package selector picks a protocol for each message: the one with the least
-// predicted waiting, from when each side has come and gone lately (History) and
+// waiting in the cost model of package rendezvous (choose.go), from when each side has come and gone lately (History) and
 // from what moving bytes costs (Costs). It does no I/O and reads no clock, and
 // the two sides need no common one.
 //
@@ -9,7 +9,7 @@ package selector
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // SmallLimit is the longest message that is always eager.
@@ -39,7 +39,7 @@ type Message struct {
 	// cores share no cache, one copy between such lines is far slower than a relay's two.
 	Hot bool
 	// Forced is the protocol setting, or else what a profile advises.
-	Forced wire.Protocol
+	Forced rendezvous.Protocol
 }
 
 // Lengths up to the link's eager limit usually skip the rendezvous. But over shared
@@ -60,7 +60,7 @@ func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit &
 // Eager reports whether a message over SmallLimit should skip the rendezvous.
 // Offered says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
-	return m.Forced == wire.Auto && !m.Sync &&
+	return m.Forced == rendezvous.Auto && !m.Sync &&
 		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || c.savesWork(m) || !c.bothWait(m)))
 }
 
@@ -69,7 +69,7 @@ func (c *Costs) savesWork(m *Message) bool { return m.Busy && (!m.Hot || !c.trai
 
 // bothWait reports whether neither side is away for as long as a copy takes.
 func (c *Costs) bothWait(m *Message) bool {
-	return max(m.Sender.Away, m.Receiver.Away) < c.traits.Setup+c.copy.of(m.Size)
+	return max(m.Sender.Away, m.Receiver.Away) < c.traits.Setup+c.copyTime(m.Size)
 }
 
 // AskRelay reports whether a receive with room for m.Size bytes should ask for a
@@ -78,18 +78,18 @@ func (c *Costs) AskRelay(m *Message, h *History) bool {
 	switch {
 	case !c.traits.Pipelined:
 		return false
-	case !c.bothWait(m), m.Forced == wire.Auto && c.AlwaysEager(m.Size):
+	case !c.bothWait(m), m.Forced == rendezvous.Auto && c.AlwaysEager(m.Size):
 		return true
 	}
 	// The sender writes to a buffer from Alloc with one copy, where a relay takes two.
-	return (m.Hot || !m.Receiver.Shared) && h.AskRelay()
+	return (m.Hot || !m.Receiver.Shared) && !h.general.halves.Next()
 }
 
 // Offer reports whether that receive should send an RTR.
 func (c *Costs) Offer(m *Message, h *History, asksRelay bool) bool {
 	switch {
-	case m.Forced != wire.Auto:
-		return m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative
+	case m.Forced != rendezvous.Auto:
+		return m.Forced.NeedsRTR()
 	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && asksRelay:
 		return false
 	}
@@ -109,41 +109,6 @@ func (c *Costs) Linger(m *Message, h *History) time.Duration {
 	return 4 * c.traits.Latency
 }
 
-// Announce chooses how a send begins when its receive is not known: SenderGet,
-// SenderPut (which may yet become Hybrid or Cooperative) or Hybrid.
-func (c *Costs) Announce(m *Message) wire.Protocol {
-	switch {
-	case m.Forced == wire.SenderGet, m.Forced == wire.Hybrid && m.Sync:
-		return wire.SenderGet
-	case m.Forced == wire.Hybrid:
-		return wire.Hybrid
-	case m.Forced != wire.Auto:
-		return wire.SenderPut
-	}
-	read, alone := c.alone(m.Size, m.Sender.Shared)
-	switch {
-	case c.savesWork(m) && alone:
-		return wire.SenderGet
-	case m.Sender.Away < read/2:
-		return wire.SenderPut // back before the receiver could be half done
-	case c.stagingBeatsWaiting(m):
-		return wire.Hybrid
-	case alone:
-		return wire.SenderGet
-	case c.traits.Maps && !m.Sync:
-		return wire.Hybrid // the receiver cannot reach this buffer, but can reach a copy
-	}
-	return wire.SenderPut
-}
-
-// stagingBeatsWaiting is about two sides that both compute. Neither has idle time in
-// which to move the message for free, and whichever does holds up the other, so two
-// plain copies, one on each side, are better than one slower move.
-func (c *Costs) stagingBeatsWaiting(m *Message) bool {
-	read, _ := c.alone(m.Size, m.Sender.Shared)
-	return c.traits.Maps && !m.Sync && c.copy.of(m.Size) < min(read, m.Sender.Away, m.Receiver.Away)
-}
-
 // Patience returns how long a blocked sender waits for a CTS before it starts a
 // staging copy. Waiting for as long as the copy takes at most doubles its wait,
 // and a receiver that was late last time gets only a round trip.
@@ -151,81 +116,5 @@ func (c *Costs) Patience(size int, h *History) time.Duration {
 	if h.late {
 		return 2 * c.traits.Latency
 	}
-	return 4*c.traits.Latency + min(c.copy.of(size), maxPatience)
-}
-
-// Pull reports whether the receiver of a sender-get envelope should read the
-// message, rather than answer with a CTS and leave the choice to the sender.
-func (c *Costs) Pull(m *Message) bool {
-	if m.Forced != wire.Auto || c.traits.Offloaded {
-		return true
-	}
-	read, _ := c.alone(m.Size, m.Sender.Shared)
-	if write, _ := c.alone(m.Size, m.Receiver.Shared); m.Sender.Away+c.Handshake()+write < read {
-		return false
-	}
-	return m.Receiver.Away <= m.Sender.Away+read
-}
-
-// Choose says how a message moves once its receive is known, from an RTR or
-// a CTS: by ReceiverPut (which after a CTS is SenderPut), Cooperative, or, only
-// for an RTR, SenderGet or Hybrid.
-func (c *Costs) Choose(m *Message, from wire.Kind) wire.Protocol {
-	if m.Forced == wire.Cooperative {
-		return wire.Cooperative
-	}
-	if m.Forced != wire.Auto || c.traits.Offloaded {
-		return wire.ReceiverPut // a device needs neither side's CPU
-	}
-	if from == wire.RTR && c.stagingBeatsWaiting(m) {
-		return wire.Hybrid
-	}
-	write, writesAlone := c.alone(m.Size, m.Receiver.Shared)
-	read, readsAlone := c.alone(m.Size, m.Sender.Shared)
-	if c.savesWork(m) && (writesAlone || readsAlone) {
-		if from == wire.RTR && readsAlone && (read <= write || !writesAlone) {
-			return wire.SenderGet
-		}
-		return wire.ReceiverPut
-	}
-	sender, receiver := m.Sender.Away, m.Receiver.Away
-	both := max(sender, receiver)
-
-	// A side waits from when it is back until the transfer ends. The side that
-	// moves the bytes cannot start before it is back.
-	waiting := func(end time.Duration) time.Duration { return max(0, end-sender) + max(0, end-receiver) }
-	best, least := wire.ReceiverPut, waiting(both+write)
-	if writesAlone {
-		least = waiting(sender + write)
-	}
-	if get := waiting(receiver+read) + c.traits.Latency; from == wire.RTR && readsAlone && get < least {
-		best, least = wire.SenderGet, get
-	}
-	if c.traits.Pipelined || writesAlone && readsAlone {
-		together := min(write, read)
-		if writesAlone && readsAlone {
-			together = time.Duration(float64(write) * c.Share(m))
-		}
-		if waiting(both+together) <= least {
-			best = wire.Cooperative
-		}
-	}
-	return best
-}
-
-// Share returns the sender's part of a cooperative transfer in two halves, such
-// that both sides finish together.
-func (c *Costs) Share(m *Message) float64 {
-	write, _ := c.alone(m.Size, m.Receiver.Shared)
-	read, _ := c.alone(m.Size, m.Sender.Shared)
-	return float64(read+1) / float64(read+write+2)
-}
-
-// Relays reports whether a cooperative transfer goes through the channel rather
-// than in two halves, given whether the receiver asked for that.
-func (c *Costs) Relays(m *Message, asked bool) bool {
-	if !c.traits.Pipelined || m.Sender.Shared && m.Receiver.Shared {
-		return false
-	}
-	return asked || !c.direct
+	return 4*c.traits.Latency + min(c.copyTime(size), maxPatience)
 }

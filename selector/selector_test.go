@@ -6,6 +6,7 @@ import (
 
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 var (
@@ -19,21 +20,31 @@ var (
 	waits, computes = Party{}, Party{Away: time.Millisecond}
 )
 
+var rtr = &wire.Control{Kind: wire.RTR}
+
+// announced returns the protocol in the RTS of a send that has no RTR.
+func announced(costs *Costs, m *Message) rendezvous.Protocol {
+	if p := costs.Choose(m, nil).Protocol; !p.NeedsRTR() {
+		return p
+	}
+	return rendezvous.SenderPut
+}
+
 func TestTheIdleSideMovesTheBytes(t *testing.T) {
 	for _, test := range []struct {
 		name             string
 		traits           transport.Traits
 		sender, receiver Party
-		offered, first   wire.Protocol // with an RTR, and without
+		offered, first   rendezvous.Protocol // with an RTR, and without
 	}{
-		{"both wait", memory, waits, waits, wire.Cooperative, wire.SenderPut},
-		{"the receiver computes", memory, waits, computes, wire.ReceiverPut, wire.SenderPut},
-		{"the sender computes", memory, computes, waits, wire.SenderGet, wire.SenderGet},
-		{"sockets need both sides", sockets, computes, waits, wire.ReceiverPut, wire.SenderPut},
-		{"a device needs neither", device, computes, waits, wire.ReceiverPut, wire.SenderGet},
+		{"both wait", memory, waits, waits, rendezvous.Cooperative, rendezvous.SenderPut},
+		{"the receiver computes", memory, waits, computes, rendezvous.ReceiverPut, rendezvous.SenderPut},
+		{"the sender computes", memory, computes, waits, rendezvous.SenderGet, rendezvous.SenderGet},
+		{"sockets need both sides", sockets, computes, waits, rendezvous.ReceiverPut, rendezvous.SenderPut},
+		{"a device needs neither", device, computes, waits, rendezvous.ReceiverPut, rendezvous.SenderGet},
 	} {
 		costs, m := NewCosts(test.traits), Message{Size: 1 << 20, Sender: test.sender, Receiver: test.receiver}
-		if offered, first := costs.Choose(&m, wire.RTR), costs.Announce(&m); offered != test.offered || first != test.first {
+		if offered, first := costs.Choose(&m, rtr).Protocol, announced(&costs, &m); offered != test.offered || first != test.first {
 			t.Errorf("%s: got %v with an RTR and %v without", test.name, offered, first)
 		}
 	}
@@ -42,7 +53,7 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 func TestTwoThatComputeStageHoweverSlowAReadIs(t *testing.T) {
 	for _, size := range []int{1 << 20, 12 << 20} { // the longer takes over a millisecond to read
 		costs, m := NewCosts(memory), Message{Size: size, Sender: computes, Receiver: computes}
-		if offered, first := costs.Choose(&m, wire.RTR), costs.Announce(&m); offered != wire.Hybrid || first != wire.Hybrid {
+		if offered, first := costs.Choose(&m, rtr).Protocol, announced(&costs, &m); offered != rendezvous.Hybrid || first != rendezvous.Hybrid {
 			t.Errorf("%d bytes: got %v with an RTR and %v without", size, offered, first)
 		}
 	}
@@ -51,11 +62,11 @@ func TestTwoThatComputeStageHoweverSlowAReadIs(t *testing.T) {
 func TestHotBytesMayBeRelayedOverSharedMemory(t *testing.T) {
 	costs, m := NewCosts(memory), Message{Size: 1 << 20, Busy: true, Hot: true, Receiver: Party{Shared: true}}
 	asks := costs.AskRelay(&m, new(Table).History(Receiving, 1, 0, m.Size))
-	if got := costs.Choose(&m, wire.RTR); got != wire.Cooperative || !asks {
+	if got := costs.Choose(&m, rtr).Protocol; got != rendezvous.Cooperative || !asks {
 		t.Errorf("got %v, and a relay is asked for: %v", got, asks)
 	}
 	costs = NewCosts(device)
-	if got := costs.Announce(&m); got != wire.SenderGet {
+	if got := announced(&costs, &m); got != rendezvous.SenderGet {
 		t.Errorf("a device got %v", got)
 	}
 }
@@ -64,16 +75,18 @@ func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 	costs, mapped := NewCosts(memory), Party{Shared: true}
 	for _, test := range []struct {
 		sender, receiver Party
-		offered          wire.Protocol
+		offered          rendezvous.Protocol
 		pulled           bool // without an RTR
 	}{
-		{waits, waits, wire.SenderGet, true},
-		{mapped, waits, wire.SenderGet, true},
-		{waits, mapped, wire.ReceiverPut, false},
+		{waits, waits, rendezvous.ReceiverPut, true},
+		{mapped, waits, rendezvous.SenderGet, true},
+		{waits, mapped, rendezvous.ReceiverPut, false},
 	} {
 		m := Message{Size: 1 << 20, Busy: true, Sender: test.sender, Receiver: test.receiver}
-		offered, first, pulled := costs.Choose(&m, wire.RTR), costs.Announce(&m), costs.Pull(&m)
-		if offered != test.offered || first != wire.SenderGet || pulled != test.pulled {
+		offered, pulled := costs.Choose(&m, rtr).Protocol, costs.Reads(&m)
+		m.Receiver = Party{} // Without an RTR the sender knows nothing of it.
+		first := announced(&costs, &m)
+		if offered != test.offered || first != rendezvous.SenderGet || pulled != test.pulled {
 			t.Errorf("%+v: got %v with an RTR, and %v without, pulled: %v", m, offered, first, pulled)
 		}
 	}
@@ -81,13 +94,13 @@ func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 
 func TestObservedCostsChangeTheChoice(t *testing.T) {
 	costs, m := NewCosts(memory), Message{Size: 1 << 20, Sender: Party{Away: 200 * time.Microsecond}}
-	before := costs.Announce(&m)
+	before := announced(&costs, &m)
 	for range 20 {
 		costs.Moved(1<<20, false, 2*time.Millisecond)
 	}
-	slow := costs.Announce(&m)
+	slow := announced(&costs, &m)
 	costs.Relayed()
-	if refused := costs.Announce(&m); before != wire.SenderGet || slow != wire.SenderPut || refused != wire.Hybrid {
+	if refused := announced(&costs, &m); before != rendezvous.SenderGet || slow != rendezvous.SenderPut || refused != rendezvous.Hybrid {
 		t.Errorf("got %v, then %v once reads are slow, then %v once they are refused", before, slow, refused)
 	}
 }
@@ -122,26 +135,5 @@ func TestUnusedOffersStopAndResume(t *testing.T) {
 	stopped := !costs.Offer(&m, h, false)
 	if h.OfferWanted(true); !stopped || !costs.Offer(&m, h, false) {
 		t.Errorf("stopped: %v, resumed: %v", stopped, costs.Offer(&m, h, false))
-	}
-}
-
-func TestTheFasterFormOfCooperationWins(t *testing.T) {
-	var table Table
-	h := table.History(Receiving, 1, 0, 1<<20)
-	const halves = 45 * time.Microsecond
-	for _, relay := range []time.Duration{30 * time.Microsecond, 170 * time.Microsecond, 30 * time.Microsecond} {
-		var total time.Duration
-		const transfers = 10_000
-		for range transfers {
-			relayed, took := h.AskRelay(), halves
-			if relayed {
-				took = relay
-			}
-			h.Cooperated(relayed, 1<<20, took)
-			total += took
-		}
-		if best := transfers * min(relay, halves); total > best*11/10 {
-			t.Errorf("with a relay of %v the simulated transfers took %v, against %v", relay, total, best)
-		}
 	}
 }

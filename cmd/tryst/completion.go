@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tryst/tryst/internal/tool/tune"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func newCompletionCommand() *cobra.Command {
@@ -57,7 +57,7 @@ func completeFlag(flag *pflag.Flag) cobra.CompletionFunc {
 	case "transport":
 		return completeList(strings.Split(flag.DefValue, ","))
 	case "protocol":
-		return completeProtocol(wire.Forceable())
+		return completeProtocol(rendezvous.Forceable())
 	case "against":
 		return completeProtocol(tune.Alternatives)
 	}
@@ -78,7 +78,7 @@ func completePath(usage string) cobra.CompletionFunc {
 	return cobra.NoFileCompletions
 }
 
-func completeProtocol(protocols []wire.Protocol) cobra.CompletionFunc {
+func completeProtocol(protocols []rendezvous.Protocol) cobra.CompletionFunc {
 	var names []string
 	for _, p := range protocols {
 		names = append(names, p.String())

@@ -18,7 +18,7 @@ import (
 	"github.com/tryst/tryst/internal/tool/launch"
 	"github.com/tryst/tryst/internal/tool/tune"
 	"github.com/tryst/tryst/internal/tool/tune/view"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -104,7 +104,7 @@ func (t tuning) check(cmd *cobra.Command, args []string) error {
 	if t.runs < minRuns || t.runs > maxRuns {
 		return fmt.Errorf("--runs must be from %d to %d, not %d", minRuns, maxRuns, t.runs)
 	}
-	if cmd.Flags().Changed("against") && !slices.ContainsFunc(tune.Alternatives, func(p wire.Protocol) bool { return p.String() == t.against }) {
+	if cmd.Flags().Changed("against") && !slices.ContainsFunc(tune.Alternatives, func(p rendezvous.Protocol) bool { return p.String() == t.against }) {
 		return fmt.Errorf("--against must be one of %v, not %q", tune.Alternatives, t.against)
 	}
 	return nil

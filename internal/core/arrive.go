@@ -145,15 +145,16 @@ func (p *peer) filled() {
 func (p *peer) onRTS(rts *wire.Control) error {
 	p.seen++
 	rts.Seq = p.seen
-	if rts.Protocol == wire.Auto || rts.Protocol == wire.Eager && rts.Length > smallLimit {
+	protocol := rendezvous.Protocol(rts.Protocol)
+	long, begun := rendezvous.IsValid(rts)
+	if !long && (protocol != rendezvous.Eager || rts.Length > smallLimit) {
 		return errs.ErrMalformed
 	}
 	o, box := p.match(rts.Context, rts.Tag)
-	begun := rts.Protocol == wire.ReceiverPut || rts.Protocol == wire.Cooperative
 	switch {
-	case o != nil && rts.Protocol != wire.Eager:
+	case o != nil && long:
 		if o.history != nil {
-			o.history.OfferWanted(begun || rts.Protocol == wire.SenderPut)
+			o.history.OfferWanted(begun || protocol == rendezvous.SenderPut)
 		}
 		p.repay(0, 1)
 		return p.newReceiving(rts.Seq, o, o.accept(p, int(rts.Tag), rts.Length)).begin(rts)

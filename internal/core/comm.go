@@ -7,7 +7,7 @@ import (
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A Comm is engine.Comm.
@@ -107,7 +107,7 @@ func (b *mailbox) barred() error {
 }
 
 // count notes a successful send. Those of collectives are not the program's own.
-func (b *mailbox) count(protocol wire.Protocol) {
+func (b *mailbox) count(protocol rendezvous.Protocol) {
 	if b == &b.comm.messages {
 		b.comm.engine.sent[protocol]++
 	}
@@ -141,7 +141,7 @@ func (c *Comm) Transport(rank int) string {
 }
 
 // ForceProtocol changes the rank's protocol setting.
-func (c *Comm) ForceProtocol(p wire.Protocol) {
+func (c *Comm) ForceProtocol(p rendezvous.Protocol) {
 	c.engine.sched.Lock()
 	defer c.engine.unlock()
 	c.engine.forced = p

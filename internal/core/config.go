@@ -8,14 +8,14 @@ import (
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/sys/arena"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // Config is what an engine is made of. It closes Machine and Memory when it ends.
 type Config struct {
 	Rank, Size int
 	Node       uint64 // the same on ranks that share a node
-	Forced     wire.Protocol
+	Forced     rendezvous.Protocol
 	Check      bool
 	Logger     *slog.Logger
 	Machine    sched.Machine

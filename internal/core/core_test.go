@@ -12,6 +12,7 @@ import (
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const long = 32 << 10
@@ -53,7 +54,7 @@ func isPeerError(err error) bool {
 }
 
 func TestExposedReceiveOutlivesItsPeerUntilTheFence(t *testing.T) {
-	s := newScript(t, wire.ReceiverPut)
+	s := newScript(t, rendezvous.ReceiverPut)
 	r := s.world.Irecv(1, 0, bytesOf(long), Caller{})
 	s.expect(t, wire.RTR)
 	s.do(func() { s.unfenced = true })
@@ -66,12 +67,12 @@ func TestExposedReceiveOutlivesItsPeerUntilTheFence(t *testing.T) {
 }
 
 func TestCancelledReceiveMatchesUntilItsOfferIsWithdrawn(t *testing.T) {
-	s := newScript(t, wire.ReceiverPut)
+	s := newScript(t, rendezvous.ReceiverPut)
 	first, second := s.world.Irecv(1, 0, bytesOf(long), Caller{}), s.world.Irecv(1, 0, bytesOf(long), Caller{})
 	first.Cancel()
 	second.Cancel()
 	s.expect(t, wire.RTR, wire.RTR, wire.Withdraw)
-	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.ReceiverPut, Length: long})
+	s.say(wire.Control{Kind: wire.RTS, Protocol: uint8(rendezvous.ReceiverPut), Length: long})
 	s.say(wire.Control{Kind: wire.Withdrawn})
 	pending(t, first)
 	s.say(wire.Control{Kind: wire.Written, Seq: 1})
@@ -81,7 +82,7 @@ func TestCancelledReceiveMatchesUntilItsOfferIsWithdrawn(t *testing.T) {
 }
 
 func TestRefusedMoveIsRelayed(t *testing.T) {
-	s := newScript(t, wire.SenderPut)
+	s := newScript(t, rendezvous.SenderPut)
 	s.do(func() { s.outcome = transport.Refused })
 	r := s.world.Isend(1, 0, bytesOf(long), Caller{})
 	s.say(wire.Control{Kind: wire.CTS, Seq: 1, Length: long, Region: wire.Region{Len: long}})
@@ -91,7 +92,7 @@ func TestRefusedMoveIsRelayed(t *testing.T) {
 }
 
 func TestSendWithoutCreditEndsWhenCreditComes(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t, rendezvous.Auto)
 	for range s.engine.window / smallLimit {
 		if err := outcome(t, s.world.Isend(1, 0, bytesOf(smallLimit), Caller{})); err != nil {
 			t.Fatal(err)
@@ -109,8 +110,8 @@ func TestSendWithoutCreditEndsWhenCreditComes(t *testing.T) {
 }
 
 func TestLostMessageIsNotSkippedInSilence(t *testing.T) {
-	s := newScript(t, wire.Auto)
-	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.Hybrid, Length: long})
+	s := newScript(t, rendezvous.Auto)
+	s.say(wire.Control{Kind: wire.RTS, Protocol: uint8(rendezvous.Hybrid), Length: long})
 	s.deliver(short(0, 0, 8))
 	s.die()
 	lost, delivered := outcome(t, s.world.Irecv(1, 0, bytesOf(long), Caller{})), outcome(t, s.world.Irecv(1, 0, bytesOf(long), Caller{}))
@@ -120,7 +121,7 @@ func TestLostMessageIsNotSkippedInSilence(t *testing.T) {
 }
 
 func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t, rendezvous.Auto)
 	r := s.world.Irecv(1, 1, bytesOf(8), Caller{})
 	for range s.engine.window/smallLimit + 1 {
 		s.deliver(short(0, 0, smallLimit))
@@ -131,7 +132,7 @@ func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 }
 
 func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t, rendezvous.Auto)
 	r := s.world.Issend(1, 0, bytesOf(8), Caller{})
 	s.do(func() { r.op.abort(errs.ErrClosed) })
 	s.say(wire.Control{Kind: wire.Refused, Seq: 1})
@@ -141,7 +142,7 @@ func TestSendOnAClosedCommunicatorSaysSoIfRefused(t *testing.T) {
 }
 
 func TestSecondCloseWaitsForTheFirst(t *testing.T) {
-	s := newScript(t, wire.Auto)
+	s := newScript(t, rendezvous.Auto)
 	s.do(func() { s.undrained = true })
 	first := make(chan error)
 	go func() { first <- s.world.Close(t.Context()) }()
@@ -174,7 +175,7 @@ func nonsense(random *rand.Rand) []byte {
 		return record
 	}
 	c := wire.Control{
-		Kind: kind, Flags: flags, Protocol: wire.Protocol(random.IntN(int(wire.NumProtocols))), Seq: seq,
+		Kind: kind, Flags: flags, Protocol: uint8(random.IntN(int(rendezvous.NumProtocols))), Seq: seq,
 		Context: random.Uint32N(8) / 6, Tag: random.Uint32N(2), Length: size(), Offset: size() * random.IntN(2),
 		Region: wire.Region{Len: uint64(size())},
 	}
@@ -190,7 +191,7 @@ func TestNonsenseNeverPanicsOrStrandsARequest(t *testing.T) {
 }
 
 func talkNonsense(t *testing.T, random *rand.Rand) {
-	s := newScript(t, wire.Forceable()[random.IntN(len(wire.Forceable()))])
+	s := newScript(t, rendezvous.Forceable()[random.IntN(len(rendezvous.Forceable()))])
 	s.do(func() {
 		s.outcome = []transport.Outcome{transport.Finished, transport.Retry, transport.Refused}[random.IntN(3)]
 	})
@@ -214,15 +215,15 @@ func talkNonsense(t *testing.T, random *rand.Rand) {
 		_ = outcome(t, r)
 	}
 	s.do(func() {
-		if e := s.engine; e.transfers != 0 || e.stagedBytes != 0 {
-			t.Errorf("%d transfers and %d staged bytes remain", e.transfers, e.stagedBytes)
+		if e := s.engine; e.transfers != 0 || e.stager.bytes != 0 {
+			t.Errorf("%d transfers and %d staged bytes remain", e.transfers, e.stager.bytes)
 		}
 	})
 }
 
 // Close ends a link in this way too, while the peer lives and would miss the message.
 func TestASendIsNotStagedOnceItsLinkIsDown(t *testing.T) {
-	s := newScript(t, wire.Hybrid)
+	s := newScript(t, rendezvous.Hybrid)
 	var cut func()
 	cut = func() {
 		if s.world.engine.transfers == 0 {

@@ -147,12 +147,8 @@ func (p *peer) toReceiving(c *wire.Control) error {
 		}
 	case r == nil:
 		return rendezvous.ErrOutOfTurn
-	case c.Kind == wire.Staged:
-		return r.onStaged(c)
-	case c.Kind == wire.Share:
-		return r.cooperate(c)
 	default:
-		return r.machine.Written()
+		return r.handle(c)
 	}
 	return nil
 }
@@ -197,7 +193,7 @@ func (p *peer) Landed() bool {
 	case p.landing.more && p.filling.filled == len(p.filling.buf):
 		p.filled()
 	case p.landing.written != nil:
-		if err := p.landing.written.machine.Written(); err != nil {
+		if err := p.landing.written.machine.PeerMoved(); err != nil {
 			p.Down(err)
 		}
 	case pt != nil && pt.move.Done == len(pt.move.Local):

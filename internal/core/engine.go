@@ -26,6 +26,7 @@ import (
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -48,7 +49,7 @@ type Engine struct {
 
 	sched sched.Scheduler
 
-	forced  wire.Protocol
+	forced  rendezvous.Protocol
 	network Network
 	sources []transport.Transport // those with a link
 	self    loopback.Link
@@ -69,10 +70,10 @@ type Engine struct {
 	fencing  []*peer
 	devices  map[string]string
 	failures *failure.Detector
-	stagingState
+	stager   stager
 	stallState
 
-	sent  [wire.NumProtocols]uint64
+	sent  [rendezvous.NumProtocols]uint64
 	moved map[string]uint64
 
 	spareOps        list.Pool[op]

@@ -14,6 +14,7 @@ import (
 	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A mirror answers each short message with a copy, which is what a sound peer would
@@ -88,7 +89,7 @@ func FuzzExchanges(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, commit, checks bool, flaws []byte) {
-		s := newScript(t, wire.Auto)
+		s := newScript(t, rendezvous.Auto)
 		s.do(func() {
 			p := s.engine.peers[1]
 			m := &mirror{Link: p.link, script: s, flaws: flaws}

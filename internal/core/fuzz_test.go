@@ -10,6 +10,7 @@ import (
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // The steps of a duel. Each is one byte, followed by its arguments.
@@ -62,7 +63,7 @@ func FuzzDispatch(f *testing.F) {
 	addDuelSeeds(f)
 	f.Fuzz(func(t *testing.T, protocol uint8, input []byte) {
 		const mostSteps = 48
-		protocols := wire.Forceable()
+		protocols := rendezvous.Forceable()
 		d := &duel{script: newScript(t, protocols[int(protocol)%len(protocols)]), t: t, input: input}
 		d.do(func() { d.engine.peers[1].link = duelLink{d.engine.peers[1].link, d} })
 		for i := 0; i < mostSteps && len(d.input) > 0; i++ {
@@ -80,8 +81,8 @@ func FuzzDispatch(f *testing.F) {
 			}
 		}
 		d.do(func() {
-			if e := d.engine; e.transfers != 0 || e.stagedBytes != 0 || len(d.world.open) != 0 {
-				t.Errorf("%d transfers, %d staged bytes and %d agreements outlive the peer", e.transfers, e.stagedBytes, len(d.world.open))
+			if e := d.engine; e.transfers != 0 || e.stager.bytes != 0 || len(d.world.open) != 0 {
+				t.Errorf("%d transfers, %d staged bytes and %d agreements outlive the peer", e.transfers, e.stager.bytes, len(d.world.open))
 			}
 		})
 	})
@@ -91,10 +92,10 @@ func FuzzDispatch(f *testing.F) {
 // with a long send and a long receive pending.
 func addDuelSeeds(f *testing.F) {
 	length := byte(slices.Index(bufferLengths, long))
-	control := func(kind wire.Kind, protocol wire.Protocol) []byte {
+	control := func(kind wire.Kind, protocol rendezvous.Protocol) []byte {
 		return []byte{stepControl, byte(kind), 0, byte(protocol), 0, 0, 1, length, 0, length}
 	}
-	for protocol := range wire.NumProtocols {
+	for protocol := range rendezvous.NumProtocols {
 		start := slices.Concat([]byte{stepSend, length, 0, 0, stepRecv, length, 0, 1}, control(wire.RTS, protocol))
 		for kind := range wire.Kind(32) {
 			f.Add(uint8(protocol), slices.Concat(start, control(kind, protocol)))
@@ -155,7 +156,7 @@ func (d *duel) step() {
 		d.deliver(append(head[:], make([]byte, d.oneOf(bufferLengths...))...))
 	case stepControl:
 		d.say(wire.Control{
-			Kind: wire.Kind(d.pick(256)), Flags: wire.Flags(d.pick(256)), Protocol: wire.Protocol(d.pick(int(wire.NumProtocols))),
+			Kind: wire.Kind(d.pick(256)), Flags: wire.Flags(d.pick(256)), Protocol: uint8(d.pick(int(rendezvous.NumProtocols))),
 			Context: uint32(d.pick(3)), Tag: uint32(d.pick(2)), Seq: uint64(d.pick(4)),
 			Length: d.oneOf(claimedLengths...), Offset: d.oneOf(claimedLengths...),
 			Region: wire.Region{Len: uint64(d.oneOf(claimedLengths...))},

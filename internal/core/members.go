@@ -4,6 +4,7 @@ import (
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // How a communicator's members are introduced, and what becomes of its calls when one goes.
@@ -60,7 +61,7 @@ func (p *peer) onLeave(leave *wire.Control) {
 		if rank, ok := c.rankOf(p.rank); ok {
 			c.members[rank].left = true
 			for _, o := range c.sends.AppendTo(nil) {
-				if o.peer == p && o.queued.Listed() && o.sentBy == wire.Auto {
+				if o.peer == p && o.queued.Listed() && o.sentBy == rendezvous.Auto {
 					o.abort(leftComm.Of(rank)) // its envelope has not gone, so no Refused will come
 				}
 			}

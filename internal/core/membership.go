@@ -6,7 +6,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // This file ends a peer: it fences the link, and then fails what depended on it. Package failure
@@ -62,7 +62,7 @@ func (p *peer) depart(how *errs.Departure) {
 	failed := p.leaving.AppendTo(p.waiting.AppendTo(nil))
 	for _, o := range failed {
 		o.queued.Remove()
-		o.sentBy = wire.Auto
+		o.sentBy = rendezvous.Auto
 	}
 	for _, s := range list.ByKey(p.sendings) {
 		failed = append(failed, s.release())

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestALinkThatEndsWithoutGoodbyeIsExplained(t *testing.T) {
@@ -18,7 +18,7 @@ func TestALinkThatEndsWithoutGoodbyeIsExplained(t *testing.T) {
 		syscall.EPIPE:      "its process ended without Close",
 		errs.ErrMalformed:  "link: it sent a malformed record",
 	} {
-		s := newScript(t, wire.Hybrid)
+		s := newScript(t, rendezvous.Hybrid)
 		s.do(func() { s.receiver.Down(cause) })
 		err := s.world.Send(t.Context(), 1, 0, bytesOf(long), Caller{})
 		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, io.EOF) {

@@ -58,7 +58,7 @@ func enter[V *message | *sending | *receiving](table *map[uint64]V, seq uint64, 
 
 func (m *message) announce(rts *wire.Control) {
 	enter(&m.peer.announced, m.seq, m)
-	if rts.Protocol == wire.Eager {
+	if rendezvous.Protocol(rts.Protocol) == rendezvous.Eager {
 		m.state = deferred
 		return
 	}
@@ -138,12 +138,12 @@ func (m *message) fetch(r *receiving) error {
 	if err := r.begin(m.rts); err != nil || m.state == announced {
 		return err
 	}
-	return r.onStaged(m.rts)
+	return r.handle(&wire.Control{Kind: wire.Staged, Flags: m.rts.Flags, Region: m.rts.Region})
 }
 
 func (m *message) deliver(o *op) {
 	if copy(o.buf, m.data); m.pulled {
-		o.ran(wire.Hybrid)
+		o.ran(rendezvous.Hybrid)
 	}
 	o.finish(nil)
 	m.discard()
@@ -178,7 +178,7 @@ func (m *message) onStaged(record *wire.Control) error {
 	if m.state != announced {
 		return rendezvous.ErrOutOfTurn
 	}
-	m.state, m.rts.Protocol, m.rts.Flags, m.rts.Region = staged, wire.Hybrid, record.Flags, record.Region
+	m.state, m.rts.Protocol, m.rts.Flags, m.rts.Region = staged, uint8(rendezvous.Hybrid), record.Flags, record.Region
 	m.sent = true
 	if m.peer.departure != nil {
 		return m.pull()

@@ -12,8 +12,8 @@ import (
 // write sends them, and a read asks for them with Fetch.
 
 const (
-	// relayStep is sent in one round of progress, so that arrivals are not kept waiting.
-	relayStep = 64 << 10
+	// shortStep is the bytes that are relayed or staged in one round of progress, so that arrivals are not kept waiting.
+	shortStep = 64 << 10
 	// launchSteps fill a socket's buffer, or a device's queue.
 	launchSteps = 16
 )
@@ -139,7 +139,7 @@ func (p *peer) Moved(m *transport.Move) {
 // relay sends a step of Data records, as far as there is room.
 func (p *peer) relay() (worked bool) {
 	sent := 0
-	for p.relayed.Len() > 0 && sent < relayStep {
+	for p.relayed.Len() > 0 && sent < shortStep {
 		pt := p.relayed.First().Value
 		m := &pt.move
 		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.traits.Chunk)]; len(piece) > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // This file joins ops to packages check and callsite. In an ordinary run no call is observed.
@@ -56,7 +57,7 @@ func (o *op) observe(name string, from Caller) {
 		}
 	}
 	if e.sites != nil {
-		o.site = e.sites.Begin(name, from.PC, o.side(), len(o.buf), e.forced != wire.Auto)
+		o.site = e.sites.Begin(name, from.PC, o.side(), len(o.buf), e.forced != rendezvous.Auto)
 	}
 	o.observed = true
 }
@@ -139,14 +140,15 @@ func (e *Engine) Trace(t *trace.Rank) {
 	e.sched.Lock()
 	e.sites.Fill(t)
 	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.world.Size(), 0, e.now(), e.stopped && !e.crashed
-	t.Steered = e.forced != wire.Auto || e.sites.Followed > 0
+	t.Steered = e.forced != rendezvous.Auto || e.sites.Followed > 0
 	for _, p := range e.named {
 		if p.via != "" && len(t.Links) < trace.MaxLinks {
 			l := trace.Link{
 				Peer: p.rank, Transport: p.via, Latency: p.traits.Latency, Setup: p.traits.Setup, EagerLimit: p.traits.EagerLimit,
 				Maps: p.traits.Maps, Offloaded: p.traits.Offloaded, Pipelined: p.traits.Pipelined,
 			}
-			l.MoveRate, l.CopyRate, l.RelayRate = p.costs.Rates()
+			costs := p.costs.Link()
+			l.MoveRate, l.CopyRate, l.RelayRate = costs.MoveRate, costs.CopyRate, costs.RelayRate
 			t.Links = append(t.Links, l)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -64,7 +65,7 @@ type op struct {
 	queued  list.Node[*op] // in peer.waiting, peer.leaving or mailbox.probes
 	ofComm  list.Node[*op] // in Comm.sends
 	sending *sending
-	sentBy  wire.Protocol // of a send in peer.leaving; otherwise Auto
+	sentBy  rendezvous.Protocol // of a send in peer.leaving; otherwise Auto
 
 	limit         int           // a receive may grow buf to this many bytes
 	busy          bool          // a send's call has other messages to move
@@ -145,7 +146,7 @@ func (o *op) announceDone() {
 }
 
 // finishSend ends a send that has succeeded.
-func (o *op) finishSend(protocol wire.Protocol) {
+func (o *op) finishSend(protocol rendezvous.Protocol) {
 	o.box.count(protocol)
 	o.status = Status{Source: o.box.comm.rank, Tag: o.tag, Count: len(o.buf) >> o.shift}
 	o.finish(nil)
@@ -210,7 +211,7 @@ func (o *op) abort(cause error) {
 	}
 	o.cause = cause
 	switch {
-	case o.sentBy != wire.Auto:
+	case o.sentBy != rendezvous.Auto:
 		// It is on its way. Only shared memory promises enough for that to be worth a wait.
 		if !o.peer.traits.Maps {
 			o.finishLeaving()

@@ -8,6 +8,7 @@ import (
 	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/trial"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
 )
@@ -52,6 +53,7 @@ type peer struct {
 	leaving     list.List[*op] // sends whose last record is still in private memory
 	deferred    list.List[*sending]
 	sendings    map[uint64]*sending
+	copier      trial.Copier // How to write staging copies.
 	staged      int
 	offers      match.Offers
 

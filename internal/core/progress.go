@@ -29,7 +29,7 @@ func (e *Engine) poll() (worked bool) {
 
 // hasChores reports whether there is work that no arrival will prompt.
 func (e *Engine) hasChores() bool {
-	return e.busy.Len()|e.stagingQueue.Len()|len(e.fencing) != 0
+	return e.busy.Len()|e.stager.queued()|len(e.fencing) != 0
 }
 
 func (e *Engine) chores(worked bool) bool {
@@ -38,7 +38,7 @@ func (e *Engine) chores(worked bool) bool {
 		n = n.Next()
 		worked = p.advance() || worked
 	}
-	if e.stagingQueue.Len() > 0 {
+	if e.stager.queued() > 0 {
 		worked = e.stage(worked) || worked
 	}
 	if len(e.fencing) > 0 {
@@ -59,7 +59,7 @@ func (e *Engine) Flush() {
 
 // Load describes what is outstanding.
 func (e *Engine) Load() sched.Load {
-	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers+e.planned.Transfers() > 0, Staging: e.stagingQueue.Len() > 0}
+	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers+e.planned.Transfers() > 0, Staging: e.stager.queued() > 0}
 }
 
 // Arm prepares the transports for sleep.
@@ -84,7 +84,7 @@ func (e *Engine) Tick() {
 // Timeout bounds a sleep, for the things that no descriptor announces.
 func (e *Engine) Timeout() time.Duration {
 	switch {
-	case e.closing || e.stagingQueue.Len() > 0:
+	case e.closing || e.stager.queued() > 0:
 		return sched.ShortestNap
 	case len(e.fencing) > 0 || e.failures.Suspects() || e.reviewAt != 0 || e.checker.Timing():
 		return reviewEvery

@@ -27,55 +27,52 @@ type receiving struct {
 func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
 	r := p.engine.spareReceivings.Get()
 	r.peer, r.seq, r.op, r.buf = p, seq, o, buf
-	r.machine = rendezvous.NewReceiver(r, len(buf))
 	enter(&p.receivings, seq, r)
 	p.engine.transfers++
 	return r
 }
 
-// begin takes the first step that an envelope calls for.
+// begin takes the first step that an RTS calls for.
 func (r *receiving) begin(rts *wire.Control) error {
 	if r.op != nil {
 		r.op.site.Advice().SawAway(selector.Sending, rts.Away)
 	}
-	switch rts.Protocol {
-	case wire.ReceiverPut:
-		r.machine.AwaitPut()
-	case wire.Cooperative:
-		return r.cooperate(rts)
-	case wire.Hybrid:
-		r.machine.AwaitStaged()
-	default:
-		m := r.op.asReceiver(len(r.buf))
-		if m.Sender = party(rts); rts.Protocol == wire.SenderGet && r.peer.costs.Pull(&m) {
-			r.own.shared = m.Sender.Shared
-			r.machine.Get(rts)
-			return nil
-		}
-		cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.preference(&m)}
-		if r.op.offered {
-			cts.Flags |= wire.Crossed
-		}
-		r.machine.Clear(cts)
+	r.learn(rts)
+	return r.machine.Start(r, len(r.buf), rts)
+}
+
+// handle takes a later record from the sender.
+func (r *receiving) handle(record *wire.Control) error {
+	if record.Kind != wire.Written {
+		r.learn(record)
 	}
-	return nil
+	return r.machine.Handle(record)
 }
 
-func (r *receiving) onStaged(record *wire.Control) error {
-	r.own.shared = party(record).Shared
-	return r.machine.Staged(record.Region)
-}
-
-func (r *receiving) cooperate(announcement *wire.Control) error {
-	r.own.shared = party(announcement).Shared
-	r.relayed = announcement.Flags&wire.Relay != 0
-	if r.op != nil {
+// learn notes what the selector will want to know of the transfer that a record announces.
+func (r *receiving) learn(announcement *wire.Control) {
+	r.own.shared, r.relayed = party(announcement).Shared, announcement.Flags&wire.Relay != 0
+	if r.op != nil && rendezvous.Protocol(announcement.Protocol) == rendezvous.Cooperative {
 		r.since = r.op.startCooperating()
 	}
-	return r.machine.Cooperate(announcement)
 }
 
-// Post implements rendezvous.Port, as do Expose, Move and Finish.
+// Reads implements rendezvous.ReceiverPort, as do the methods up to Finish.
+func (r *receiving) Reads(rts *wire.Control) bool {
+	m := r.op.asReceiver(len(r.buf))
+	m.Sender = party(rts)
+	return r.peer.costs.Reads(&m)
+}
+
+func (r *receiving) Clearance() wire.Control {
+	m := r.op.asReceiver(len(r.buf))
+	cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.preference(&m)}
+	if r.op.offered {
+		cts.Flags |= wire.Crossed
+	}
+	return cts
+}
+
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
 	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {

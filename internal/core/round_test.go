@@ -10,11 +10,12 @@ import (
 	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // The partner has delivered its half and given up, so only the notice can end ours.
 func TestBrokenNoticeWhileASendStartsEndsIt(t *testing.T) {
-	s := newScript(t, wire.SenderPut)
+	s := newScript(t, rendezvous.SenderPut)
 	var interfere func()
 	interfere = func() {
 		if s.world.collectives.posted.Len() == 0 {
@@ -39,7 +40,7 @@ func TestBrokenNoticeWhileASendStartsEndsIt(t *testing.T) {
 }
 
 func TestACancelledStepWarnsBeforeItRetracts(t *testing.T) {
-	s := newScript(t, wire.SenderPut)
+	s := newScript(t, rendezvous.SenderPut)
 	ctx, cancel := context.WithCancel(t.Context())
 	var answer func()
 	answer = func() {

@@ -11,6 +11,7 @@ import (
 	"github.com/tryst/tryst/internal/sys/machine"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A script plays rank 1 of a job of two, record by record. It is the engine's
@@ -27,7 +28,7 @@ type script struct {
 	onPoll    func() // runs once
 }
 
-func newScript(t *testing.T, forced wire.Protocol) *script {
+func newScript(t *testing.T, forced rendezvous.Protocol) *script {
 	t.Helper()
 	m, err := machine.New()
 	if err != nil {

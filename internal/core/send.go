@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -23,14 +24,14 @@ func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 	// Counting comes after the record has left, where the receiver does not wait for it.
 	p.countEnvelope(envelope)
 	p.credit -= len(data)
-	b.count(wire.Eager)
+	b.count(rendezvous.Eager)
 	return true
 }
 
 // surelyWhole reports whether a message over smallLimit is eager, and in one record,
 // whatever the selector has seen.
 func (p *peer) surelyWhole(length int) bool {
-	return length <= p.wholeLimit() && p.engine.forced == wire.Auto && p.costs.AlwaysEager(length)
+	return length <= p.wholeLimit() && p.engine.forced == rendezvous.Auto && p.costs.AlwaysEager(length)
 }
 
 // wholeLimit is the longest message for one record. A link without shared memory may
@@ -160,7 +161,7 @@ func (o *op) sendEnvelope() bool {
 	p.countEnvelope(envelope)
 	p.credit -= len(o.buf)
 	if o.kind != syncSendOp {
-		o.finishOnceSent(wire.Eager)
+		o.finishOnceSent(rendezvous.Eager)
 	}
 	return true
 }
@@ -184,7 +185,7 @@ func (o *op) announce(envelope wire.Envelope) {
 	}
 	o.history.ReceiverCame(selector.OnTime, 0)
 	p.sendEager(envelope, o.buf)
-	o.finishOnceSent(wire.Eager)
+	o.finishOnceSent(rendezvous.Eager)
 }
 
 // countEnvelope numbers an envelope that is about to enter the channel.

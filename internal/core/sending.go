@@ -36,7 +36,7 @@ type sending struct {
 
 	staging []byte
 	stageAt time.Duration
-	stagingCopy
+	copied  int
 
 	own, fetched part // its own part, and the receiver's if that has to be relayed
 }
@@ -57,45 +57,22 @@ func (o *op) newSending(kind sendingKind) *sending {
 func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.Message) {
 	p := s.peer
 	p.countEnvelope(envelope)
-	s.machine = rendezvous.NewSender(s, len(s.data))
-	rts := wire.Control{
-		Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Away: m.Sender.Away,
-	}
-	var protocol wire.Protocol
-	if rtr != nil && (m.Forced == wire.Auto || m.Forced == wire.ReceiverPut || m.Forced == wire.Cooperative) {
-		s.arrival, s.receiverAway = selector.Early, rtr.Away
-		protocol = p.costs.Choose(m, wire.RTR)
+	if rtr != nil {
+		s.arrival, s.receiverAway, s.own.shared = selector.Early, rtr.Away, m.Receiver.Shared
 	} else {
 		s.arrival, m.Receiver.Away = selector.Late, s.history.ReceiverAway()
-		protocol = p.costs.Announce(m)
 	}
-	switch {
-	case protocol == wire.ReceiverPut:
-		s.own.shared = m.Receiver.Shared
-		s.machine.PutOffered(rts, rtr)
-	case protocol == wire.Cooperative:
-		s.cooperate(rts, rtr, m)
-	case protocol == wire.SenderPut:
-		s.machine.Ask(rts)
-	case protocol == wire.Hybrid && s.reserveStaging():
-		s.machine.Promise(rts)
-		p.engine.stagingQueue.Push(&s.node)
-	default:
-		s.machine.OfferGet(rts)
+	plan := p.costs.Choose(m, rtr)
+	if plan.Protocol.Buffers() && !s.stageAtOnce() {
+		plan.Protocol = rendezvous.SenderGet
 	}
+	rts := wire.Control{Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Away: m.Sender.Away}
+	s.machine.Start(s, plan, rts, rtr)
 }
 
 // party describes the side that sent a record.
 func party(record *wire.Control) selector.Party {
 	return selector.Party{Away: record.Away, Shared: record.Flags&wire.Shared != 0}
-}
-
-func (s *sending) cooperate(announcement wire.Control, target *wire.Control, m *selector.Message) {
-	if s.peer.costs.Relays(m, target.Flags&wire.Relay != 0) {
-		announcement.Flags |= wire.Relay
-	}
-	s.own.shared = m.Receiver.Shared
-	s.machine.Cooperate(announcement, target, s.peer.costs.Share(m))
 }
 
 func (s *sending) onCTS(cts *wire.Control) {
@@ -113,28 +90,24 @@ func (s *sending) onCTS(cts *wire.Control) {
 	s.dropStaging()
 	m := s.op.asSender()
 	m.Receiver = party(cts)
-	if s.peer.costs.Choose(&m, wire.CTS) == wire.Cooperative {
-		s.cooperate(wire.Control{Kind: wire.Share}, cts, &m)
-		return
-	}
 	s.own.shared = m.Receiver.Shared
-	s.machine.Put(cts)
+	s.machine.Clear(s.peer.costs.Choose(&m, cts), cts)
 }
 
 func (s *sending) onTaken(taken *wire.Control) error {
 	if s.kind == syncSending {
-		s.succeed(wire.Eager)
+		s.succeed(rendezvous.Eager)
 		return nil
 	}
 	s.receiverAway = taken.Away
-	return s.machine.Taken()
+	return s.machine.PeerMoved()
 }
 
 // deferPayload sends the envelope of a small message that has no credit.
 func (s *sending) deferPayload(envelope wire.Envelope) {
 	s.peer.countEnvelope(envelope)
 	s.Post(wire.Control{
-		Kind: wire.RTS, Protocol: wire.Eager, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data),
+		Kind: wire.RTS, Protocol: uint8(rendezvous.Eager), Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data),
 	})
 	if s.op.kind != syncSendOp {
 		s.peer.deferred.Push(&s.node)
@@ -147,7 +120,7 @@ func (s *sending) sendPayload(flags wire.Flags) {
 		p.credit -= len(s.data)
 	}
 	p.send(p.pieceHead(wire.Piece{Kind: wire.Payload, Flags: flags, Seq: s.seq}), s.data)
-	s.succeed(wire.Eager)
+	s.succeed(rendezvous.Eager)
 }
 
 // retract asks the receiver to take the envelope back, unless it is too late.
@@ -199,8 +172,8 @@ func (s *sending) Finish() {
 
 func (s *sending) moved() { s.machine.Moved() }
 
-func (s *sending) succeed(protocol wire.Protocol) {
-	confirmed := s.kind == syncSending || protocol == wire.SenderGet // the receiver needs no further record
+func (s *sending) succeed(protocol rendezvous.Protocol) {
+	confirmed := s.kind == syncSending || protocol == rendezvous.SenderGet // the receiver needs no further record
 	switch o := s.release(); {
 	case o == nil:
 	case confirmed:

@@ -12,19 +12,20 @@ import (
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestSnapshotFindsEveryPendingCall(t *testing.T) {
-	s := newScript(t, wire.SenderPut)
+	s := newScript(t, rendezvous.SenderPut)
 	s.world.Issend(1, 1, bytesOf(8), Caller{})
 	s.world.Isend(1, 2, bytesOf(long), Caller{})
 	s.world.Isend(1, 3, bytesOf(long), Caller{}).Cancel()
 	s.world.Irecv(1, 4, bytesOf(long), Caller{})
-	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.SenderPut, Tag: 4, Length: long})
+	s.say(wire.Control{Kind: wire.RTS, Protocol: uint8(rendezvous.SenderPut), Tag: 4, Length: long})
 	s.world.Irecv(1, 5, bytesOf(8), Caller{})
 	s.world.Irecv(1, 5, bytesOf(8), Caller{})
 	s.deliver(short(6, 0, 3))
-	s.say(wire.Control{Kind: wire.RTS, Protocol: wire.SenderPut, Tag: 7, Length: long})
+	s.say(wire.Control{Kind: wire.RTS, Protocol: uint8(rendezvous.SenderPut), Tag: 7, Length: long})
 	s.world.Irecv(AnySource, 8, bytesOf(1), Caller{})
 
 	got := s.engine.Snapshot()
@@ -97,7 +98,7 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 			_, _, _ = WaitAny(ctx, []Request{recv(s, 1), cancelled(s)})
 		}, "[{[] false}]"},
 	} {
-		s := newScript(t, wire.SenderGet)
+		s := newScript(t, rendezvous.SenderGet)
 		got := blockedIn(t, s, func(ctx context.Context) { c.call(ctx, s) })
 		if fmt.Sprint(got.Waits) != c.want || !got.Requests[0].Blocked {
 			t.Errorf("%s: got %v, want %s, with %+v", name, got.Waits, c.want, got.Requests)
@@ -107,7 +108,7 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 
 func TestSnapshotIsBoundedAndKeepsWhatBlocks(t *testing.T) {
 	const many = 3 * inspect.MaxRows
-	s := newScript(t, wire.Auto)
+	s := newScript(t, rendezvous.Auto)
 	for tag := range many {
 		s.world.Irecv(1, tag, bytesOf(0), Caller{})
 		s.deliver(short(uint32(many+tag), 0, 0))

@@ -2,49 +2,66 @@ package core
 
 import (
 	"github.com/tryst/tryst/internal/list"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/internal/trial"
+	"github.com/tryst/tryst/rendezvous"
 )
 
+// A staged message has been copied to memory that its receiver can read, so its send has completed.
+// A send is staged at once if the selector chooses hybrid, or later if it blocks and no receiver comes.
+
 const (
-	// The bytes that a rank may have staged, by its own choice and when hybrid is forced.
+	// A rank may have this many bytes staged by its own choice, and when hybrid is forced.
 	autoStagingLimit   = 64 << 20
 	forcedStagingLimit = 1 << 30
 )
 
-type stagingState struct {
-	stagingQueue list.List[*sending] // are to be staged, unless a CTS comes first
-	stagedBytes  int
+// A stager holds the sendings that are to be staged.
+type stager struct {
+	atOnce  list.List[*sending]
+	blocked list.List[*sending] // Each is staged from its stageAt on, unless a CTS comes first.
+	bytes   int                 // The size of all staging copies.
 }
 
-// stagesAtOnce reports whether s is hybrid from the start, and not yet copied.
-func (s *sending) stagesAtOnce() bool { return s.op != nil && s.machine.Protocol() == wire.Hybrid }
+func (t *stager) queued() int { return t.atOnce.Len() + t.blocked.Len() }
+
+// stageAtOnce queues s, if there is memory for its copy.
+func (s *sending) stageAtOnce() bool {
+	reserved := s.reserveStaging()
+	if reserved {
+		s.peer.engine.stager.atOnce.Push(&s.node)
+	}
+	return reserved
+}
+
+// stagesAtOnce reports whether s is in that queue.
+func (s *sending) stagesAtOnce() bool { return s.node.Listed() && s.machine.Protocol().Buffers() }
 
 // blocks is told that the program waits for s. If no receiver turns up soon, the
 // sender's idle time is better spent on a copy that sets it free.
 func (s *sending) blocks() {
 	e := s.peer.engine
-	if s.machine.Open() && s.machine.Protocol() == wire.SenderPut && e.forced == wire.Auto &&
+	if s.machine.Open() && s.machine.Protocol() == rendezvous.SenderPut && e.forced == rendezvous.Auto &&
 		s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
 		s.stageAt = e.now() + s.peer.costs.Patience(len(s.data), s.history)
-		e.stagingQueue.Push(&s.node)
+		e.stager.blocked.Push(&s.node)
 	}
 }
 
 func (s *sending) reserveStaging() bool {
 	e := s.peer.engine
 	limit := e.maxStaged
-	if e.forced != wire.Hybrid {
+	if e.forced == rendezvous.Auto {
 		limit = min(limit, autoStagingLimit)
 	}
-	if len(s.data) > limit-e.stagedBytes {
+	if len(s.data) > limit-e.stager.bytes {
 		return false
 	}
 	staging, err := e.memory.Stage(len(s.data))
 	if err != nil {
-		return false // the message can wait in its own buffer
+		return false // The message can wait in its own buffer.
 	}
-	s.staging, s.stagingCopy = staging, stagingCopy{}
-	e.stagedBytes += len(staging)
+	s.staging, s.copied = staging, 0
+	e.stager.bytes += len(staging)
 	return true
 }
 
@@ -52,44 +69,42 @@ func (s *sending) reserveStaging() bool {
 func (s *sending) dropStaging() {
 	s.node.Remove()
 	if s.staging != nil {
-		s.peer.engine.stagedBytes -= len(s.staging)
+		s.peer.engine.stager.bytes -= len(s.staging)
 		s.peer.engine.memory.Unstage(s.staging)
 		s.staging = nil
 	}
 }
 
-// stage copies a step of the oldest impatient message. A copy that may prove
-// needless gives way to any other work.
+// stage copies a step of one message. A copy that may prove needless gives way to any other work.
 func (e *Engine) stage(busy bool) (worked bool) {
-	s := e.stagingQueue.First().Value
-	if busy && !s.stagesAtOnce() {
+	e.Flush() // The envelope must not wait for the copy, and a message to self may be answered.
+	switch t := &e.stager; {
+	case t.atOnce.Len() > 0:
+		t.atOnce.First().Value.stage()
+	case t.blocked.Len() > 0 && !busy && e.now() >= t.blocked.First().Value.stageAt:
+		t.blocked.First().Value.stage()
+	default:
 		return false
 	}
-	e.Flush() // the envelope must not wait for the copy
-	if e.stagingQueue.Len() == 0 || s != e.stagingQueue.First().Value {
-		return true // a message to self has been answered
+	return true
+}
+
+func (s *sending) stage() {
+	p := s.peer
+	// Nobody could fetch a copy once the link is down, so the send must fail with that.
+	if !p.up() || s.staging == nil && !s.reserveStaging() {
+		s.node.Remove()
+		return
 	}
-	if !s.peer.up() {
-		s.node.Remove() // nobody could fetch the copy, so the send must fail with its link
-		return true
-	}
-	start := e.now()
-	if s.staging == nil {
-		if start < s.stageAt {
-			return false
-		}
-		if !s.reserveStaging() {
-			s.node.Remove()
-			return true
-		}
-	}
-	n := s.step(s.staging, s.data)
-	took := e.now() - start
-	s.peer.costs.Copied(n, took)
-	if s.stepped(n, len(s.data), took); s.copied == len(s.data) {
+	piece, streams, start := s.data[s.copied:min(s.copied+shortStep, len(s.data))], p.copier.Next(), p.engine.now()
+	trial.Copy(s.staging[s.copied:], piece, streams)
+	took := p.engine.now() - start
+	p.costs.Copied(len(piece), took)
+	p.copier.Copied(streams, len(piece), took)
+	s.copied += len(piece)
+	if s.copied == len(s.data) {
 		s.staged()
 	}
-	return true
 }
 
 func (s *sending) staged() {
@@ -99,8 +114,8 @@ func (s *sending) staged() {
 	s.peer.staged++
 	s.history.ReceiverCame(s.arrival, s.history.ReceiverAway())
 	s.machine.Staged()
-	o.ran(wire.Hybrid)
-	o.finishOnceSent(wire.Hybrid)
+	o.ran(rendezvous.Hybrid)
+	o.finishOnceSent(rendezvous.Hybrid)
 	if s.peer.costs.NeedsBothSides() {
 		s.peer.engine.sched.Hurry()
 	}

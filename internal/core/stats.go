@@ -3,7 +3,7 @@ package core
 import (
 	"maps"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // Stats is engine.Stats.
@@ -23,7 +23,7 @@ func (c *Comm) Stats() Stats {
 	maps.Copy(stats.Devices, e.devices)
 	for protocol, n := range e.sent {
 		if n > 0 {
-			stats.Messages[wire.Protocol(protocol).String()] = n
+			stats.Messages[rendezvous.Protocol(protocol).String()] = n
 		}
 	}
 	return stats
@@ -49,7 +49,7 @@ func (e *Engine) counters() map[string]uint64 {
 	add("peers.failed", len(e.failures.Deaths()))
 	add("peers.stalled", e.stalled)
 	add("transfers.active", e.transfers+e.planned.Transfers())
-	add("staged.bytes", e.stagedBytes)
+	add("staged.bytes", e.stager.bytes)
 	add("planned.bytes", e.planned.Bytes())
 	add("communicators", len(e.comms))
 	if t := e.sites; t != nil {

@@ -3,7 +3,7 @@ package core
 import (
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A completed send survives the end of its sender's process: any send where memory is shared,
@@ -11,7 +11,7 @@ import (
 // none of its records is left in private memory, and a receiver copies what a dead rank had staged.
 
 // finishOnceSent ends a send that has made its last record.
-func (o *op) finishOnceSent(protocol wire.Protocol) {
+func (o *op) finishOnceSent(protocol rendezvous.Protocol) {
 	p := o.peer
 	if p.rank == p.engine.rank || !p.traits.Maps && len(o.buf) > smallLimit || p.hasSentAll() {
 		o.finishSend(protocol)
@@ -43,7 +43,7 @@ func (p *peer) finishLeaving() {
 func (o *op) finishLeaving() {
 	protocol := o.sentBy
 	o.queued.Remove()
-	o.sentBy = wire.Auto
+	o.sentBy = rendezvous.Auto
 	o.finishSend(protocol)
 }
 
@@ -54,7 +54,7 @@ func (p *peer) salvage() {
 	}
 	_ = p.pullStaged() // what it cannot pull is lost, and fails its receive
 	for _, r := range list.ByKey(p.receivings) {
-		if r.machine.Protocol() != wire.Hybrid || !r.own.node.Listed() {
+		if r.machine.Protocol() != rendezvous.Hybrid || !r.own.node.Listed() {
 			continue
 		}
 		outcome := transport.Advanced

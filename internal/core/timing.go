@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -79,7 +80,7 @@ func (o *op) advise(m *selector.Message) {
 // foundOffer tells a long send's advice about its RTR, which is nil if there is none.
 func (o *op) foundOffer(rtr *wire.Control, m *selector.Message) {
 	switch advice := o.site.Advice(); {
-	case o.engine.forced != wire.Auto:
+	case o.engine.forced != rendezvous.Auto:
 	case rtr == nil:
 		advice.Unannounced(&o.peer.costs, m, o.blocking)
 	default:
@@ -89,7 +90,7 @@ func (o *op) foundOffer(rtr *wire.Control, m *selector.Message) {
 }
 
 // ran notes the rendezvous that has carried o's message. A transfer may have no op.
-func (o *op) ran(protocol wire.Protocol) {
+func (o *op) ran(protocol rendezvous.Protocol) {
 	if o != nil {
 		o.site.Ran(protocol)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -204,9 +204,9 @@ func parseClass(word string) (int, error) {
 	return 0, fmt.Errorf("SIZE is %.40q, and must be a power of two in its largest unit, such as 512KiB or 1MiB", word)
 }
 
-func parseProtocol(word string) (wire.Protocol, error) {
+func parseProtocol(word string) (rendezvous.Protocol, error) {
 	var names []string
-	for _, protocol := range wire.Forceable() {
+	for _, protocol := range rendezvous.Forceable() {
 		if strings.EqualFold(word, protocol.String()) {
 			return protocol, nil
 		}

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A Profile says which protocols a program's calls should use.
@@ -30,7 +30,7 @@ type Entry struct {
 	Rank  int
 	// From is how many such calls a rank makes before the entry holds. It holds until the next one does.
 	From     int
-	Protocol wire.Protocol
+	Protocol rendezvous.Protocol
 	// The choice rests on how long each side computed between starting and waiting, and on how long
 	// after the sender the receiver started, which is negative if it was first.
 	SenderAway, ReceiverAway, ReceiverLate time.Duration

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const sample = `tryst profile 1
@@ -20,7 +20,7 @@ end
 
 var parsed = &Profile{Build: "12ab", Machine: "AMD EPYC", Ranks: 4, Entries: []Entry{
 	{
-		File: "heat/heat.go", Line: 42, Sends: true, Class: 17, Rank: EveryRank, Protocol: wire.SenderGet,
+		File: "heat/heat.go", Line: 42, Sends: true, Class: 17, Rank: EveryRank, Protocol: rendezvous.SenderGet,
 		SenderAway: 1500 * time.Microsecond, ReceiverLate: -30 * time.Microsecond,
 	},
 	{File: "heat/heat.go", Line: 40, Class: 20, Rank: 3, From: 100, ReceiverAway: 2 * time.Microsecond},

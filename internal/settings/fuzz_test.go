@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // FuzzLoad takes an environment, one variable to a line.
@@ -29,7 +29,7 @@ func FuzzLoad(f *testing.F) {
 		_, _, rootErr := net.SplitHostPort(s.Root)
 		switch {
 		case len(s.Transports) == 0, slices.ContainsFunc(s.Transports, func(name string) bool { return !slices.Contains(transports, name) }),
-			!slices.Contains(wire.Forceable(), s.Protocol), s.PeerTimeout <= 0,
+			!slices.Contains(rendezvous.Forceable(), s.Protocol), s.PeerTimeout <= 0,
 			s.Rank < -1, s.Size < 0, s.Size > MaxSize, s.Size > 0 && s.Rank >= s.Size,
 			s.Root != "" && rootErr != nil, s.Secret != secret:
 			t.Errorf("accepted %+v", s)

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // The names of the environment variables, which also identify the settings.
@@ -50,7 +50,7 @@ const (
 // Settings are the parsed values, with defaults filled in.
 type Settings struct {
 	Transports   []string // best first
-	Protocol     wire.Protocol
+	Protocol     rendezvous.Protocol
 	PeerTimeout  time.Duration
 	Check        bool
 	Trace        string // a folder
@@ -88,7 +88,7 @@ var Table = []Setting{
 		Help: "the `list` of transports allowed, best first",
 	},
 	{
-		Name: Protocol, Flag: "protocol", Default: wire.Auto.String(), parse: parseProtocol,
+		Name: Protocol, Flag: "protocol", Default: rendezvous.Auto.String(), parse: parseProtocol,
 		Help: "the `name` of the protocol for messages over 8 KiB: " + protocolNames(),
 	},
 	{
@@ -210,7 +210,7 @@ func parseTransports(s *Settings, value string) error {
 }
 
 func parseProtocol(s *Settings, value string) error {
-	for _, p := range wire.Forceable() {
+	for _, p := range rendezvous.Forceable() {
 		if strings.EqualFold(strings.ReplaceAll(value, "_", "-"), p.String()) {
 			s.Protocol = p
 			return nil
@@ -272,7 +272,7 @@ func parseSecret(s *Settings, value string) error {
 
 func protocolNames() string {
 	var names []string
-	for _, p := range wire.Forceable() {
+	for _, p := range rendezvous.Forceable() {
 		names = append(names, p.String())
 	}
 	return strings.Join(names, ", ")

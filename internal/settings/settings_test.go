@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestUnsetAndEmptyGiveDefaults(t *testing.T) {
@@ -29,7 +29,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"TRYST_TRACE= /tmp/My Trace", "TRYST_PROFILE=a.profile",
 	})
 	want := Settings{
-		[]string{"tcp", "shm"}, wire.SenderGet, 90 * time.Second, true, "/tmp/My Trace", "a.profile", 7, 8, "[::1]:7000", "a=B c",
+		[]string{"tcp", "shm"}, rendezvous.SenderGet, 90 * time.Second, true, "/tmp/My Trace", "a.profile", 7, 8, "[::1]:7000", "a=B c",
 		[]string{"eth0", "10.1.0.0/16"}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -40,7 +40,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 func TestOverridesReplaceTheEnvironment(t *testing.T) {
 	got, err := Load([]string{"TRYST_PROTOCOL=wrong", "TRYST_SIZE=3"},
 		Override{Protocol, "cooperative"}, Override{Protocol, "hybrid"}, Override{Size, ""})
-	if err != nil || got.Protocol != wire.Hybrid || got.Size != 3 {
+	if err != nil || got.Protocol != rendezvous.Hybrid || got.Size != 3 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

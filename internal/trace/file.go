@@ -12,7 +12,7 @@ import (
 
 	"github.com/tryst/tryst/internal/jsonlimit"
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -175,7 +175,7 @@ func (r *Rank) damagedPart() string {
 		}
 	}
 	for i, m := range r.Messages {
-		if !below(m.Site, len(r.Sites)) || !below(m.Peer, r.Size) || min(m.Index, m.Size) < 0 || !below(m.Class, maxClass+1) || m.Protocol >= wire.NumProtocols {
+		if !below(m.Site, len(r.Sites)) || !below(m.Peer, r.Size) || min(m.Index, m.Size) < 0 || !below(m.Class, maxClass+1) || m.Protocol >= rendezvous.NumProtocols {
 			return fmt.Sprintf("Messages[%d]", i)
 		}
 	}

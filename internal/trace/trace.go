@@ -9,7 +9,7 @@ package trace
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A Rank is one rank's trace. Its times are on the job's clock, which is rank 0's
@@ -74,6 +74,13 @@ type Link struct {
 	Maps, Offloaded, Pipelined    bool
 }
 
+// Costs returns l as the cost model takes it.
+func (l Link) Costs() rendezvous.Link {
+	return rendezvous.Link{
+		Latency: l.Latency, Setup: l.Setup, MoveRate: l.MoveRate, CopyRate: l.CopyRate, RelayRate: l.RelayRate, Maps: l.Maps, Offloaded: l.Offloaded,
+	}
+}
+
 // A Stream is the totals of the sends, or the receives, of one site, peer and size class.
 type Stream struct {
 	Site   int // an index of Sites
@@ -91,7 +98,7 @@ type Phase struct {
 	Bytes        int
 	// Away is the time between starting and waiting, and InCalls that inside calls, summed.
 	Away, InCalls time.Duration
-	Protocols     [wire.NumProtocols]int
+	Protocols     [rendezvous.NumProtocols]int
 }
 
 // A Collective is the totals of the collective calls of one site.
@@ -111,7 +118,7 @@ type Message struct {
 	Index    int
 	Class    int // as in Stream, and in a profile's entry
 	Size     int
-	Protocol wire.Protocol
+	Protocol rendezvous.Protocol
 	// Shared says that the buffer is from Alloc.
 	Shared bool
 	// The call that starts it runs from Start to Posted, and the one that waits for it from Wait to

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // recorded returns the trace of count sends from rank 0 to rank 1, each changed by edit.
@@ -18,7 +18,7 @@ func recorded(count int, edit func(i int, m *Message)) Rank {
 	r, t := NewRecorder(0), Rank{Job: "job", Size: 2}
 	site := r.Site(Site{Call: "Isend", File: "a/b.go", Line: 1})
 	for i := range count {
-		m := Message{Site: site, Sends: true, Peer: 1, Number: uint64(i + 1), Index: i, Size: 8, Class: 3, Protocol: wire.Eager}
+		m := Message{Site: site, Sends: true, Peer: 1, Number: uint64(i + 1), Index: i, Size: 8, Class: 3, Protocol: rendezvous.Eager}
 		edit(i, &m)
 		r.Add(&m)
 	}
@@ -53,7 +53,7 @@ func TestTotalsAreExactInBoundedSpace(t *testing.T) {
 		m.Wait, m.Waited = time.Duration(i/1000%2)*time.Millisecond, time.Duration(i)
 		want.Away, want.InCalls = want.Away+m.Wait, want.InCalls+m.Waited
 	})
-	want.Count, want.Bytes, want.Protocols[wire.Eager] = count, 8*count, count
+	want.Count, want.Bytes, want.Protocols[rendezvous.Eager] = count, 8*count, count
 	for _, p := range r.Streams[0].Phases {
 		got.absorb(&p)
 	}

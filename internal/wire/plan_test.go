@@ -28,7 +28,7 @@ func FuzzParcel(f *testing.F) {
 		if head := p.Put(new([ParcelSize]byte)); !IsPlanned(head) || again.Parse(head) != size || again != p {
 			t.Errorf("%+v came back as %+v", p, again)
 		}
-		whole := bytes.HasPrefix(record, PutWhole(new([ParcelSize]byte), p.Slot, p.Channel, p.Seq))
+		whole := bytes.HasPrefix(record, le.AppendUint64(le.AppendUint64(nil, WholeWord(p.Slot, p.Channel)), p.Seq))
 		if slot, ok := ParseWhole(record, p.Channel, p.Seq); ok != whole || ok && (slot != p.Slot || p.Step != Whole || p.Metered) {
 			t.Errorf("ParseWhole gives %d, %t for %+v", slot, ok, p)
 		}

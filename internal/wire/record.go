@@ -158,7 +158,7 @@ func ParsePiece(b []byte) (Piece, bool) {
 type Control struct {
 	Kind           Kind
 	Flags          Flags
-	Protocol       Protocol
+	Protocol       uint8 // It is a rendezvous.Protocol.
 	Context, Tag   uint32
 	Away           time.Duration // how long the sender of the record expects to compute before it waits
 	Seq            uint64
@@ -182,7 +182,7 @@ func (c *Control) Put(b *[MaxControlSize]byte) []byte {
 	return b[:]
 }
 
-// Parse decodes b into c. If it returns true, Tag, Length, Offset and Protocol are in range.
+// Parse decodes b into c. If it returns true, Tag, Length and Offset are in range.
 func (c *Control) Parse(b []byte) bool {
 	switch len(b) {
 	case controlSize:
@@ -192,10 +192,10 @@ func (c *Control) Parse(b []byte) bool {
 	default:
 		return false
 	}
-	c.Kind, c.Flags, c.Protocol = Kind(b[0]), Flags(b[1]), Protocol(b[2])
+	c.Kind, c.Flags, c.Protocol = Kind(b[0]), Flags(b[1]), b[2]
 	c.Context, c.Tag = le.Uint32(b[4:]), le.Uint32(b[8:])
 	c.Away = time.Duration(le.Uint32(b[12:]))
 	c.Seq = le.Uint64(b[16:])
 	c.Length, c.Offset = int(le.Uint64(b[24:])), int(le.Uint64(b[32:]))
-	return c.Tag <= math.MaxInt32 && c.Length >= 0 && c.Offset >= 0 && c.Protocol < NumProtocols
+	return c.Tag <= math.MaxInt32 && c.Length >= 0 && c.Offset >= 0
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -108,7 +108,7 @@ func (t *Table) Begin(name string, pc uintptr, side selector.Side, size int, for
 	}
 	c := t.spare.Get()
 	m := &c.message
-	m.Site, m.Sends, m.Class, m.Protocol = from.site, sends, class, wire.Eager
+	m.Site, m.Sends, m.Class, m.Protocol = from.site, sends, class, rendezvous.Eager
 	m.Index, c.advice = from.script.Next(size)
 	if forced {
 		c.advice = selector.Advice{}

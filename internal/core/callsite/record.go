@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // Records reports whether the rank records a trace. A nil Table does not.
@@ -20,7 +20,7 @@ func (c *Call) Numbered(number uint64) {
 }
 
 // Ran names the rendezvous that has carried the call's message.
-func (c *Call) Ran(protocol wire.Protocol) {
+func (c *Call) Ran(protocol rendezvous.Protocol) {
 	if c != nil {
 		c.message.Protocol = protocol
 	}
@@ -77,7 +77,7 @@ func (t *Table) record(c *Call, outcome *Outcome) {
 	// The halves of a Sendrecv share its time, but an eager send has not held it up.
 	if c.otherHalf != nil {
 		m.Waited /= 2
-		if m.Protocol == wire.Eager {
+		if m.Protocol == rendezvous.Eager {
 			m.Waited = 0
 		}
 		c.otherHalf.message.Waited = -m.Waited

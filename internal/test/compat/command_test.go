@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestSettings(t *testing.T) {
@@ -21,7 +21,7 @@ func TestSettings(t *testing.T) {
 		}
 		lines = append(lines, line)
 	}
-	for _, p := range wire.Forceable() {
+	for _, p := range rendezvous.Forceable() {
 		lines = append(lines, settings.Protocol+"="+p.String())
 	}
 	checkListing(t, "settings.txt", lines)

@@ -13,7 +13,7 @@ import (
 	"github.com/tryst/tryst/internal/tool/doctor"
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // TestKeys covers the keys that no sample has, such as those that need RDMA hardware.
@@ -29,7 +29,7 @@ func TestKeys(t *testing.T) {
 	} {
 		lines = append(lines, keys(path, format)...)
 	}
-	for p := range wire.NumProtocols {
+	for p := range rendezvous.NumProtocols {
 		lines = append(lines, fmt.Sprintf("trace protocol %d is %v", p, p))
 	}
 	checkListing(t, "keys.txt", lines)

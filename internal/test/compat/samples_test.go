@@ -19,7 +19,7 @@ import (
 	"github.com/tryst/tryst/internal/tool/launch"
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // samples has files that a release wrote or read. None is ever changed or made again.
@@ -52,11 +52,11 @@ func TestProfileSamplesOpenWhole(t *testing.T) {
 	const us = time.Microsecond
 	for name, entries := range map[string][]profile.Entry{
 		"profile-1.txt": {
-			{File: "relay/main.go", Line: 40, Sends: true, Class: 20, Rank: profile.EveryRank, Protocol: wire.Hybrid, ReceiverLate: 3327 * us},
-			{File: "relay/main.go", Line: 44, Class: 20, Rank: profile.EveryRank, Protocol: wire.Hybrid, ReceiverLate: 3327 * us},
+			{File: "relay/main.go", Line: 40, Sends: true, Class: 20, Rank: profile.EveryRank, Protocol: rendezvous.Hybrid, ReceiverLate: 3327 * us},
+			{File: "relay/main.go", Line: 44, Class: 20, Rank: profile.EveryRank, Protocol: rendezvous.Hybrid, ReceiverLate: 3327 * us},
 		},
 		"profile-1-edited.txt": {{
-			File: "my relay/main.go", Line: 44, Class: 16, Rank: 1, From: 400, Protocol: wire.ReceiverPut,
+			File: "my relay/main.go", Line: 44, Class: 16, Rank: 1, From: 400, Protocol: rendezvous.ReceiverPut,
 			SenderAway: 20 * us, ReceiverAway: 1500 * us, ReceiverLate: -480 * us,
 		}},
 	} {

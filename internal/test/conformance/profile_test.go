@@ -11,7 +11,7 @@ import (
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // The cases are recorded, to learn their call sites, and then run under random advice for those.
@@ -71,7 +71,7 @@ func randomProfile(random *rand.Rand, ranks []trace.Rank) *profile.Profile {
 				continue
 			}
 			for seen[e] = true; e.From < 400; e.From += 1 + random.IntN(8) {
-				e.Protocol = wire.Forceable()[random.IntN(len(protocols))]
+				e.Protocol = rendezvous.Forceable()[random.IntN(len(protocols))]
 				e.SenderAway, e.ReceiverAway, e.ReceiverLate = someTime(), someTime(), someTime()-time.Millisecond
 				p.Entries = append(p.Entries, e)
 			}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 var (
@@ -23,7 +24,12 @@ const (
 	cooperative = "cooperative"
 )
 
-var protocols = []string{auto, senderGet, senderPut, receiverPut, hybrid, cooperative}
+var protocols = func() (names []string) {
+	for _, p := range rendezvous.Forceable() {
+		names = append(names, p.String())
+	}
+	return names
+}()
 
 // A testCase is one behaviour, checked by all of its ranks together.
 type testCase struct {

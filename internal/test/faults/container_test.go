@@ -61,7 +61,7 @@ func TestCrossMemoryIsRefused(t *testing.T) {
 // underEachProtocol returns the last result.
 func (j *job) underEachProtocol(f func() []uint64) (last []uint64) {
 	j.t.Helper()
-	for _, protocol := range some(rendezvous...) {
+	for _, protocol := range some(protocols...) {
 		succeed(j.each(force{protocol})...)
 		last = f()
 	}

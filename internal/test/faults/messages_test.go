@@ -11,15 +11,15 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/core"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func init() { register(force{}, giant{}, alternate{}) }
 
-var rendezvous = []wire.Protocol{wire.SenderGet, wire.SenderPut, wire.ReceiverPut, wire.Hybrid, wire.Cooperative}
+var protocols = rendezvous.Forceable()[1:]
 
 // force changes the protocol setting of a running rank, as the benchmarks do.
-type force struct{ Protocol wire.Protocol }
+type force struct{ Protocol rendezvous.Protocol }
 
 func (o force) run(_ context.Context, p *process) error {
 	(*core.Comm)(p.world).ForceProtocol(o.Protocol)
@@ -88,14 +88,14 @@ func TestMessagesAroundTwoGiB(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			j := localJob(t, 2, "TRYST_TRANSPORT="+transport).join()
 			mark := byte(0)
-			for i, protocol := range rendezvous {
+			for i, protocol := range protocols {
 				for _, size := range []int{twoGiB + 1, twoGiB - 1, twoGiB} {
 					if !*all && (size != twoGiB+1-i%2*2 || transport == "tcp" && i > 0) {
 						continue
 					}
 					ran := protocol.String()
-					if protocol == wire.Hybrid { // past the staging limit
-						ran = wire.SenderGet.String()
+					if protocol == rendezvous.Hybrid { // past the staging limit
+						ran = rendezvous.SenderGet.String()
 					}
 					before := succeed(j.each(force{protocol})...)[0].Stats.Messages[ran]
 					mark++
@@ -128,7 +128,7 @@ func (o alternate) run(ctx context.Context, p *process) error {
 		}
 		var requests [batch]engine.Request
 		for i := range requests {
-			(*core.Comm)(c).ForceProtocol(wire.Forceable()[random.IntN(len(wire.Forceable()))])
+			(*core.Comm)(c).ForceProtocol(rendezvous.Forceable()[random.IntN(len(rendezvous.Forceable()))])
 			if c.Rank() == 0 {
 				requests[i] = engine.Isend(c, 1, 0, want(i))
 			} else {
@@ -163,7 +163,7 @@ func TestOrderHoldsWhileProtocolsSwitch(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			j := localJob(t, 2, "TRYST_TRANSPORT="+transport).join()
 			ran := succeed(j.each(o)...)[0].Stats.Messages
-			if t.Log(ran); len(ran) < len(rendezvous) {
+			if t.Log(ran); len(ran) < len(protocols) {
 				t.Error("too few protocols ran")
 			}
 			j.finish()

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // commands sets variables to the archives' commands. $old and $arm64 run on the oldest glibc that they claim to.
@@ -85,10 +85,10 @@ func testWithoutCgo(t *testing.T, u *newcomer) {
 }
 
 func testMixedJobs(t *testing.T, u *newcomer) {
-	for _, protocol := range wire.Forceable() {
+	for _, protocol := range rendezvous.Forceable() {
 		out := u.run(t, byTurns("-n 4 --protocol "+protocol.String(), "job/amd64", "qemu-aarch64 job/arm64"),
 			"0 amd64 tcp", "1 arm64 tcp", "2 amd64 tcp", "3 arm64 tcp")
-		if protocol != wire.Auto && strings.Count(out, protocol.String()) != 4 {
+		if protocol != rendezvous.Auto && strings.Count(out, protocol.String()) != 4 {
 			t.Errorf("not every rank sent by %v:\n%s", protocol, out)
 		}
 	}

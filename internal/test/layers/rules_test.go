@@ -7,14 +7,19 @@ package layers
 var layers = [][]string{
 	// The library.
 	{
-		"cgo", "internal/wire", "internal/startup/pmi", "internal/list", "internal/sys/cpu", "internal/sys/arena", "internal/sys/poller",
-		"internal/sys/keepalive", "internal/sys/logqueue", "internal/sys/shortage", "internal/jsonlimit", "internal/core/collective", "internal/core/agreement", "internal/core/planned/admission",
+		"cgo", "internal/wire", "internal/list", "internal/jsonlimit", "internal/startup/pmi", "internal/core/errs",
+		"internal/sys/cpu", "internal/sys/arena", "internal/sys/poller", "internal/sys/keepalive", "internal/sys/logqueue",
+		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
 	{
-		"eager", "rendezvous", "internal/core/match", "internal/transport", "internal/startup/handshake", "internal/sys/machine",
-		"internal/settings", "internal/profile",
+		"internal/trial", "internal/transport", "internal/startup/handshake", "internal/sys/machine",
+		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
-	{"shm", "rdma", "tcp", "selector", "internal/transport/loopback", "internal/startup/boot", "internal/inspect", "internal/trace"},
+	{"eager", "rendezvous", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
+	{"internal/settings", "internal/profile"},
+	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
+	{"internal/core/callsite", "internal/core/clocksync"},
+	{"internal/core/planned"},
 	{"internal/core", "internal/startup/mesh"},
 	{"engine"},
 
@@ -44,6 +49,7 @@ var bans = []struct {
 		who: []string{
 			"eager", "rendezvous", "selector", "internal/core/match", "internal/core/collective", "internal/core/agreement",
 			"internal/core/planned/admission", "internal/wire", "internal/startup/pmi", "internal/profile", "internal/list",
+			"internal/core/sched", "internal/core/planned", "internal/core/check", "internal/core/callsite", "internal/core/clocksync",
 		},
 		what: []string{"os/...", "net/...", "syscall", "golang.org/x/sys/unix"},
 		why:  "it does no I/O",
@@ -54,9 +60,19 @@ var bans = []struct {
 		why:  "a transport knows nothing of tags or protocols",
 	},
 	{
-		who:  []string{"internal/core", "internal/startup/mesh"},
+		who:  []string{"internal/core/...", "internal/startup/mesh"},
 		what: []string{"shm", "rdma", "tcp", "eager", "cgo", "internal/sys/machine", "internal/sys/poller"},
 		why:  "it takes its transports and its machine as arguments, so that tests can supply others",
+	},
+	{
+		who:  []string{"internal/core/failure"},
+		what: []string{"os/...", "net/...", "golang.org/x/sys/unix", "internal/core/sched"},
+		why:  "it is a state machine, which does no I/O and never waits",
+	},
+	{
+		who:  []string{"internal/core/planned", "internal/core/callsite", "internal/core/clocksync"},
+		what: []string{"internal/core/failure", "internal/core/check", "internal/core/callsite", "internal/core/match"},
+		why:  "the parts of the core meet only in package core",
 	},
 	{
 		who:  []string{"examples/..."},

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const floodLength = 12
 
 func tightBudget(size int) conditions {
-	c := plain(size, wire.Auto, shm, tcp)
+	c := plain(size, rendezvous.Auto, shm, tcp)
 	c.envelopes = 4
 	return c
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/transport"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // conditions are what stays the same throughout a run.
@@ -20,7 +20,7 @@ type conditions struct {
 	kinds []linkKind // that a pair of ranks may get
 
 	// These go into core.Config.
-	forced                     wire.Protocol
+	forced                     rendezvous.Protocol
 	window, envelopes, staging int
 	contended, check           bool
 	recorded, tuned            bool

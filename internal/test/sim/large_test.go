@@ -11,7 +11,7 @@ import (
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 var largeSize = flag.Int("ranks", 512, "the size of the large job")
@@ -79,7 +79,7 @@ func (j largeJob) anyLiving(n int) (ranks []*rank) {
 
 func TestLargeJobOutlivesManyDeaths(t *testing.T) {
 	skipUnderRace(t)
-	j := largeJob{newJob(newScheduler(*first, nil), plain(*largeSize, wire.Auto, shm, tcp, rdma)), t}
+	j := largeJob{newJob(newScheduler(*first, nil), plain(*largeSize, rendezvous.Auto, shm, tcp, rdma)), t}
 	j.tail, j.turn = 5, 400
 	j.start(func(*rank) {})
 	j.finish()

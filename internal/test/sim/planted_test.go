@@ -44,7 +44,7 @@ var plants = []plant{
 	{name: "a staged send goes on from the program's buffer", file: "core/staging.go", always: true,
 		right: "s.data, s.op, o.sending = s.staging, nil, nil", wrong: "s.op, o.sending = nil, nil"},
 	{name: "a cooperative send ends with its own half", file: "../rendezvous/rendezvous.go",
-		right: "if !p.theirs {\n\t\tp.port.Finish()", wrong: "if true {\n\t\tp.port.Finish()"},
+		right: "if !s.theirs {\n\t\ts.port.Finish()", wrong: "if true {\n\t\ts.port.Finish()"},
 	{name: "a refused read skips a byte", file: "core/mover.go",
 		right: "pt.move.Remote = wire.Region{}", wrong: "pt.move.Remote, m.Done = wire.Region{}, m.Done+1"},
 	{name: "requests fail before the fence", file: "core/membership.go",
@@ -52,7 +52,7 @@ var plants = []plant{
 
 	// Outcomes.
 	{name: "an Ssend ends unmatched", file: "core/send.go",
-		right: "o.newSending(syncSending)", wrong: "o.finishSend(wire.Eager)"},
+		right: "o.newSending(syncSending)", wrong: "o.finishSend(rendezvous.Eager)"},
 	{name: "a cancelled send does not ask its receiver", file: "core/op.go",
 		right: "o.sending.retract()", wrong: "o.sending.release().finish(cause)"},
 	{name: "a lost message is skipped in silence", file: "core/recv.go",

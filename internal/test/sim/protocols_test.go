@@ -8,13 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 var arrow = regexp.MustCompile(`(Sender|Receiver)--?>>\w+: (\w+)`)
 
 // diagram returns what the manual shows the sender and the receiver doing, in order.
-func diagram(t *testing.T, protocol wire.Protocol) (steps [2][]string) {
+func diagram(t *testing.T, protocol rendezvous.Protocol) (steps [2][]string) {
 	t.Helper()
 	manual, err := os.ReadFile("../../../docs/protocols.md")
 	if err != nil {
@@ -32,23 +32,23 @@ func diagram(t *testing.T, protocol wire.Protocol) (steps [2][]string) {
 func TestProtocolsSendWhatTheirDiagramsShow(t *testing.T) {
 	for _, tc := range []struct {
 		name     string
-		protocol wire.Protocol
+		protocol rendezvous.Protocol
 		size     int
 		sync     bool
 		early    int // the rank that starts first
 	}{
-		{name: "eager", protocol: wire.Eager, size: 64},
-		{name: "eager Ssend", protocol: wire.Eager, size: 64, sync: true},
-		{name: "sender-get", protocol: wire.SenderGet, size: long},
-		{name: "sender-put", protocol: wire.SenderPut, size: long},
-		{name: "receiver-put", protocol: wire.ReceiverPut, size: long, early: 1},
-		{name: "hybrid", protocol: wire.Hybrid, size: long},
-		{name: "cooperative", protocol: wire.Cooperative, size: long, early: 1},
+		{name: "eager", protocol: rendezvous.Eager, size: 64},
+		{name: "eager Ssend", protocol: rendezvous.Eager, size: 64, sync: true},
+		{name: "sender-get", protocol: rendezvous.SenderGet, size: long},
+		{name: "sender-put", protocol: rendezvous.SenderPut, size: long},
+		{name: "receiver-put", protocol: rendezvous.ReceiverPut, size: long, early: 1},
+		{name: "hybrid", protocol: rendezvous.Hybrid, size: long},
+		{name: "cooperative", protocol: rendezvous.Cooperative, size: long, early: 1},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			want, forced := diagram(t, tc.protocol), tc.protocol
-			if tc.protocol == wire.Eager {
-				if forced = wire.Auto; !tc.sync {
+			if tc.protocol == rendezvous.Eager {
+				if forced = rendezvous.Auto; !tc.sync {
 					want[1] = nil
 				}
 			}

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const long = 24 << 10
 
 // plain returns conditions in which nothing goes wrong.
-func plain(size int, forced wire.Protocol, kinds ...linkKind) conditions {
+func plain(size int, forced rendezvous.Protocol, kinds ...linkKind) conditions {
 	return conditions{size: size, kinds: kinds, forced: forced, turn: 100, processors: 4, room: 64, chunk: 32 << 10}
 }
 
@@ -30,7 +30,7 @@ func underManySchedules(t *testing.T, schedules uint64, c conditions, main func(
 }
 
 func TestCancelledReceiveFromSelfEndsBesideOtherWaiters(t *testing.T) {
-	underManySchedules(t, 40, plain(1, wire.ReceiverPut), func(r *rank) {
+	underManySchedules(t, 40, plain(1, rendezvous.ReceiverPut), func(r *rank) {
 		for tag := range 3 {
 			r.process.spawn(0, func() { _ = r.recv(half{group: r.world(), tag: tag, size: long}, 0) })
 		}
@@ -40,7 +40,7 @@ func TestCancelledReceiveFromSelfEndsBesideOtherWaiters(t *testing.T) {
 // Of six ranks, 0 and 3 are not connected from the start. The one that closes must neither
 // be taken for dead, nor leave the new link open.
 func TestCloseWhileAPeerConnects(t *testing.T) {
-	c := plain(6, wire.Auto, shm, rdma)
+	c := plain(6, rendezvous.Auto, shm, rdma)
 	underManySchedules(t, 400, c, func(r *rank) {
 		r.process.pause(50*time.Millisecond - r.now)
 		switch r.id {
@@ -55,7 +55,7 @@ func TestCloseWhileAPeerConnects(t *testing.T) {
 
 // Closing with a message for a rank that closes too is no error, however far their link had come.
 func TestCloseWhileConnectingToARankThatCloses(t *testing.T) {
-	underManySchedules(t, 100, plain(6, wire.Auto, tcp, rdma), func(r *rank) {
+	underManySchedules(t, 100, plain(6, rendezvous.Auto, tcp, rdma), func(r *rank) {
 		if r.id%3 != 0 {
 			return
 		}
@@ -70,7 +70,7 @@ func TestCloseWhileConnectingToARankThatCloses(t *testing.T) {
 
 // Credit comes back when the message is matched, and its bytes are then still to be relayed.
 func TestHurriedCloseReportsAMatchedMessageThatItDrops(t *testing.T) {
-	c := plain(2, wire.Hybrid, tcp)
+	c := plain(2, rendezvous.Hybrid, tcp)
 	c.envelopes, c.room, c.chunk = 2, 1, 8<<10
 	underManySchedules(t, 100, c, func(r *rank) {
 		if h := (half{group: r.world(), peer: 1 - r.id, size: long}); r.id == 1 {
@@ -83,7 +83,7 @@ func TestHurriedCloseReportsAMatchedMessageThatItDrops(t *testing.T) {
 }
 
 func TestSendBehindTheLimitEndsWhenItsReceiverLeaves(t *testing.T) {
-	c := plain(2, wire.Auto, shm)
+	c := plain(2, rendezvous.Auto, shm)
 	c.envelopes = 2
 	underManySchedules(t, 20, c, func(r *rank) {
 		if len(r.groups) == 1 {
@@ -103,7 +103,7 @@ func TestSendBehindTheLimitEndsWhenItsReceiverLeaves(t *testing.T) {
 
 // Rank 0 connects to rank 1, and tells it, before that has a network to pass the word on with.
 func TestRevocationBeforeStartUp(t *testing.T) {
-	j := newJob(newScheduler(0, nil), plain(4, wire.Auto, shm))
+	j := newJob(newScheduler(0, nil), plain(4, rendezvous.Auto, shm))
 	j.ranks[1].lateness = 10 * time.Millisecond
 	j.start(func(r *rank) { r.revoke(r.world()) })
 	if err := j.conclude(); err != nil {
@@ -113,7 +113,7 @@ func TestRevocationBeforeStartUp(t *testing.T) {
 
 // Rank 2 takes itself for the root while rank 3, its child, still hears from rank 0.
 func TestAgreementOutlivesACutBetweenTheRootAndItsSuccessor(t *testing.T) {
-	underManySchedules(t, 300, plain(4, wire.Auto, shm, tcp), func(r *rank) {
+	underManySchedules(t, 300, plain(4, rendezvous.Auto, shm, tcp), func(r *rank) {
 		if r.process.pause(50*time.Millisecond - r.now); r.id == 1 {
 			r.die(false)
 			return
@@ -129,7 +129,7 @@ func TestAgreementOutlivesACutBetweenTheRootAndItsSuccessor(t *testing.T) {
 func TestCollectivesOfManyRanksEndWhenOneDies(t *testing.T) {
 	skipUnderRace(t)
 	for i, f := range forms {
-		c := plain(19, wire.Auto, shm, rdma)
+		c := plain(19, rendezvous.Auto, shm, rdma)
 		c.nodes = 1 + i%3
 		underManySchedules(t, 4, c, func(r *rank) {
 			for _, size := range []int{40, 5 << 10, 5 << 10} {
@@ -145,7 +145,7 @@ func TestCollectivesOfManyRanksEndWhenOneDies(t *testing.T) {
 // Rank 0 dials rank 6 in place of rank 4, which has left. If that link ends before Hello, each takes
 // the other to have left too, while rank 7 still has rank 6 for its parent.
 func TestAgreementOutlivesACutBeforeHello(t *testing.T) {
-	underManySchedules(t, 20, plain(9, wire.Auto, tcp), func(r *rank) {
+	underManySchedules(t, 20, plain(9, rendezvous.Auto, tcp), func(r *rank) {
 		if r.process.pause(50*time.Millisecond - r.now); r.id == 4 {
 			r.close(r.world(), 0)
 			return
@@ -165,7 +165,7 @@ func TestAgreementOutlivesACutBeforeHello(t *testing.T) {
 // All of rank 0's neighbours have left the child, and it finds that out only after its own Close.
 func TestRevocationOutlivesCloseAndItsNeighbours(t *testing.T) {
 	for _, closesWorld := range []bool{false, true} {
-		underManySchedules(t, 10, plain(12, wire.Auto, shm), func(r *rank) {
+		underManySchedules(t, 10, plain(12, rendezvous.Auto, shm), func(r *rank) {
 			if len(r.groups) == 1 {
 				r.newGroup("the child", r.world().members)
 			}

@@ -15,7 +15,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // Run simulates the job that a seed stands for, and returns how often it took each rare
@@ -44,7 +44,7 @@ func randomConditions(s *scheduler) conditions {
 		nodes: oneOf(s, 1, 2, 3, 9),
 		kinds: oneOf(s, []linkKind{shm}, []linkKind{tcp}, []linkKind{rdma}, []linkKind{shm, tcp, rdma}),
 
-		forced: oneOf(s, append(wire.Forceable(), wire.Auto, wire.Auto, wire.Auto)...),
+		forced: oneOf(s, append(rendezvous.Forceable(), rendezvous.Auto, rendezvous.Auto, rendezvous.Auto)...),
 		window: oneOf(s, 0, 0, 16<<10, 64<<10), envelopes: oneOf(s, 0, 0, 0, 0, 2, 4), staging: oneOf(s, 0, 0, 30<<10),
 		contended: s.chance(25), check: s.chance(5), recorded: s.chance(10), tuned: s.chance(25),
 

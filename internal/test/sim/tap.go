@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A Branch is something seldom seen outside a simulation. Counting them shows that the
@@ -108,9 +109,9 @@ func (l *link) sending(record []byte) {
 	case piece.Kind == wire.Payload:
 		l.saw(payloadOnMatch)
 	case !c.Parse(record):
-	case c.Kind == wire.RTS && c.Protocol == wire.Eager:
+	case c.Kind == wire.RTS && rendezvous.Protocol(c.Protocol) == rendezvous.Eager:
 		l.saw(creditExhausted)
-	case c.Kind == wire.RTS && (c.Protocol == wire.ReceiverPut || c.Protocol == wire.Cooperative):
+	case c.Kind == wire.RTS && rendezvous.Protocol(c.Protocol).NeedsRTR():
 		l.saw(offerUsed)
 	case c.Kind == wire.CTS && c.Flags&wire.Crossed != 0:
 		l.saw(offerCrossed)
@@ -191,8 +192,8 @@ func (record described) String() string {
 	default:
 		c.Parse(record)
 	}
-	if c.Protocol != wire.Auto {
-		fmt.Fprint(&text, " ", c.Protocol)
+	if c.Protocol != 0 {
+		fmt.Fprint(&text, " ", rendezvous.Protocol(c.Protocol))
 	}
 	names := []string{"context", "tag", "seq", "offset", "length", "region", "flags"}
 	for i, value := range []int{int(c.Context), int(c.Tag), int(c.Seq), c.Offset, c.Length, int(c.Region.Key), int(c.Flags)} {

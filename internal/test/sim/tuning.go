@@ -8,7 +8,7 @@ import (
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // theCall is where every observed call is said to come from, and thePlace names it in a profile.
@@ -35,7 +35,7 @@ func (f *fabric) randomProfile() (entries []profile.Entry) {
 	for range 60 {
 		e := thePlace
 		e.Rank, e.Sends, e.Class, e.From = profile.EveryRank, f.chance(50), 14+f.random.IntN(5), oneOf(f.scheduler, 0, 0, 1, 3, 9)
-		e.Protocol = oneOf(f.scheduler, wire.Forceable()...)
+		e.Protocol = oneOf(f.scheduler, rendezvous.Forceable()...)
 		e.SenderAway, e.ReceiverAway = oneOf(f.scheduler, 0, handshake, 100*handshake), oneOf(f.scheduler, 0, handshake, 100*handshake)
 		e.ReceiverLate = oneOf(f.scheduler, -10*handshake, 0, 10*handshake)
 		entries = append(entries, e)

@@ -17,7 +17,7 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/tool/force"
 	"github.com/tryst/tryst/internal/tool/launch"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -87,19 +87,19 @@ func beRank(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, world.Close(ctx)) }()
 
-	exchange := func(size int, protocol wire.Protocol) (map[string]uint64, error) {
+	exchange := func(size int, protocol rendezvous.Protocol) (map[string]uint64, error) {
 		force.Protocol(world, protocol)
 		m, err := bench.Measure(ctx, world, bench.Case{Kind: bench.PingPong, Size: size, Method: bench.Method{Iterations: 1, Validate: true}})
 		return m.Path.Moved, err
 	}
 	var l loopback
-	if _, err = exchange(8, wire.Auto); err != nil {
+	if _, err = exchange(8, rendezvous.Auto); err != nil {
 		return err
 	}
-	if l.Read, err = exchange(longMessage, wire.SenderGet); err != nil {
+	if l.Read, err = exchange(longMessage, rendezvous.SenderGet); err != nil {
 		return err
 	}
-	if l.Written, err = exchange(longMessage, wire.SenderPut); err != nil || world.Rank() != 0 {
+	if l.Written, err = exchange(longMessage, rendezvous.SenderPut); err != nil || world.Rank() != 0 {
 		return err
 	}
 	l.Transport = world.Transport(1)

@@ -7,8 +7,8 @@ package force
 import (
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/core"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // Protocol replaces this rank's protocol setting, for the messages that follow.
-func Protocol(c *engine.Comm, p wire.Protocol) { (*core.Comm)(c).ForceProtocol(p) }
+func Protocol(c *engine.Comm, p rendezvous.Protocol) { (*core.Comm)(c).ForceProtocol(p) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // An Analysis is what the traces of one job show. Its texts have no control characters,
@@ -34,7 +34,7 @@ type Analysis struct {
 	Waiting       Waiting
 	InCollectives time.Duration
 	// Forced is the waiting predicted of the job under each of Alternatives.
-	Forced [wire.NumProtocols]time.Duration
+	Forced [rendezvous.NumProtocols]time.Duration
 
 	Ranks       []Rank       // those with a trace, in order
 	Sites       []Site       // the longest waiting first
@@ -46,7 +46,7 @@ type Analysis struct {
 }
 
 // Alternatives are the protocols that a profile or a setting can ask for.
-var Alternatives = wire.Forceable()[1:]
+var Alternatives = rendezvous.Forceable()[1:]
 
 // Waiting is time spent inside calls.
 type Waiting struct {
@@ -83,7 +83,7 @@ type Site struct {
 	Class int // see profile.Class
 	// Count, Bytes and Protocols are exact.
 	Count, Bytes int
-	Protocols    [wire.NumProtocols]int
+	Protocols    [rendezvous.NumProtocols]int
 	// Sampled of them were seen at both ends, and Disturbed of those met with descheduling.
 	Sampled, Disturbed int
 	// Orders is the fraction of messages that came in each order.
@@ -92,7 +92,7 @@ type Site struct {
 	// Choice says that the sizes allow other protocols. Gains is then the waiting that each of
 	// Alternatives is predicted to save, at both ends together; a loss is negative.
 	Choice bool
-	Gains  [wire.NumProtocols]time.Duration
+	Gains  [rendezvous.NumProtocols]time.Duration
 }
 
 // An Order says which side of a message started first.
@@ -122,7 +122,7 @@ type Traffic struct {
 type Message struct {
 	Send, Receive End
 	Size          int
-	Protocol      wire.Protocol
+	Protocol      rendezvous.Protocol
 	Order         Order
 	// Disturbed says that descheduling changed its times too much to learn from them.
 	Disturbed bool

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -169,7 +169,7 @@ func (a *Analysis) addNotes(ranks []*rank) {
 		a.Notes = append(a.Notes, "The program called only collectives, which a profile does not change.")
 	case !a.hasChoice():
 		a.Notes = append(a.Notes, fmt.Sprintf("No message is over %s, so all are %s and there is no protocol to choose.",
-			profile.ClassName(profile.Class(selector.SmallLimit)), wire.Eager))
+			profile.ClassName(profile.Class(selector.SmallLimit)), rendezvous.Eager))
 	}
 }
 
@@ -199,7 +199,7 @@ func (a *Analysis) hasChoice() bool {
 
 func (e *end) export() End {
 	waiting := e.waiting
-	waiting.Predicted = e.predicted[wire.Auto]
+	waiting.Predicted = e.predicted[rendezvous.Auto]
 	return End{Rank: e.rank.Rank.Rank, Site: e.site, Start: e.Start, Posted: e.Posted, Wait: e.Wait, End: e.End, Waiting: waiting}
 }
 

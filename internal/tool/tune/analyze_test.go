@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestEachPhaseScalesToItsTotals(t *testing.T) {
@@ -17,8 +17,8 @@ func TestEachPhaseScalesToItsTotals(t *testing.T) {
 	wantNear(t, "the protocol", a.Waiting.Protocol, 400*200*us)
 	wantNear(t, "predicted", a.Waiting.Predicted, 480*1000*us)
 	// Staging takes 80 µs, and so does reading the copy.
-	wantNear(t, "hybrid's gain", a.Sites[0].Gains[wire.Hybrid], (300*(1200-160)+100*(1200-1240))*us)
-	wantNear(t, "forced hybrid", a.Forced[wire.Hybrid], (300*160+100*1240)*us)
+	wantNear(t, "hybrid's gain", a.Sites[0].Gains[rendezvous.Hybrid], (300*(1200-160)+100*(1200-1240))*us)
+	wantNear(t, "forced hybrid", a.Forced[rendezvous.Hybrid], (300*160+100*1240)*us)
 	want := Traffic{From: 0, To: 1, Count: 400, Bytes: 400 * long, SenderWaited: 340_000 * us, ReceiverWaited: 140_000 * us}
 	if !slices.Equal(a.Traffic, []Traffic{want}) {
 		t.Errorf("traffic is %+v", a.Traffic)
@@ -50,31 +50,33 @@ func TestModel(t *testing.T) {
 	for _, c := range []struct {
 		link             trace.Link
 		story            story
-		protocol         wire.Protocol
+		protocol         rendezvous.Protocol
 		sync             bool
 		sender, receiver time.Duration
 	}{
-		{testLink, absentReceiver, wire.SenderGet, false, 2000, 100},
-		{testLink, absentReceiver, wire.SenderPut, false, 2000, 100},
-		{testLink, absentReceiver, wire.ReceiverPut, false, 100, 0},
-		{testLink, absentReceiver, wire.Cooperative, false, 1950, 50},
-		{testLink, absentSender, wire.SenderGet, false, 0, 100},
-		{testLink, absentSender, wire.ReceiverPut, false, 100, 2000},
-		{testLink, lateReceiver, wire.Hybrid, false, 80, 80},
-		{testLink, lateReceiver, wire.Hybrid, true, 1100, 100},
-		{testLink, lateReceiver, wire.Eager, false, 80, 80},
-		{testLink, lateReceiver, wire.Eager, true, 1000, 80},
-		{testLink, both, wire.Cooperative, false, 50, 50},
-		{tcp, both, wire.SenderPut, false, 220, 230},
-		{tcp, absentSender, wire.SenderPut, false, 0, 270},
-		{rdma, absentReceiver, wire.ReceiverPut, false, 104, 0},
-		{rdma, absentSender, wire.SenderGet, false, 0, 104},
+		{testLink, absentReceiver, rendezvous.SenderGet, false, 2000, 100},
+		{testLink, absentReceiver, rendezvous.SenderPut, false, 2000, 100},
+		{testLink, absentReceiver, rendezvous.ReceiverPut, false, 100, 0},
+		{testLink, absentReceiver, rendezvous.Cooperative, false, 1950, 50},
+		{testLink, absentSender, rendezvous.SenderGet, false, 0, 100},
+		{testLink, absentSender, rendezvous.ReceiverPut, false, 100, 2000},
+		{testLink, lateReceiver, rendezvous.Hybrid, false, 80, 80},
+		{testLink, lateReceiver, rendezvous.Hybrid, true, 1100, 100},
+		{testLink, lateReceiver, rendezvous.Eager, false, 80, 80},
+		{testLink, lateReceiver, rendezvous.Eager, true, 1000, 80},
+		{testLink, both, rendezvous.Cooperative, false, 50, 50},
+		{tcp, both, rendezvous.SenderPut, false, 220, 230},
+		{tcp, absentSender, rendezvous.SenderPut, false, 0, 270},
+		{rdma, absentReceiver, rendezvous.ReceiverPut, false, 104, 0},
+		{rdma, absentSender, rendezvous.SenderGet, false, 0, 104},
 	} {
-		side := func(times [3]time.Duration) party {
-			return party{link: c.link, start: times[0] * us, away: (times[1] - times[0]) * us}
+		side := func(times [3]time.Duration) rendezvous.Party {
+			return rendezvous.Party{Link: c.link.Costs(), Start: times[0] * us, Away: (times[1] - times[0]) * us}
 		}
-		waits := func(p party) time.Duration { return (p.posting + max(p.done-p.back(), 0)).Round(us) / us }
-		s, r := transfer{side(c.story.send), side(c.story.receive), long, c.sync}.under(c.protocol)
+		waits := func(p rendezvous.Party) time.Duration { return p.Waiting().Round(us) / us }
+		transfer := rendezvous.Transfer{Sender: side(c.story.send), Receiver: side(c.story.receive), Size: long, Sync: c.sync}
+		transfer.Play(c.protocol)
+		s, r := transfer.Sender, transfer.Receiver
 		if waits(s) != c.sender || waits(r) != c.receiver {
 			t.Errorf("%+v: the sender waits %d µs and the receiver %d", c, waits(s), waits(r))
 		}
@@ -82,7 +84,7 @@ func TestModel(t *testing.T) {
 }
 
 func TestOneCallWaitsForItsLatestPeer(t *testing.T) {
-	early := story{wire.SenderGet, [3]time.Duration{0, 0, 100}, [3]time.Duration{0, 0, 1100}}
+	early := story{rendezvous.SenderGet, [3]time.Duration{0, 0, 100}, [3]time.Duration{0, 0, 1100}}
 	j := newJob(3).phase(0, 2, long, 1, 1, early).phase(1, 2, long, 1, 1, lateSender)
 	for i := range j[2].Messages {
 		j[2].Messages[i].Waited /= 2
@@ -96,9 +98,9 @@ func TestOneCallWaitsForItsLatestPeer(t *testing.T) {
 func TestASenderLosesItsLeadOnce(t *testing.T) {
 	var ahead []story
 	for i := range time.Duration(100) { // the receiver takes 5 ms longer over each
-		ahead = append(ahead, story{wire.Hybrid, [3]time.Duration{0, 0, 80}, [3]time.Duration{5000 * i, 5000 * i, 5000*i + 80}})
+		ahead = append(ahead, story{rendezvous.Hybrid, [3]time.Duration{0, 0, 80}, [3]time.Duration{5000 * i, 5000 * i, 5000*i + 80}})
 	}
-	forced := newJob(2).phase(0, 1, long, 100, 1, ahead...).analyze(t).Forced[wire.SenderGet]
+	forced := newJob(2).phase(0, 1, long, 100, 1, ahead...).analyze(t).Forced[rendezvous.SenderGet]
 	if lead := 495_000 * us; forced < lead || forced > lead*11/10 {
 		t.Errorf("sender-get waits %v for a lead of %v", forced, lead)
 	}
@@ -125,7 +127,7 @@ func TestIncompleteTraces(t *testing.T) {
 	j[1].ClockError = trace.Unaligned
 	wantText(t, j.analyze(t), "No common clock on 1 of 3", "unexplained 12ms 100%")
 	wantText(t, newJob(1).analyze(t), "No send, receive or collective was recorded")
-	short := story{wire.Eager, [3]time.Duration{1000, 1000, 1001}, [3]time.Duration{0, 0, 1002}}
+	short := story{rendezvous.Eager, [3]time.Duration{1000, 1000, 1001}, [3]time.Duration{0, 0, 1002}}
 	wantText(t, newJob(2).phase(0, 1, 8, 10, 1, short).analyze(t), "no protocol to choose", "late senders 10ms")
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/montanaflynn/stats"
 
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A wrong entry costs more than a right one gains over the selector, so each rule here leans
@@ -32,7 +32,7 @@ const (
 // A run is successive sampled ends of one place and rank, and the protocol for them.
 type run struct {
 	ends     []*end
-	protocol wire.Protocol
+	protocol rendezvous.Protocol
 }
 
 func newProfile(ranks []*rank, s sample) profile.Profile {
@@ -90,19 +90,19 @@ func newProfile(ranks []*rank, s sample) profile.Profile {
 	return p
 }
 
-// vote returns the protocol that ran unless another is clearly better. It is wire.Auto in doubt,
+// vote returns the protocol that ran unless another is clearly better. It is rendezvous.Auto in doubt,
 // and for a size that the selector may send eagerly, which no entry can ask for.
-func (p *pair) vote() wire.Protocol {
-	if p.send.Size <= p.send.link().EagerLimit || p.send.Protocol <= wire.Eager {
-		return wire.Auto
+func (p *pair) vote() rendezvous.Protocol {
+	if p.send.Size <= p.send.link().EagerLimit || p.send.Protocol <= rendezvous.Eager {
+		return rendezvous.Auto
 	}
-	least := p.predicted(wire.Auto)
+	least := p.predicted(rendezvous.Auto)
 	for _, protocol := range Alternatives {
 		least = min(least, p.predicted(protocol))
 	}
-	if least < times(p.predicted(wire.Auto), 1-clearGain) {
-		if max(p.measured(), p.predicted(wire.Auto)) > misfit*min(p.measured(), p.predicted(wire.Auto)) {
-			return wire.Auto
+	if least < times(p.predicted(rendezvous.Auto), 1-clearGain) {
+		if max(p.measured(), p.predicted(rendezvous.Auto)) > misfit*min(p.measured(), p.predicted(rendezvous.Auto)) {
+			return rendezvous.Auto
 		}
 		for _, protocol := range Alternatives {
 			if p.predicted(protocol) <= times(least, 1+tolerance) && p.allows(protocol) {
@@ -114,8 +114,8 @@ func (p *pair) vote() wire.Protocol {
 }
 
 // allows reports whether the engine heeds an entry: it never has a blocking Send wait for its receiver.
-func (p *pair) allows(protocol wire.Protocol) bool {
-	return protocol != wire.SenderGet || p.sync() || p.send.Wait > p.send.Start
+func (p *pair) allows(protocol rendezvous.Protocol) bool {
+	return protocol != rendezvous.SenderGet || p.sync() || p.send.Wait > p.send.Start
 }
 
 // holds reports whether enough vote for the run's protocol, and the others lose no more than they gain.
@@ -126,7 +126,7 @@ func (r run) holds() bool {
 		if e.pair.vote() == r.protocol {
 			votes++
 		}
-		with, without = with+e.pair.predicted(r.protocol), without+e.pair.predicted(wire.Auto)
+		with, without = with+e.pair.predicted(r.protocol), without+e.pair.predicted(rendezvous.Auto)
 	}
 	return votes >= leastVotes && float64(votes) >= majority*float64(len(r.ends)) && with <= times(without, 1+tolerance)
 }
@@ -138,10 +138,10 @@ func (r run) pays() bool {
 	var senders, receivers, predicted, measured time.Duration
 	for _, e := range r.ends {
 		p := e.pair
-		senders += p.send.predicted[wire.Auto] - p.send.predicted[r.protocol]
-		receivers += p.receive.predicted[wire.Auto] - p.receive.predicted[r.protocol]
-		predicted, measured = predicted+p.predicted(wire.Auto), measured+p.measured()
-		gains = append(gains, float64(p.predicted(wire.Auto)-p.predicted(r.protocol)))
+		senders += p.send.predicted[rendezvous.Auto] - p.send.predicted[r.protocol]
+		receivers += p.receive.predicted[rendezvous.Auto] - p.receive.predicted[r.protocol]
+		predicted, measured = predicted+p.predicted(rendezvous.Auto), measured+p.measured()
+		gains = append(gains, float64(p.predicted(rendezvous.Auto)-p.predicted(r.protocol)))
 	}
 	first, last, gain := r.ends[0], r.ends[len(r.ends)-1], senders+receivers
 	count := float64(len(gains))
@@ -165,7 +165,7 @@ func findRuns(ends []*end) (runs []run) {
 				to = i + 1
 			}
 		}
-		if protocol == wire.Auto || !(run{ends[from:to], protocol}).holds() {
+		if protocol == rendezvous.Auto || !(run{ends[from:to], protocol}).holds() {
 			continue
 		}
 		if len(ends)-to < leastVotes && (run{ends[from:], protocol}).holds() {
@@ -182,8 +182,8 @@ func findRuns(ends []*end) (runs []run) {
 
 // agree drops runs until the other ends of each have the same protocol, and returns that of every end.
 // Dropping a run may drop its partners, and so on along a pipeline, but each is dropped only once.
-func agree(runs []run) map[*end]wire.Protocol {
-	chosen, runOf := map[*end]wire.Protocol{}, map[*end]int{}
+func agree(runs []run) map[*end]rendezvous.Protocol {
+	chosen, runOf := map[*end]rendezvous.Protocol{}, map[*end]int{}
 	for i, r := range runs {
 		for _, e := range r.ends {
 			chosen[e], runOf[e] = r.protocol, i
@@ -219,7 +219,7 @@ func agree(runs []run) map[*end]wire.Protocol {
 }
 
 // plan returns one rank's entries for a place. The calls between two runs are left to the selector.
-func plan(place profile.Entry, ends []*end, chosen map[*end]wire.Protocol) (entries []profile.Entry) {
+func plan(place profile.Entry, ends []*end, chosen map[*end]rendezvous.Protocol) (entries []profile.Entry) {
 	add := func(e profile.Entry) {
 		if last := len(entries) - 1; last >= 0 && entries[last].From >= e.From {
 			e.From, entries = entries[last].From, entries[:last]
@@ -232,7 +232,7 @@ func plan(place profile.Entry, ends []*end, chosen map[*end]wire.Protocol) (entr
 		for to < len(ends) && chosen[ends[to]] == e.Protocol {
 			to++
 		}
-		if e.Protocol == wire.Auto {
+		if e.Protocol == rendezvous.Auto {
 			continue
 		}
 		if from > 0 {

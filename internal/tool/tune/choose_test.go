@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestProfiles(t *testing.T) {
@@ -20,14 +20,14 @@ func TestProfiles(t *testing.T) {
 		return newJob(6).phase(0, 1, long, 20, 1, lateReceiver).phase(2, 3, long, 20, 1, lateReceiver).phase(4, 5, long, 20, 1, last)
 	}
 	odd := func(usual, rare story) []story { return append(slices.Repeat([]story{usual}, 9), rare) }
-	put := story{wire.ReceiverPut, [3]time.Duration{100, 100, 200}, [3]time.Duration{0, 2000, 2000}}
-	staged := story{wire.Hybrid, [3]time.Duration{0, 0, 80}, [3]time.Duration{1000, 1000, 1080}}
+	put := story{rendezvous.ReceiverPut, [3]time.Duration{100, 100, 200}, [3]time.Duration{0, 2000, 2000}}
+	staged := story{rendezvous.Hybrid, [3]time.Duration{0, 0, 80}, [3]time.Duration{1000, 1000, 1080}}
 	unexplained := lateReceiver
 	unexplained.send[2], unexplained.receive[2] = 5000, 5000
-	slightlyLate := story{wire.SenderGet, [3]time.Duration{0, 0, 200}, [3]time.Duration{100, 100, 200}}
+	slightlyLate := story{rendezvous.SenderGet, [3]time.Duration{0, 0, 200}, [3]time.Duration{100, 100, 200}}
 	// The sender waits to write while the receiver computes. Staging would free it, and leave the receiver a copy to make.
-	costlyToReceiver := story{wire.SenderPut, [3]time.Duration{0, 0, 600}, [3]time.Duration{500, 2000, 2000}}
-	slower := story{wire.SenderGet, [3]time.Duration{0, 0, 940}, [3]time.Duration{500, 500, 940}}
+	costlyToReceiver := story{rendezvous.SenderPut, [3]time.Duration{0, 0, 600}, [3]time.Duration{500, 2000, 2000}}
+	slower := story{rendezvous.SenderGet, [3]time.Duration{0, 0, 940}, [3]time.Duration{500, 500, 940}}
 	blurred := pair(20, 1, lateReceiver)
 	blurred[1].ClockError = 400 * us
 	disagreeing := newJob(3).phase(0, 1, long, 20, 1, lateReceiver).phase(2, 1, long, 20, 1, absentSender)
@@ -86,7 +86,7 @@ func TestAnEntrySaysWhatItRestsOn(t *testing.T) {
 	got := newJob(2).phase(0, 1, long, 20, 1, absentReceiver).analyze(t).Profile().Entries
 	want := profile.Entry{
 		File: "a.go", Line: 1, Sends: true, Class: 20, Rank: profile.EveryRank,
-		Protocol: wire.ReceiverPut, ReceiverAway: 2000 * us, ReceiverLate: -100 * us,
+		Protocol: rendezvous.ReceiverPut, ReceiverAway: 2000 * us, ReceiverLate: -100 * us,
 	}
 	if len(got) != 2 || got[0] != want {
 		t.Errorf("got %+v, want %+v and its receive", got, want)

@@ -3,7 +3,7 @@ package tune
 import (
 	"slices"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -19,13 +19,13 @@ const (
 // A copying is one side's work on the messages of a peer, size class and protocol.
 type copying struct {
 	stream
-	protocol wire.Protocol
+	protocol rendezvous.Protocol
 }
 
-func (e *end) copying(protocol wire.Protocol) copying {
+func (e *end) copying(protocol rendezvous.Protocol) copying {
 	c := copying{e.stream(), protocol}
-	if c.site = 0; protocol == wire.ReceiverPut {
-		c.protocol = wire.SenderPut // the same write
+	if c.site = 0; protocol == rendezvous.ReceiverPut {
+		c.protocol = rendezvous.SenderPut // the same write
 	}
 	return c
 }
@@ -37,9 +37,9 @@ func (s sample) fit() map[copying]float64 {
 		factors := map[copying][]float64{}
 		for _, p := range s.pairs {
 			e := p.ends()[side]
-			model := in.play(e, wire.Auto)
-			left := max(model.done-model.back(), 0)
-			work, idle := model.posting+min(model.work, left), max(left-model.work, 0)
+			model := in.play(e, rendezvous.Auto)
+			left := max(model.Done-model.Back(), 0)
+			work, idle := model.Posting+min(model.Work, left), max(left-model.Work, 0)
 			if alone := left == 0 || e.share() == 1; alone && work > 0 && e.Size > selector.SmallLimit && !p.disturbed {
 				key := e.copying(p.send.Protocol)
 				factors[key] = append(factors[key], float64(e.waiting.Measured-idle)/float64(work))

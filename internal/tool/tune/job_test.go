@@ -8,7 +8,7 @@ import (
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const (
@@ -23,17 +23,17 @@ var testLink = trace.Link{Maps: true, MoveRate: 8, CopyRate: 10, RelayRate: 10, 
 
 // A story is one message: when each side started, waited and ended, in µs from the start of its period.
 type story struct {
-	protocol      wire.Protocol
+	protocol      rendezvous.Protocol
 	send, receive [3]time.Duration
 }
 
 var (
-	lateReceiver = story{wire.SenderGet, [3]time.Duration{0, 0, 1100}, [3]time.Duration{1000, 1000, 1100}}
-	lateSender   = story{wire.SenderGet, [3]time.Duration{1000, 1000, 1100}, [3]time.Duration{0, 0, 1100}}
+	lateReceiver = story{rendezvous.SenderGet, [3]time.Duration{0, 0, 1100}, [3]time.Duration{1000, 1000, 1100}}
+	lateSender   = story{rendezvous.SenderGet, [3]time.Duration{1000, 1000, 1100}, [3]time.Duration{0, 0, 1100}}
 	// The receiver is early and computes, which holds up the sender.
-	absentReceiver = story{wire.SenderGet, [3]time.Duration{100, 100, 2100}, [3]time.Duration{0, 2000, 2100}}
+	absentReceiver = story{rendezvous.SenderGet, [3]time.Duration{100, 100, 2100}, [3]time.Duration{0, 2000, 2100}}
 	// The sender computes, and the receiver reads meanwhile.
-	absentSender = story{wire.SenderGet, [3]time.Duration{0, 2000, 2000}, [3]time.Duration{100, 100, 200}}
+	absentSender = story{rendezvous.SenderGet, [3]time.Duration{0, 2000, 2000}, [3]time.Duration{100, 100, 200}}
 )
 
 // A job makes traces. Each message has one site at either end.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 func TestLongNamesDoNotMultiply(t *testing.T) {
@@ -49,11 +49,11 @@ func TestAgreeKeepsTheRunsThatDroppingOneByOneWould(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		runs := make([]run, 12)
 		for i := range runs {
-			runs[i].protocol = []wire.Protocol{wire.SenderGet, wire.Hybrid}[min(random.IntN(6), 1)]
+			runs[i].protocol = []rendezvous.Protocol{rendezvous.SenderGet, rendezvous.Hybrid}[min(random.IntN(6), 1)]
 			link(&runs[i], &runs[random.IntN(len(runs))], 1+random.IntN(9))
 			link(&runs[i], new(run), random.IntN(2))
 		}
-		want := map[*end]wire.Protocol{}
+		want := map[*end]rendezvous.Protocol{}
 		for _, r := range runs {
 			for _, e := range r.ends {
 				want[e] = r.protocol
@@ -62,7 +62,7 @@ func TestAgreeKeepsTheRunsThatDroppingOneByOneWould(t *testing.T) {
 		for _, r := range slices.Repeat(runs, len(runs)) {
 			agreeing := slices.DeleteFunc(slices.Clone(r.ends), func(e *end) bool { return want[e.other] != r.protocol })
 			if float64(len(agreeing)) < majority*float64(len(r.ends)) {
-				maps.DeleteFunc(want, func(e *end, _ wire.Protocol) bool { return slices.Contains(r.ends, e) })
+				maps.DeleteFunc(want, func(e *end, _ rendezvous.Protocol) bool { return slices.Contains(r.ends, e) })
 			}
 		}
 		if got := agree(runs); !maps.Equal(got, want) {
@@ -74,7 +74,7 @@ func TestAgreeKeepsTheRunsThatDroppingOneByOneWould(t *testing.T) {
 // Each pass over the runs or the ranks allocates, so allocations count the passes.
 func TestManyRanksTakeFewPasses(t *testing.T) {
 	const ranks = 1000
-	pipeline, plans := slices.Repeat([]run{{protocol: wire.Hybrid}}, ranks), map[int][]profile.Entry{}
+	pipeline, plans := slices.Repeat([]run{{protocol: rendezvous.Hybrid}}, ranks), map[int][]profile.Entry{}
 	link(&pipeline[0], new(run), 1)
 	for rank := range ranks - 1 {
 		link(&pipeline[rank], &pipeline[rank+1], 1)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -20,15 +20,18 @@ type scenario struct {
 // predict fills in the predicted of every end.
 func (s sample) predict(in scenario) {
 	for _, c := range s.calls {
-		for _, protocol := range wire.Forceable() {
+		for _, protocol := range rendezvous.Forceable() {
 			c.predict(in, protocol)
 		}
 	}
 }
 
+// callCost is what a call takes that has nothing to wait for.
+const callCost = 200 * time.Nanosecond
+
 // predict finds how long a call takes, and divides that among the ends that it has to wait for.
 // The call ends with its last message, and its CPU works on one message at a time.
-func (c call) predict(in scenario, protocol wire.Protocol) {
+func (c call) predict(in scenario, protocol rendezvous.Protocol) {
 	type task struct {
 		end         *end
 		ready, work time.Duration // from the call's start
@@ -37,9 +40,9 @@ func (c call) predict(in scenario, protocol wire.Protocol) {
 	var sampled float64
 	for _, e := range c {
 		p := in.play(e, protocol)
-		e.predicted[protocol], sampled = p.posting+callCost, sampled+e.share()
-		if left := p.done - p.back(); left > 0 {
-			tasks = append(tasks, task{e, max(left-p.work, 0), min(p.work, left)})
+		e.predicted[protocol], sampled = p.Posting+callCost, sampled+e.share()
+		if left := p.Done - p.Back(); left > 0 {
+			tasks = append(tasks, task{e, max(left-p.Work, 0), min(p.Work, left)})
 		}
 	}
 	slices.SortFunc(tasks, func(a, b task) int { return cmp.Compare(a.ready, b.ready) })
@@ -56,30 +59,30 @@ func (c call) predict(in scenario, protocol wire.Protocol) {
 }
 
 // play returns how e fares if protocol is forced.
-func (in scenario) play(e *end, protocol wire.Protocol) party {
+func (in scenario) play(e *end, protocol rendezvous.Protocol) rendezvous.Party {
 	p := e.pair
-	forced := protocol != wire.Auto && p.send.Size > selector.SmallLimit
+	forced := protocol != rendezvous.Auto && p.send.Size > selector.SmallLimit
 	if !forced {
 		protocol = p.send.Protocol
 	}
-	t := transfer{sender: in.party(&p.send, protocol), receiver: in.party(&p.receive, protocol), size: p.send.Size, sync: p.sync()}
-	if forced && protocol != wire.Hybrid {
-		t.sender.start += in.leads[p]
+	t := rendezvous.Transfer{Sender: in.party(&p.send, protocol), Receiver: in.party(&p.receive, protocol), Size: p.send.Size, Sync: p.sync()}
+	if forced && !protocol.Buffers() {
+		t.Sender.Start += in.leads[p]
 	}
-	sender, receiver := t.under(protocol)
+	t.Play(protocol)
 	if e.Sends {
-		return sender
+		return t.Sender
 	}
-	return receiver
+	return t.Receiver
 }
 
-func (in scenario) party(e *end, protocol wire.Protocol) party {
-	p := party{link: e.link(), start: e.Start, away: e.Wait - e.Posted, shared: e.Shared}
+func (in scenario) party(e *end, protocol rendezvous.Protocol) rendezvous.Party {
+	p := rendezvous.Party{Link: e.link().Costs(), Start: e.Start, Away: e.Wait - e.Posted, Shared: e.Shared}
 	if f := in.fabric; f != nil {
-		p.link.Latency, p.link.Setup, p.link.MoveRate = f.Latency, 0, f.Rate
-		p.link.Maps, p.link.Offloaded = false, true
+		p.Latency, p.Setup, p.MoveRate = f.Latency, 0, f.Rate
+		p.Maps, p.Offloaded = false, true
 	} else if by, ok := in.slowness[e.copying(protocol)]; ok {
-		l := &p.link
+		l := &p.Link
 		l.Setup, l.MoveRate, l.CopyRate, l.RelayRate = times(l.Setup, by), l.MoveRate/by, l.CopyRate/by, l.RelayRate/by
 	}
 	return p

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
+	"github.com/tryst/tryst/selector"
 )
 
 // A rank is a trace, indexed.
@@ -44,8 +45,8 @@ type end struct {
 	site    int     // in Analysis.Sites
 	weight  float64 // how many messages it stands for
 	waiting Waiting
-	// predicted is its waiting under each protocol, and at wire.Auto under the one that ran.
-	predicted [wire.NumProtocols]time.Duration
+	// predicted is its waiting under each protocol, and at rendezvous.Auto under the one that ran.
+	predicted [rendezvous.NumProtocols]time.Duration
 }
 
 // A call is the sampled ends that one call waited for.
@@ -130,8 +131,11 @@ func (p *pair) sync() bool {
 
 // buffered reports whether the send ended without its receiver.
 func (p *pair) buffered() bool {
-	return p.send.Protocol == wire.Hybrid || p.send.Protocol == wire.Eager && !p.sync()
+	return p.send.Protocol.Buffers() && !p.sync()
 }
+
+// guessedLink stands in for one that a trace lacks, such as that from a rank to itself.
+var guessedLink = trace.Link{Maps: true, EagerLimit: selector.SmallLimit, MoveRate: 16, CopyRate: 16, RelayRate: 16}
 
 func (e *end) link() trace.Link {
 	if l, ok := e.rank.links[e.Peer]; ok {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -97,7 +97,7 @@ func (t *tally) addStream(phases []trace.Phase, sampled []*end) {
 }
 
 // finish completes the site at index, and returns what each protocol would save at this end alone.
-func (t *tally) finish(index int) (saved [wire.NumProtocols]time.Duration) {
+func (t *tally) finish(index int) (saved [rendezvous.NumProtocols]time.Duration) {
 	t.Site.Site = cleanSite(t.Site.Site)
 	w := Waiting{Unexplained: t.Waiting.Measured}
 	if t.explained.Measured > 0 {
@@ -122,15 +122,15 @@ func (t *tally) finish(index int) (saved [wire.NumProtocols]time.Duration) {
 		t.Orders[e.pair.order] += e.weight / weights
 		count := e.weight / weights * float64(t.Count)
 		for _, protocol := range Alternatives {
-			saved[protocol] += times(e.predicted[wire.Auto]-e.predicted[protocol], count)
-			t.Gains[protocol] += times(e.pair.predicted(wire.Auto)-e.pair.predicted(protocol), count)
+			saved[protocol] += times(e.predicted[rendezvous.Auto]-e.predicted[protocol], count)
+			t.Gains[protocol] += times(e.pair.predicted(rendezvous.Auto)-e.pair.predicted(protocol), count)
 		}
 	}
 	return saved
 }
 
 // predicted is the waiting of both ends together.
-func (p *pair) predicted(protocol wire.Protocol) time.Duration {
+func (p *pair) predicted(protocol rendezvous.Protocol) time.Duration {
 	return p.send.predicted[protocol] + p.receive.predicted[protocol]
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // mostRows bounds the tables of sites and of ranks.
@@ -77,8 +77,8 @@ func (a *Analysis) writeSites(w io.Writer) {
 		fmt.Fprintf(w, "  %s:%d, %s in %s: %s\n", s.File, s.Line, s.Call, s.Function, brief(s.Waiting.Measured))
 		var ran, orders, gains []string
 		for protocol, n := range s.Protocols {
-			if n > 0 && wire.Protocol(protocol) != wire.Auto {
-				ran = append(ran, fmt.Sprintf("%s %d", wire.Protocol(protocol), n))
+			if n > 0 && rendezvous.Protocol(protocol) != rendezvous.Auto {
+				ran = append(ran, fmt.Sprintf("%s %d", rendezvous.Protocol(protocol), n))
 			}
 		}
 		fmt.Fprintf(w, "    %s\t%d of up to %s: %s\n", kind, s.Count, profile.ClassName(s.Class), strings.Join(ran, ", "))

@@ -12,7 +12,7 @@ import (
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/tool/force"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -44,9 +44,9 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 	if c.Size() != 2 {
 		return t, fmt.Errorf("calibrating needs exactly 2 ranks, not %d", c.Size())
 	}
-	defer force.Protocol(c, wire.Auto)
+	defer force.Protocol(c, rendezvous.Auto)
 	var moved map[string]uint64 // in the latest case
-	pingPong := func(p wire.Protocol, size int, alloc bool) point {
+	pingPong := func(p rendezvous.Protocol, size int, alloc bool) point {
 		var m bench.Measurement
 		if err == nil {
 			force.Protocol(c, p)
@@ -57,8 +57,8 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 		moved = m.Path.Moved
 		return point{size, time.Duration(bench.Summarize(m.Samples).Median * float64(time.Microsecond))}
 	}
-	small := pingPong(wire.Auto, 8, false)
-	eager := fit("eager", small, pingPong(wire.Auto, selector.SmallLimit, false), small.took)
+	small := pingPong(rendezvous.Auto, 8, false)
+	eager := fit("eager", small, pingPong(rendezvous.Auto, selector.SmallLimit, false), small.took)
 	if err != nil {
 		return t, err
 	}
@@ -67,7 +67,7 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 	// In sender-get one side moves all the bytes, between two records. The engine says by which mover,
 	// and buffers from Alloc may have one of their own.
 	for _, alloc := range []bool{false, true} {
-		short, long := pingPong(wire.SenderGet, 64<<10, alloc), pingPong(wire.SenderGet, 1<<20, alloc)
+		short, long := pingPong(rendezvous.SenderGet, 64<<10, alloc), pingPong(rendezvous.SenderGet, 1<<20, alloc)
 		if mover := commonest(moved); mover != t.Lines[len(t.Lines)-1].Mover {
 			t.Lines = append(t.Lines, fit(mover, short, long, 2*t.Latency))
 		}
@@ -75,7 +75,7 @@ func Measure(ctx context.Context, c *engine.Comm, each time.Duration) (t Transpo
 	if err != nil {
 		return t, err
 	}
-	force.Protocol(c, wire.Auto)
+	force.Protocol(c, rendezvous.Auto)
 	t.Choices, err = choices(ctx, c, each)
 	return t, err
 }

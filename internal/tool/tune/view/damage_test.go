@@ -14,7 +14,7 @@ import (
 
 	"github.com/tryst/tryst/internal/tool/tune"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // writeExchange records a few long messages from rank 0 to rank 1 of the largest job, with a kernel view.
@@ -25,7 +25,7 @@ func writeExchange(t *testing.T, dir string) {
 		for i := range 12 {
 			start := time.Duration(2*i+rank) * time.Millisecond
 			recorder.Add(&trace.Message{
-				Site: site, Sends: rank == 0, Peer: 1 - rank, Number: uint64(i), Index: i, Class: 20, Size: 1 << 20, Protocol: wire.SenderGet,
+				Site: site, Sends: rank == 0, Peer: 1 - rank, Number: uint64(i), Index: i, Class: 20, Size: 1 << 20, Protocol: rendezvous.SenderGet,
 				Start: start, Posted: start, Wait: start, End: start + time.Millisecond, Waited: time.Millisecond,
 			})
 		}

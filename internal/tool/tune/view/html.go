@@ -14,7 +14,7 @@ import (
 
 	"github.com/tryst/tryst/internal/tool/tune"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 const maxSites = 100
@@ -25,7 +25,7 @@ var pageText string
 type page struct {
 	*tune.Analysis
 	Length           time.Duration
-	Alternatives     []wire.Protocol
+	Alternatives     []rendezvous.Protocol
 	Shown            []tune.Site
 	ShownCollectives []tune.Collective
 	ShownRanks       []tune.Rank
@@ -62,7 +62,7 @@ func ran(s tune.Site) string {
 	var parts []string
 	for p, count := range s.Protocols {
 		if count > 0 {
-			parts = append(parts, fmt.Sprintf("%v ×%d", wire.Protocol(p), count))
+			parts = append(parts, fmt.Sprintf("%v ×%d", rendezvous.Protocol(p), count))
 		}
 	}
 	return strings.Join(parts, ", ")

@@ -1,0 +1,88 @@
+package selector
+
+import (
+	"time"
+
+	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
+)
+
+// transfer returns m in the cost model. A receive that is known began a latency before its send;
+// any other is taken to begin with it.
+func (c *Costs) transfer(m *Message, known bool) rendezvous.Transfer {
+	t := rendezvous.Transfer{
+		Sender:   rendezvous.Party{Link: c.link, Away: m.Sender.Away, Shared: m.Sender.Shared},
+		Receiver: rendezvous.Party{Link: c.link, Away: m.Receiver.Away, Shared: m.Receiver.Shared},
+		Size:     m.Size,
+	}
+	if known {
+		t.Receiver.Start = -c.link.Latency
+	}
+	return t
+}
+
+// cost returns what a protocol costs both sides together. Among those that cost the same, the one
+// that ends first is best.
+func (c *Costs) cost(m *Message, t *rendezvous.Transfer, protocol rendezvous.Protocol) time.Duration {
+	const tieBreak = 1024
+	t.Play(protocol)
+	s, r := &t.Sender, &t.Receiver
+	if c.savesWork(m) {
+		return tieBreak*(s.Posting+s.Work+r.Work) + max(s.Done, r.Done)
+	}
+	return tieBreak*(s.Waiting()+r.Waiting()) + max(s.Done, r.Done)
+}
+
+// Choose says how a message moves, given the RTR or CTS of its receive, which is nil if there is none.
+func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
+	t := c.transfer(m, target != nil)
+	plan := rendezvous.Plan{Protocol: m.Forced}
+	cleared := target != nil && target.Kind == wire.CTS
+	switch read, _ := c.link.Alone(m.Size, m.Sender.Shared); {
+	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Away < read/2 && !c.savesWork(m):
+		// A sender that is back so soon keeps its buffer to itself, so that it can stage if no receiver comes.
+		plan.Protocol = rendezvous.SenderPut
+	case m.Forced == rendezvous.Auto:
+		plan.Protocol = c.cheapest(m, &t, cleared)
+	case cleared && !m.Forced.NeedsRTR():
+		plan.Protocol = rendezvous.ReceiverPut
+	case m.Sync && m.Forced.Buffers():
+		plan.Protocol = rendezvous.SenderGet
+	}
+	if plan.Protocol.NeedsRTR() && target != nil {
+		bothMapped := m.Sender.Shared && m.Receiver.Shared
+		plan.Share, plan.Relay = t.Share(), c.traits.Pipelined && !bothMapped && (target.Flags&wire.Relay != 0 || c.link.MoveRate == 0)
+	}
+	return plan
+}
+
+// cheapest tries each protocol of the table that may run. After a CTS those are the ones that need an
+// RTR. Receiver-put wins a tie, since without an RTR it leaves the most choices for later.
+func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rendezvous.Protocol {
+	best, least := rendezvous.ReceiverPut, c.cost(m, t, rendezvous.ReceiverPut)
+	for p := rendezvous.Eager + 1; p < rendezvous.NumProtocols; p++ {
+		if cleared && !p.NeedsRTR() || p.Buffers() && !c.mayBuffer(m) || p.Together() && (!c.bothWait(m) || c.savesWork(m)) {
+			continue
+		}
+		if cost := c.cost(m, t, p); cost < least {
+			best, least = p, cost
+		}
+	}
+	return best
+}
+
+// mayBuffer reports whether a copy in shared memory is worth considering. It is not if a side is idle
+// and can move the message alone, since that costs the side that computes nothing.
+func (c *Costs) mayBuffer(m *Message) bool {
+	_, writes := c.link.Alone(m.Size, m.Receiver.Shared)
+	_, reads := c.link.Alone(m.Size, m.Sender.Shared)
+	idle := c.copyTime(m.Size)
+	return c.traits.Maps && !m.Sync && (!writes || m.Sender.Away > idle) && (!reads || m.Receiver.Away > idle)
+}
+
+// Reads reports whether the receiver of a sender-get envelope should read the
+// message, rather than answer with a CTS and leave the choice to the sender.
+func (c *Costs) Reads(m *Message) bool {
+	t := c.transfer(m, false)
+	return m.Forced != rendezvous.Auto || c.cost(m, &t, rendezvous.SenderGet) <= c.cost(m, &t, rendezvous.SenderPut)
+}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,16 +21,19 @@ const (
 	landingStart = wire.MaxHead
 	// maxReads bounds one turn of a link.
 	maxReads = 4
+	// ackDelay is how long the sender of a burst is left to gather records before an ACK frees them.
+	// Answering at once would have it send each by itself, since a packet takes as long as the answer.
+	ackDelay = 10 * time.Microsecond
 )
 
 var errBadRecord = errors.New("the peer sent an invalid record")
 
 type inbound struct {
-	in      []byte // read, and not yet a whole record
-	landing []byte // where the next bytes belong, if they are those of a long record
-	ahead   int    // bytes past the end of in that have been read and not looked at
-	reading bool   // so in may not change, though a receiver that is called can send
-	ackDue  bool
+	in      []byte    // read, and not yet a whole record
+	landing []byte    // where the next bytes belong, if they are those of a long record
+	ahead   int       // bytes past the end of in that have been read and not looked at
+	reading bool      // so in may not change, though a receiver that is called can send
+	ackAt   time.Time // when to send the ACK that a burst has asked for; zero if none is due
 }
 
 // read delivers what has arrived, and reports whether there was anything.
@@ -36,12 +41,19 @@ func (l *link) read() (worked bool) {
 	l.reading = true
 	worked = l.readSome()
 	l.reading = false
-	if l.ackDue && !l.broken {
-		// An even value sends the ACK that is due, and leaves later ones to be delayed.
-		_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 2) // failing only delays it
-	}
-	l.ackDue = false
 	return worked
+}
+
+// acknowledge sends the ACKs that are due, or before a sleep all of them.
+func (t *tcp) acknowledge(all bool) {
+	for len(t.acking) > 0 && (all || time.Until(t.acking[0].ackAt) <= 0) {
+		l := t.acking[0]
+		t.acking, l.ackAt = slices.Delete(t.acking, 0, 1), time.Time{}
+		if !l.broken {
+			// An even value sends the ACK, and leaves later ones to be delayed.
+			_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 2) // Failing only delays it.
+		}
+	}
 }
 
 // readAhead takes input out of the socket, for a later read to deliver.
@@ -101,7 +113,9 @@ func (l *link) consume(n int) (more bool) {
 		size, record := int(binary.LittleEndian.Uint32(rest)), rest[lengthSize:]
 		switch {
 		case size == filler || size == ackNow:
-			l.ackDue = l.ackDue || size == ackNow
+			if size == ackNow && l.ackAt.IsZero() {
+				l.ackAt, l.t.acking = time.Now().Add(ackDelay), append(l.t.acking, l)
+			}
 			rest = record
 			continue
 		case size <= len(record):

@@ -29,6 +29,7 @@ type tcp struct {
 	links   []*link
 	unsent  []*link // have bytes that the socket has not taken
 	nagling []*link // have had a burst since the last Poll
+	acking  []*link // owe a burst an ACK, the oldest first
 	polls   uint64
 }
 
@@ -66,6 +67,7 @@ func (t *tcp) Join(conn net.Conn, _ int) (transport.Link, error) {
 
 func (t *tcp) Poll() (worked bool) {
 	t.polls++
+	t.acknowledge(false)
 	for len(t.nagling) > 0 {
 		l := t.nagling[len(t.nagling)-1]
 		t.nagling, l.nagling = t.nagling[:len(t.nagling)-1], false
@@ -92,6 +94,7 @@ func (t *tcp) Poll() (worked bool) {
 
 // Arm has little to do: sockets are always watched, and so is the room in a full one.
 func (t *tcp) Arm() bool {
+	t.acknowledge(true)
 	return len(t.nagling) == 0 && !slices.ContainsFunc(t.unsent, func(l *link) bool { return len(l.out) > 0 && !l.full })
 }
 

@@ -103,7 +103,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 			t.Fatalf("Move gave outcome %d", outcome)
 		}
 		await(&count.moves, count.moves+1)
-		b.Link.Revoke(m.Remote)
+		b.Link.Unexpose(m.Remote)
 	}
 	if allocations := testing.AllocsPerRun(100, round); allocations > 0 {
 		t.Errorf("a round allocates %v times", allocations)

@@ -46,7 +46,7 @@ func (a *adapter) reportRefusal(length int) {
 	}
 }
 
-func (l *link) Revoke(region wire.Region) {
+func (l *link) Unexpose(region wire.Region) {
 	if region.Len > 0 {
 		l.adapter.registry.revoke(uint32(region.Key))
 	}

@@ -35,7 +35,7 @@ func TestDeviceRefusesAccessThatWasNotGiven(t *testing.T) {
 			}{
 				"write to readable":    {write: true},
 				"read of writable":     {writable: true},
-				"after Revoke":         {writable: true, write: true, revoke: true},
+				"after Unexpose":       {writable: true, write: true, revoke: true},
 				"after a new exposure": {revoke: true, again: true},
 				"past the end":         {writable: true, write: true, offset: 1},
 				"before the start":     {offset: -1},
@@ -43,7 +43,7 @@ func TestDeviceRefusesAccessThatWasNotGiven(t *testing.T) {
 			} {
 				a, b := c.Connect(near, far)
 				local, remote := transporttest.Noise(1, 1000), transporttest.Noise(2, 1002)
-				b.Link.Revoke(b.Link.Expose(remote, true)) // the cache has more than is exposed
+				b.Link.Unexpose(b.Link.Expose(remote, true)) // the cache has more than is exposed
 				region := b.Expose(remote[1:1001], test.writable)
 				if test.inner {
 					if region.Key = uint64(r.exposed[uint32(region.Key)].memory.RemoteKey); how != "window" {
@@ -51,7 +51,7 @@ func TestDeviceRefusesAccessThatWasNotGiven(t *testing.T) {
 					}
 				}
 				if test.revoke {
-					b.Link.Revoke(region)
+					b.Link.Unexpose(region)
 				}
 				if test.again {
 					b.Expose(remote[1:1001], test.writable)
@@ -85,7 +85,7 @@ func TestRepeatedMovesRegisterNothing(t *testing.T) {
 		debug.FreeOSMemory()
 		region := b.Link.Expose(remote, write)
 		c.Move(a, &transport.Move{Write: write, Local: local, Remote: region})
-		b.Link.Revoke(region)
+		b.Link.Unexpose(region)
 		if near, far := registryOf(a).registrations, registryOf(b).registrations; near != 2 || far != 1 || !bytes.Equal(from, to) {
 			t.Errorf("round %d has wrong bytes, or ends with %d and %d registrations, want 2 and 1", round, near, far)
 		}
@@ -142,7 +142,7 @@ func TestFreshSlicesAfterScavenging(t *testing.T) {
 		region := b.Link.Expose(target, true)
 		debug.FreeOSMemory()
 		c.Move(a, &transport.Move{Write: true, Local: data, Remote: region})
-		b.Link.Revoke(region)
+		b.Link.Unexpose(region)
 		if !bytes.Equal(target, data) {
 			t.Fatalf("wrong bytes in round %d", round)
 		}

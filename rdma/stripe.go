@@ -128,8 +128,8 @@ func (e *extraLink) offer(t ticket, buf []byte, writable bool) bool {
 	return region.Len > 0 && e.Send(record[:], nil)
 }
 
-func (s *stripedLink) Revoke(region wire.Region) {
-	s.link.Revoke(region)
+func (s *stripedLink) Unexpose(region wire.Region) {
+	s.link.Unexpose(region)
 	if t := ticketOf(region); t != 0 && s.tickets[t.slot()] == t {
 		s.freeSlot(t.slot())
 	}
@@ -137,7 +137,7 @@ func (s *stripedLink) Revoke(region wire.Region) {
 
 func (s *stripedLink) freeSlot(slot int) {
 	for _, e := range s.extras {
-		e.Revoke(e.exposed[slot])
+		e.Unexpose(e.exposed[slot])
 		e.exposed[slot] = wire.Region{}
 	}
 	s.taken &^= 1 << slot

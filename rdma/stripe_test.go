@@ -73,13 +73,13 @@ func TestStripesCopyExactlyTheirRangeOverTheCommonRails(t *testing.T) {
 				}
 				region := b.Link.Expose(remote, write)
 				c.Move(a, &transport.Move{Write: write, Local: local[1 : 1+size], Remote: region, Offset: 1})
-				b.Link.Revoke(region)
+				b.Link.Unexpose(region)
 				if !bytes.Equal(local, wantLocal) || !bytes.Equal(remote, wantRemote) || slices.Min(carried) < size/len(carried)-8 {
 					t.Errorf("with Write %t the bytes are wrong, or the rails carried %v; the link's error is %v", write, carried, a.Err)
 				}
 				for i, l := range railsOf(b) {
 					if len(l.adapter.registry.exposed) > 0 {
-						t.Errorf("rail %d keeps an exposure after Revoke", i)
+						t.Errorf("rail %d keeps an exposure after Unexpose", i)
 					}
 				}
 				a, b = b, a

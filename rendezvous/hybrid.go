@@ -35,7 +35,7 @@ func playHybrid(t *Transfer) {
 	s, r := &t.Sender, &t.Receiver
 	s.Posting, s.Shared = at(s.CopyRate, t.Size), true
 	free := *s
-	s.Away = max(s.Away, nap) // It has gone on, should the receiver need it to relay.
+	s.Compute = max(s.Compute, nap) // It has gone on, should the receiver need it to relay.
 	t.move(r, s, r.hears(s.Start+s.Posting), t.Size)
 	*s = free
 }

@@ -28,9 +28,9 @@ type Link struct {
 // A Party is one side of a message in the model.
 type Party struct {
 	Link
-	Start  time.Duration
-	Away   time.Duration // It computes for this long before it waits.
-	Shared bool          // Its buffer is from Alloc.
+	Start   time.Duration
+	Compute time.Duration // It computes for this long before it waits.
+	Shared  bool          // Its buffer is from Alloc.
 
 	// The model fills in the rest. Posting is spent in the call that starts the message. That is
 	// over at Done, after Work by the party's own CPU.
@@ -41,7 +41,7 @@ type Party struct {
 func (p *Party) Waiting() time.Duration { return p.Posting + max(p.Done-p.Back(), 0) }
 
 // Back is when it starts to wait.
-func (p *Party) Back() time.Duration { return p.Start + p.Posting + p.Away }
+func (p *Party) Back() time.Duration { return p.Start + p.Posting + p.Compute }
 
 // attends returns when it acts on something that is due at t.
 func (p *Party) attends(t time.Duration) time.Duration {
@@ -55,7 +55,8 @@ func (p *Party) attends(t time.Duration) time.Duration {
 
 // hears returns when it answers a record sent at t. The starting call takes those that are there.
 func (p *Party) hears(t time.Duration) time.Duration {
-	if t += p.Latency; t <= p.Start {
+	t += p.Latency
+	if t <= p.Start {
 		return p.Start
 	}
 	return p.attends(t)

@@ -56,8 +56,8 @@ func (a *Advice) Given() bool { return a.entry != nil }
 // Follows reports whether the message heeds it.
 func (a *Advice) Follows() bool { return a.follows }
 
-// Away returns how long the entry expects a side to compute.
-func (a *Advice) Away(side Side) time.Duration {
+// Compute returns how long the entry expects a side to compute.
+func (a *Advice) Compute(side Side) time.Duration {
 	if side == Sending {
 		return a.entry.SenderAway
 	}
@@ -69,10 +69,10 @@ func (a *Advice) Seed(side Side, h *History) {
 	if !a.begins {
 		return
 	}
-	for range h.aways {
-		h.WasAway(a.Away(side))
+	for range h.computed {
+		h.Computed(a.Compute(side))
 	}
-	h.OfferWanted(a.entry.Protocol.NeedsRTR())
+	h.RTRWanted(a.entry.Protocol.NeedsRTR())
 	switch {
 	case a.entry.ReceiverLate > a.slack:
 		h.ReceiverCame(Late, a.entry.ReceiverAway)
@@ -105,9 +105,9 @@ func (a *Advice) Unannounced(c *Costs, m *Message, blocking bool) {
 	}
 }
 
-// SawAway compares the entry with how long a side computed, or said that it would.
-func (a *Advice) SawAway(side Side, away time.Duration) {
-	if a.Given() && (max(away, a.Away(side))-a.slack)/wrongFactor > min(away, a.Away(side)) {
+// SawCompute compares the entry with how long a side computed, or said that it would.
+func (a *Advice) SawCompute(side Side, computed time.Duration) {
+	if a.Given() && (max(computed, a.Compute(side))-a.slack)/wrongFactor > min(computed, a.Compute(side)) {
 		a.contradicted = true
 	}
 }

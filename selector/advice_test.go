@@ -22,11 +22,11 @@ func TestAdviceIsOverriddenOnlyWhileItKeepsProvingWrong(t *testing.T) {
 			_, a := s.Next(1 << 20)
 			switch letter {
 			case 'a':
-				a.SawAway(Sending, 0)
+				a.SawCompute(Sending, 0)
 			case 'r':
 				a.SawFirst(Receiving)
 			default:
-				a.SawAway(Sending, 2*time.Millisecond)
+				a.SawCompute(Sending, 2*time.Millisecond)
 				a.SawFirst(Sending)
 			}
 			a.Judge()
@@ -43,11 +43,11 @@ func TestAdviceSeedsHistoryOnceAPhase(t *testing.T) {
 	h := new(Table).History(Sending, 0, 0, 1<<20)
 	for i, want := range []time.Duration{time.Second, 0, time.Minute, 0} {
 		index, a := s.Next(1 << 20)
-		if a.Seed(Sending, h); index != i || h.Away() != want {
-			t.Errorf("call %d has index %d and expects %v, want %v", i, index, h.Away(), want)
+		if a.Seed(Sending, h); index != i || h.Compute() != want {
+			t.Errorf("call %d has index %d and expects %v, want %v", i, index, h.Compute(), want)
 		}
 		for range 4 {
-			h.WasAway(0)
+			h.Computed(0)
 		}
 	}
 }

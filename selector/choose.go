@@ -11,8 +11,8 @@ import (
 // any other is taken to begin with it.
 func (c *Costs) transfer(m *Message, known bool) rendezvous.Transfer {
 	t := rendezvous.Transfer{
-		Sender:   rendezvous.Party{Link: c.link, Away: m.Sender.Away, Shared: m.Sender.Shared},
-		Receiver: rendezvous.Party{Link: c.link, Away: m.Receiver.Away, Shared: m.Receiver.Shared},
+		Sender:   rendezvous.Party{Link: c.link, Compute: m.Sender.Compute, Shared: m.Sender.Shared},
+		Receiver: rendezvous.Party{Link: c.link, Compute: m.Receiver.Compute, Shared: m.Receiver.Shared},
 		Size:     m.Size,
 	}
 	if known {
@@ -39,7 +39,7 @@ func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
 	plan := rendezvous.Plan{Protocol: m.Forced}
 	cleared := target != nil && target.Kind == wire.CTS
 	switch read, _ := c.link.Alone(m.Size, m.Sender.Shared); {
-	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Away < read/2 && !c.savesWork(m):
+	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Compute < read/2 && !c.savesWork(m):
 		// A sender that is back so soon keeps its buffer to itself, so that it can stage if no receiver comes.
 		plan.Protocol = rendezvous.SenderPut
 	case m.Forced == rendezvous.Auto:
@@ -77,7 +77,7 @@ func (c *Costs) mayBuffer(m *Message) bool {
 	_, writes := c.link.Alone(m.Size, m.Receiver.Shared)
 	_, reads := c.link.Alone(m.Size, m.Sender.Shared)
 	idle := c.copyTime(m.Size)
-	return c.traits.Maps && !m.Sync && (!writes || m.Sender.Away > idle) && (!reads || m.Receiver.Away > idle)
+	return c.traits.Maps && !m.Sync && (!writes || m.Sender.Compute > idle) && (!reads || m.Receiver.Compute > idle)
 }
 
 // Reads reports whether the receiver of a sender-get envelope should read the

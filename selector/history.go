@@ -9,9 +9,9 @@ import (
 
 const (
 	tableBits = 10
-	// unknownAway is assumed of a request with no history. Expecting a side to be
+	// unknownCompute is assumed of a request with no history. Expecting a side to be
 	// away costs some bandwidth if wrong; expecting it back stalls the other.
-	unknownAway = time.Millisecond
+	unknownCompute = time.Millisecond
 	// maxUnwanted is how many RTRs in a row may go unused before they stop.
 	maxUnwanted = 4
 )
@@ -39,12 +39,12 @@ type History struct {
 	// every message.
 	general *History
 
-	aways    [4]time.Duration // newest first
-	peerAway time.Duration    // sending
-	late     bool             // sending: the last receiver did not come in time
-	offered  bool             // sending: the last receiver was there at about the same time
-	unwanted uint8            // receiving: messages in a row that had no use for an RTR
-	halves   trial.Trial      // receiving, in general only: is a cooperative transfer faster in two halves than relayed?
+	computed    [4]time.Duration // newest first
+	peerCompute time.Duration    // sending
+	late        bool             // sending: the last receiver did not come in time
+	hadRTR      bool             // sending: the last receiver was there at about the same time
+	unwanted    uint8            // receiving: messages in a row that had no use for an RTR
+	halves      trial.Trial      // receiving, in general only: is a cooperative transfer faster in two halves than relayed?
 }
 
 // History returns the entry for a message or a receive buffer of size bytes.
@@ -55,7 +55,7 @@ func (t *Table) History(side Side, peer, tag, size int) *History {
 	general := &t.bySize[generalKey*goldenRatio>>(64-tableBits)]
 	if general.key != generalKey {
 		*general = History{key: generalKey, general: general}
-		general.aways[0], general.aways[1] = unknownAway, unknownAway
+		general.computed[0], general.computed[1] = unknownCompute, unknownCompute
 	}
 	key := generalKey ^ uint64(tag)<<33
 	h := &t.byTag[key*goldenRatio>>(64-tableBits)]
@@ -67,18 +67,18 @@ func (t *Table) History(side Side, peer, tag, size int) *History {
 	return h
 }
 
-// Away predicts how long the program will compute between starting a request
+// Compute predicts how long the program will compute between starting a request
 // and waiting for it. It is the second longest of the last four such times,
 // which ignores one outlier and follows a new pattern within three messages.
-func (h *History) Away() time.Duration {
-	a := &h.aways
+func (h *History) Compute() time.Duration {
+	a := &h.computed
 	return max(min(a[0], a[1]), min(a[2], a[3]), min(max(a[0], a[1]), max(a[2], a[3])))
 }
 
-// WasAway records such a time.
-func (h *History) WasAway(away time.Duration) {
+// Computed records such a time.
+func (h *History) Computed(computed time.Duration) {
 	for _, h := range h.both() {
-		h.aways = [4]time.Duration{away, h.aways[0], h.aways[1], h.aways[2]}
+		h.computed = [4]time.Duration{computed, h.computed[0], h.computed[1], h.computed[2]}
 	}
 }
 
@@ -93,21 +93,21 @@ const (
 )
 
 // ReceiverCame records an arrival, and how long that receiver expected to be away.
-func (h *History) ReceiverCame(when Arrival, away time.Duration) {
+func (h *History) ReceiverCame(when Arrival, computed time.Duration) {
 	for _, h := range h.both() {
-		h.late, h.offered, h.peerAway = when == Late, when == Early, away
+		h.late, h.hadRTR, h.peerCompute = when == Late, when == Early, computed
 	}
 }
 
-// Offered reports whether the last receiver came Early.
-func (h *History) Offered() bool { return h.offered }
+// HadRTR reports whether the last receiver came Early.
+func (h *History) HadRTR() bool { return h.hadRTR }
 
-// ReceiverAway returns the last such expectation.
-func (h *History) ReceiverAway() time.Duration { return h.peerAway }
+// ReceiverCompute returns the last such expectation.
+func (h *History) ReceiverCompute() time.Duration { return h.peerCompute }
 
-// OfferWanted records whether a message that found its receive posted used an
+// RTRWanted records whether a message that found its receive posted used an
 // RTR, or would have.
-func (h *History) OfferWanted(wanted bool) {
+func (h *History) RTRWanted(wanted bool) {
 	for _, h := range h.both() {
 		if wanted {
 			h.unwanted = 0

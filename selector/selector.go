@@ -20,8 +20,8 @@ const maxPatience = 250 * time.Microsecond
 
 // A Party is one side of a message, as far as the deciding side knows it.
 type Party struct {
-	// Away is how long it is expected to compute before it waits; 0 if it waits now.
-	Away time.Duration
+	// Compute is how long it is expected to compute before it waits; 0 if it waits now.
+	Compute time.Duration
 	// Shared says that its buffer is from Alloc.
 	Shared bool
 }
@@ -58,7 +58,7 @@ func (c *Costs) AlwaysEager(size int) bool {
 func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit && !c.AlwaysEager(size) }
 
 // Eager reports whether a message over SmallLimit should skip the rendezvous.
-// Offered says that its receive has sent an RTR, or is expected to.
+// HadRTR says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
 	return m.Forced == rendezvous.Auto && !m.Sync &&
 		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || c.savesWork(m) || !c.bothWait(m)))
@@ -69,7 +69,7 @@ func (c *Costs) savesWork(m *Message) bool { return m.Busy && (!m.Hot || !c.trai
 
 // bothWait reports whether neither side is away for as long as a copy takes.
 func (c *Costs) bothWait(m *Message) bool {
-	return max(m.Sender.Away, m.Receiver.Away) < c.traits.Setup+c.copyTime(m.Size)
+	return max(m.Sender.Compute, m.Receiver.Compute) < c.traits.Setup+c.copyTime(m.Size)
 }
 
 // AskRelay reports whether a receive with room for m.Size bytes should ask for a
@@ -85,8 +85,8 @@ func (c *Costs) AskRelay(m *Message, h *History) bool {
 	return (m.Hot || !m.Receiver.Shared) && !h.general.halves.Next()
 }
 
-// Offer reports whether that receive should send an RTR.
-func (c *Costs) Offer(m *Message, h *History, asksRelay bool) bool {
+// WantsRTR reports whether that receive should send an RTR.
+func (c *Costs) WantsRTR(m *Message, h *History, asksRelay bool) bool {
 	switch {
 	case m.Forced != rendezvous.Auto:
 		return m.Forced.NeedsRTR()
@@ -103,7 +103,7 @@ func (c *Costs) Handshake() time.Duration { return 2 * c.traits.Latency }
 // sides that finish one transfer together start the next together, and an RTR
 // that is nearly there is quicker than a CTS.
 func (c *Costs) Linger(m *Message, h *History) time.Duration {
-	if !h.offered || m.Sender.Away > 0 {
+	if !h.hadRTR || m.Sender.Compute > 0 {
 		return 0
 	}
 	return 4 * c.traits.Latency

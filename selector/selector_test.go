@@ -17,7 +17,7 @@ var (
 	sockets = transport.Traits{EagerLimit: 64 << 10, Latency: 10 * time.Microsecond, RelayRate: 4}
 	device  = transport.Traits{Offloaded: true, EagerLimit: 8 << 10, Latency: time.Microsecond, MoveRate: 12, RelayRate: 4}
 
-	waits, computes = Party{}, Party{Away: time.Millisecond}
+	waits, computes = Party{}, Party{Compute: time.Millisecond}
 )
 
 var rtr = &wire.Control{Kind: wire.RTR}
@@ -93,7 +93,7 @@ func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 }
 
 func TestObservedCostsChangeTheChoice(t *testing.T) {
-	costs, m := NewCosts(memory), Message{Size: 1 << 20, Sender: Party{Away: 200 * time.Microsecond}}
+	costs, m := NewCosts(memory), Message{Size: 1 << 20, Sender: Party{Compute: 200 * time.Microsecond}}
 	before := announced(&costs, &m)
 	for range 20 {
 		costs.Moved(1<<20, false, 2*time.Millisecond)
@@ -109,16 +109,16 @@ func TestHistoryIgnoresAnOutlierAndFollowsAChange(t *testing.T) {
 	var table Table
 	h := table.History(Sending, 1, 5, 1<<20)
 	for i, step := range []struct{ observed, predicted time.Duration }{
-		{1, unknownAway}, {1, unknownAway}, {1, 1}, {1, 1}, {900, 1}, {1, 1}, {1, 1}, {1, 1}, {900, 1}, {900, 900},
+		{1, unknownCompute}, {1, unknownCompute}, {1, 1}, {1, 1}, {900, 1}, {1, 1}, {1, 1}, {1, 1}, {900, 1}, {900, 900},
 	} {
-		if h.WasAway(step.observed); h.Away() != step.predicted {
-			t.Fatalf("step %d: predicted %v", i, h.Away())
+		if h.Computed(step.observed); h.Compute() != step.predicted {
+			t.Fatalf("step %d: predicted %v", i, h.Compute())
 		}
 	}
-	if table.History(Sending, 1, 6, 1<<20).Away() != 900 {
+	if table.History(Sending, 1, 6, 1<<20).Compute() != 900 {
 		t.Error("a new tag did not start from what other tags have shown")
 	}
-	if table.History(Sending, 2, 5, 1<<20).Away() != unknownAway {
+	if table.History(Sending, 2, 5, 1<<20).Compute() != unknownCompute {
 		t.Error("another peer shares the history")
 	}
 }
@@ -127,13 +127,13 @@ func TestUnusedOffersStopAndResume(t *testing.T) {
 	var table Table
 	costs, m, h := NewCosts(memory), Message{Size: 1 << 20}, table.History(Receiving, 1, 0, 1<<20)
 	for range maxUnwanted {
-		if !costs.Offer(&m, h, false) {
+		if !costs.WantsRTR(&m, h, false) {
 			t.Fatal("RTRs stopped early")
 		}
-		h.OfferWanted(false)
+		h.RTRWanted(false)
 	}
-	stopped := !costs.Offer(&m, h, false)
-	if h.OfferWanted(true); !stopped || !costs.Offer(&m, h, false) {
-		t.Errorf("stopped: %v, resumed: %v", stopped, costs.Offer(&m, h, false))
+	stopped := !costs.WantsRTR(&m, h, false)
+	if h.RTRWanted(true); !stopped || !costs.WantsRTR(&m, h, false) {
+		t.Errorf("stopped: %v, resumed: %v", stopped, costs.WantsRTR(&m, h, false))
 	}
 }

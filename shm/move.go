@@ -66,7 +66,7 @@ func (l *link) Expose(buf []byte, writable bool) wire.Region {
 	return region
 }
 
-func (l *link) Revoke(region wire.Region) {
+func (l *link) Unexpose(region wire.Region) {
 	if region.Key&writableKey != 0 {
 		l.writable--
 	}

@@ -67,7 +67,7 @@ func (l *link) Drained() bool {
 
 // Expose offers nothing, so the core relays all bytes.
 func (l *link) Expose([]byte, bool) wire.Region        { return wire.Region{} }
-func (l *link) Revoke(wire.Region)                     {}
+func (l *link) Unexpose(wire.Region)                   {}
 func (l *link) Move(*transport.Move) transport.Outcome { return transport.Refused }
 
 func (l *link) fail(err error) {

@@ -19,7 +19,7 @@ import (
 type agreements struct {
 	entered uint64               // how many this rank has voted in
 	open    map[uint64]*decision // those of them that are not over
-	early   map[uint64][]motion  // messages about later ones
+	early   map[uint64][]arrival // messages about later ones
 }
 
 // maxOpen bounds the agreements that cancelled calls have left running.
@@ -34,7 +34,7 @@ type decision struct {
 	overlapped bool          // its call has met that of another
 }
 
-type motion struct {
+type arrival struct {
 	from    *peer
 	message agreement.Message
 }
@@ -66,9 +66,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	seat := agreement.Seat{Rank: uint32(c.rank), Word: child.messages.context}
-	result, err := c.decide(ctx, agreement.Value{Flags: callsShrink, Roll: []agreement.Seat{seat}})
-	if err == nil && !slices.Contains(result.Roll, seat) {
+	entry := agreement.Entry{Rank: uint32(c.rank), Word: child.messages.context}
+	result, err := c.decide(ctx, agreement.Value{Flags: callsShrink, Members: []agreement.Entry{entry}})
+	if err == nil && !slices.Contains(result.Members, entry) {
 		err = &errs.PeerError{Rank: c.rank, Err: errLeftOut}
 	}
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		return nil, err
 	}
 	var members []member
-	for _, s := range result.Roll {
+	for _, s := range result.Members {
 		if s.Word != agreement.Died {
 			members = append(members, member{world: c.members[s.Rank].world, context: s.Word})
 		}
@@ -113,7 +113,7 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	d := &decision{comm: c, number: c.entered, waiter: w, overlapped: overlapped}
 	d.machine, c.open[d.number] = agreement.New(d, c.rank, len(c.members), vote), d
 	for _, m := range c.early[d.number] {
-		m.from.earlyMotions--
+		m.from.earlyMessages--
 		d.receive(m)
 	}
 	delete(c.early, d.number)
@@ -143,10 +143,10 @@ func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Valu
 	}
 }
 
-func (d *decision) receive(m motion) {
-	c, roll := d.comm, m.message.Value.Roll
+func (d *decision) receive(m arrival) {
+	c, members := d.comm, m.message.Value.Members
 	rank, isMember := c.rankOf(m.from.rank)
-	if !isMember || rank == c.rank || len(roll) > 0 && int(roll[len(roll)-1].Rank) >= len(c.members) {
+	if !isMember || rank == c.rank || len(members) > 0 && int(members[len(members)-1].Rank) >= len(c.members) {
 		m.from.Down(errs.ErrMalformed)
 		return
 	}
@@ -166,10 +166,10 @@ func (d *decision) advance() {
 		return
 	}
 	result, included := d.machine.Decision()
-	for _, seat := range result.Roll {
-		if seat.Word == agreement.Died {
-			c.members[seat.Rank].agreedDead = true
-			c.engine.failures.AgreedDead(c.WorldRank(int(seat.Rank))) // It must hear before it sees this rank leave, and decides alone.
+	for _, entry := range result.Members {
+		if entry.Word == agreement.Died {
+			c.members[entry.Rank].agreedDead = true
+			c.engine.failures.AgreedDead(c.WorldRank(int(entry.Rank))) // It must hear before it sees this rank leave, and decides alone.
 		}
 	}
 	if included {
@@ -189,14 +189,14 @@ func (d *decision) release() {
 	}
 }
 
-// abandonAgreements ends the part that a closed communicator, or a rank that has resigned, plays.
+// abandonAgreements ends the part that a closed communicator, or a rank that is excluded, plays.
 func (c *Comm) abandonAgreements() {
 	for _, d := range list.ByKey(c.open) {
 		d.release()
 	}
-	for _, motions := range c.early {
-		for _, m := range motions {
-			m.from.earlyMotions--
+	for _, messages := range c.early {
+		for _, m := range messages {
+			m.from.earlyMessages--
 		}
 	}
 	c.early = nil
@@ -210,37 +210,38 @@ func (d *decision) Gone(rank int) bool {
 
 func (d *decision) Dead() []int { return d.comm.failed() }
 
-func (d *decision) Send(rank int, m agreement.Message) { d.comm.sendMotion(rank, d.number, m) }
+func (d *decision) Send(rank int, m agreement.Message) { d.comm.sendAgreement(rank, d.number, m) }
 
-func (c *Comm) sendMotion(rank int, number uint64, m agreement.Message) {
+func (c *Comm) sendAgreement(rank int, number uint64, m agreement.Message) {
 	p := c.introduce(rank)
 	if c.members[rank].agreedDead {
 		c.engine.failures.AgreedDead(p.rank) // or it could take a Commit for that of its own proposal
 	}
-	for part := range slices.Chunk(agreement.EncodeRoll(m.Value.Roll), smallLimit) {
-		p.send(p.pieceHead(wire.Piece{Kind: wire.Roll}), part)
+	for part := range slices.Chunk(agreement.EncodeMembers(m.Value.Members), smallLimit) {
+		p.send(p.pieceHead(wire.Piece{Kind: wire.Members}), part)
 	}
 	p.post(&wire.Control{
-		Kind: wire.Motion, Context: c.members[rank].context, Seq: number,
+		Kind: wire.Agreement, Context: c.members[rank].context, Seq: number,
 		Length: int(m.Step), Offset: m.Ballot, Tag: uint32(m.Value.Flags),
 	})
 }
 
-func (p *peer) onRoll(part []byte) error {
-	if len(p.roll)+len(part) > p.engine.size*agreement.SeatSize {
+func (p *peer) onMembers(part []byte) error {
+	if len(p.members)+len(part) > p.engine.world.Size()*agreement.EntrySize {
 		return errs.ErrMalformed
 	}
-	p.roll = append(p.roll, part...)
+	p.members = append(p.members, part...)
 	return nil
 }
 
-func (p *peer) onMotion(record *wire.Control) error {
-	roll, ok := agreement.DecodeRoll(p.roll)
-	if p.roll = nil; !ok || record.Length > int(agreement.Commit) {
+func (p *peer) onAgreement(record *wire.Control) error {
+	members, ok := agreement.DecodeMembers(p.members)
+	p.members = nil
+	if !ok || record.Length > int(agreement.Commit) {
 		return errs.ErrMalformed
 	}
-	m := motion{p, agreement.Message{
-		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Roll: roll},
+	m := arrival{p, agreement.Message{
+		Step: agreement.Step(record.Length), Ballot: record.Offset, Value: agreement.Value{Flags: uint8(record.Tag), Members: members},
 	}}
 	switch c := p.engine.comms[record.Context]; {
 	case c == nil || c.closed || p.engine.isExcluded(): // the sender hears of that
@@ -248,7 +249,8 @@ func (p *peer) onMotion(record *wire.Control) error {
 		p.engine.failures.ExcludeSelf()
 	case record.Seq > c.entered:
 		// Until this rank votes, a peer can only vote or call it to attend.
-		if p.earlyMotions++; p.earlyMotions > 2*maxOpen*len(p.engine.comms) {
+		p.earlyMessages++
+		if p.earlyMessages > 2*maxOpen*len(p.engine.comms) {
 			return errs.ErrOverLimit
 		}
 		c.early[record.Seq] = append(c.early[record.Seq], m)
@@ -258,7 +260,7 @@ func (p *peer) onMotion(record *wire.Control) error {
 		d.advance()
 	case m.message.Step != agreement.Commit:
 		if rank, isMember := c.rankOf(p.rank); isMember {
-			c.sendMotion(rank, record.Seq, agreement.Message{Step: agreement.Commit})
+			c.sendAgreement(rank, record.Seq, agreement.Message{Step: agreement.Commit})
 		}
 	}
 	return nil

@@ -49,12 +49,13 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 		if !owned || p.holdsMuch() {
 			kept := p.copyToKeep(data)
 			if owned {
-				p.engine.spareBuffers.put(data)
+				p.engine.spare.buffers.put(data)
 			}
 			data = kept
 		}
 		m.keep(data, wire.Charged)
-		if m.sync = sync; sync {
+		m.sync = sync
+		if sync {
 			enter(&p.announced, m.seq, m)
 		}
 		m.enqueue()
@@ -64,7 +65,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 	}
 	p.repay(len(data), 1)
 	if owned {
-		p.engine.spareBuffers.put(data)
+		p.engine.spare.buffers.put(data)
 	}
 }
 
@@ -76,7 +77,7 @@ func (o *op) takesPlainly(length int) bool {
 // acceptEager is accept for a message that came without a rendezvous.
 func (o *op) acceptEager(from *peer, tag, length int) []byte {
 	if o.history != nil {
-		o.history.OfferWanted(from.costs.Borderline(length))
+		o.history.RTRWanted(from.costs.Borderline(length))
 	}
 	return o.accept(from, tag, length)
 }
@@ -100,7 +101,8 @@ func (p *peer) onLong(long *wire.Control) error {
 	}
 	f.envelope = wire.Envelope{Context: long.Context, Tag: long.Tag}
 	p.seen++
-	if f.op, _ = p.match(long.Context, long.Tag); f.op == nil {
+	f.op, _ = p.match(long.Context, long.Tag)
+	if f.op == nil {
 		p.seen-- // until its last piece
 	} else {
 		f.buf = f.op.acceptEager(p, int(long.Tag), long.Length)
@@ -108,8 +110,9 @@ func (p *peer) onLong(long *wire.Control) error {
 			f.since = f.op.startCooperating()
 		}
 	}
-	if f.pooled = len(f.buf) < long.Length; f.pooled {
-		f.buf = p.engine.spareBuffers.get(long.Length)
+	f.pooled = len(f.buf) < long.Length
+	if f.pooled {
+		f.buf = p.engine.spare.buffers.get(long.Length)
 	}
 	return nil
 }
@@ -132,7 +135,7 @@ func (p *peer) filled() {
 	}
 	if f.pooled {
 		copy(f.op.buf, f.buf)
-		p.engine.spareBuffers.put(f.buf)
+		p.engine.spare.buffers.put(f.buf)
 	}
 	if f.since != 0 {
 		f.op.cooperated(f.since, true, len(f.buf))
@@ -154,7 +157,7 @@ func (p *peer) onRTS(rts *wire.Control) error {
 	switch {
 	case o != nil && long:
 		if o.history != nil {
-			o.history.OfferWanted(begun || protocol == rendezvous.SenderPut)
+			o.history.RTRWanted(begun || protocol == rendezvous.SenderPut)
 		}
 		p.repay(0, 1)
 		return p.newReceiving(rts.Seq, o, o.accept(p, int(rts.Tag), rts.Length)).begin(rts)

@@ -35,7 +35,8 @@ func (b *backlog) first() []byte {
 
 // pop drops the first record. An empty backlog keeps no memory, as every peer has one.
 func (b *backlog) pop(pool *bufferPool) {
-	if b.start += 4 + len(b.first()); b.start == len(b.bytes) {
+	b.start += 4 + len(b.first())
+	if b.start == len(b.bytes) {
 		pool.put(b.bytes)
 		*b = backlog{}
 	}

@@ -207,7 +207,7 @@ func (o *op) startLong() {
 		p.launch()
 		if o.history != nil && !o.done {
 			o.timed, o.stopwatch = true, e.sched.StartStopwatch()
-			if p.costs.NeedsBothSides() && o.away() > shortAbsence {
+			if p.costs.NeedsBothSides() && o.expectedCompute() > shortCompute {
 				e.sched.Hurry()
 			}
 		}

@@ -53,7 +53,7 @@ func (p plannedPeer) MarkDirty()                     { p.markDirty() }
 func (p plannedPeer) Put(first, second uint64, body []byte) bool {
 	if p.fastPath == nil {
 		le := binary.LittleEndian
-		return p.trySend(le.AppendUint64(le.AppendUint64(p.engine.envelope[:0], first), second), body)
+		return p.trySend(le.AppendUint64(le.AppendUint64(p.engine.spare.envelope[:0], first), second), body)
 	}
 	raceSync()
 	return p.backlog.empty() && p.fastPath.Put(first, second, body)

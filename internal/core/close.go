@@ -76,17 +76,18 @@ type leaver interface {
 
 func (e *Engine) close(ctx context.Context, crash bool) error {
 	e.sched.Lock()
-	if e.closing {
+	if e.phase >= closing {
 		e.unlock()
 		return e.awaitClosed(ctx)
 	}
-	e.closing = true
+	e.phase = closing
 	e.failures.Close()
 	defer close(e.closed)
 	if l, ok := e.network.(leaver); ok {
 		l.Leaving(e.failures.Deaths())
 	}
-	if e.crashed = crash; crash {
+	e.crashed = crash
+	if crash {
 		for _, p := range e.named {
 			p.Down(net.ErrClosed)
 		}
@@ -96,7 +97,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 	}
 	_ = e.sched.AwaitCondition(ctx, func() bool { return crash || !e.checker.Probing() }) // What an ended ctx costs is reported below.
 	e.awaitRevocations(ctx)
-	e.parting = true
+	e.phase = parting
 	var err error
 	if ended := e.sched.AwaitCondition(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
 		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
@@ -105,8 +106,8 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		// A peer that is copying into our memory must finish first, or be resumed to.
 		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
-	e.stopped, e.sources = true, nil
-	e.spareBuffers = bufferPool{}
+	e.phase, e.sources = stopped, nil
+	e.spare.buffers = bufferPool{}
 	e.sched.Stop()
 	e.unlock()
 
@@ -160,14 +161,14 @@ func (p *peer) handedOver() bool {
 		return true
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
-	return (p.engine.failures.Met(p.rank) || p.offers.Sent() == 0 && !p.owedNotice) && p.staged == 0 && p.planned.HandedOver() &&
+	return (p.engine.failures.Met(p.rank) || p.rtrs.Sent() == 0 && !p.owedRevocation) && p.staged == 0 && p.planned.HandedOver() &&
 		p.backlog.empty() && p.link.Drained()
 }
 
 // owesMessages reports whether giving up on p now could lose a completed send.
 func (p *peer) owesMessages() bool {
 	// Credit proves nothing here: it comes back at the match, before a long message's bytes have moved.
-	if p.departure != nil || p.state == fencing || p.offers.Sent() == 0 && !p.owedNotice {
+	if p.departure != nil || p.state == fencing || p.rtrs.Sent() == 0 && !p.owedRevocation {
 		return false
 	}
 	return !p.up() || !p.handedOver()

@@ -58,12 +58,12 @@ type mailbox struct {
 }
 
 // newComm returns a communicator that can hold messages, and has no members yet.
-func (e *Engine) newComm() *Comm {
+func (e *Engine) newComm(node uint64) *Comm {
 	c := &Comm{engine: e, users: map[int]user{}}
-	c.open, c.early = map[uint64]*decision{}, map[uint64][]motion{}
+	c.open, c.early = map[uint64]*decision{}, map[uint64][]arrival{}
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
-	c.stepper.box, c.nodes.Own = &c.collectives, e.node
+	c.stepper.box, c.nodes.Own = &c.collectives, node
 	c.channels = e.planned.NewSet(plannedComm{c})
 	e.comms[e.nextID] = c
 	e.nextID += 2
@@ -83,7 +83,8 @@ func (c *Comm) populate(members []member) {
 func (e *Engine) mailbox(context uint32) *mailbox {
 	c := e.world
 	if context > 1 {
-		if c = e.comms[context&^1]; c == nil {
+		c = e.comms[context&^1]
+		if c == nil {
 			return nil
 		}
 	}
@@ -109,7 +110,7 @@ func (b *mailbox) barred() error {
 // count notes a successful send. Those of collectives are not the program's own.
 func (b *mailbox) count(protocol rendezvous.Protocol) {
 	if b == &b.comm.messages {
-		b.comm.engine.sent[protocol]++
+		b.comm.engine.totals.sent[protocol]++
 	}
 }
 

@@ -64,7 +64,7 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	e.sched.Lock()
 	defer e.unlock()
 	p := e.peer(rank)
-	if e.stopped || e.crashed || p.state > connecting {
+	if e.phase == stopped || e.crashed || p.state > connecting {
 		link.Close()
 		return nil
 	}
@@ -76,10 +76,7 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	}
 	if !slices.Contains(e.sources, via) {
 		e.sources = append(e.sources, via)
-		if e.devices == nil {
-			e.devices = map[string]string{}
-		}
-		e.devices[via.Name()] = via.Device()
+		e.totals.devices[via.Name()] = via.Device()
 	}
 	p.via = via.Name()
 	p.attach(link)
@@ -99,7 +96,7 @@ func (p *peer) attach(link transport.Link) {
 	// Hello goes before whatever was sent in the meantime.
 	earlier := p.backlog
 	p.backlog = backlog{}
-	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.control), nil)
+	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.spare.control), nil)
 	p.backlog.bytes = append(p.backlog.bytes, earlier.bytes...)
 
 	p.link, p.state = link, linked
@@ -125,7 +122,7 @@ func (e *Engine) Unreachable(rank int, err error) {
 	e.sched.Lock()
 	defer e.unlock()
 	p := e.peer(rank)
-	if e.stopped || p.state > connecting {
+	if e.phase == stopped || p.state > connecting {
 		return
 	}
 	p.trouble = err

@@ -50,15 +50,15 @@ type usage struct{ bytes, envelopes int }
 // affordsLong reports whether a long eager message leaves the credit that small
 // ones are promised, even with a batch of credit yet to come back.
 func (p *peer) affordsLong(length int) bool {
-	return p.credit-length >= p.engine.promised+p.engine.batch.bytes
+	return p.credit-length >= p.engine.limits.promised+p.engine.limits.batch.bytes
 }
 
 // hold accounts for what is kept for a later receive.
 func (p *peer) hold(bytes, envelopes int) {
 	p.held.bytes += bytes
 	p.held.envelopes += envelopes
-	p.engine.held += envelopes
-	if p.held.bytes > p.engine.window || p.seen > p.granted {
+	p.engine.stalls.held += envelopes
+	if p.held.bytes > p.engine.limits.window || p.seen > p.granted {
 		p.Down(errs.ErrOverLimit)
 	}
 }
@@ -66,32 +66,32 @@ func (p *peer) hold(bytes, envelopes int) {
 // unhold accounts for a message, with some bytes, that is no longer kept.
 func (p *peer) unhold(bytes int) {
 	e := p.engine
-	if p.held.envelopes >= e.share {
+	if p.held.envelopes >= e.limits.share {
 		e.relieved()
 	}
 	p.held.bytes -= bytes
 	p.held.envelopes--
-	e.held--
+	e.stalls.held--
 	p.repay(bytes, 1)
 }
 
 // holdsMuch reports whether p's unreceived bytes are too many to waste memory on. A pooled buffer
 // may be twice as long as its message.
-func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.window/8 }
+func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.limits.window/8 }
 
 // copyToKeep returns a copy of an unexpected message's bytes.
 func (p *peer) copyToKeep(data []byte) []byte {
 	if p.holdsMuch() && len(data)&(len(data)-1) != 0 {
 		return slices.Clone(data)
 	}
-	return append(p.engine.spareBuffers.get(len(data))[:0], data...)
+	return append(p.engine.spare.buffers.get(len(data))[:0], data...)
 }
 
 // repay accounts for an envelope, and bytes, that are no longer the engine's.
 func (p *peer) repay(bytes, envelopes int) {
 	p.owed.bytes += bytes
 	p.owed.envelopes += envelopes
-	if batch := &p.engine.batch; p.owed.bytes >= batch.bytes || p.owed.envelopes >= batch.envelopes || p.stalled {
+	if batch := &p.engine.limits.batch; p.owed.bytes >= batch.bytes || p.owed.envelopes >= batch.envelopes || p.stalled {
 		p.returnCredit()
 	}
 }
@@ -99,13 +99,13 @@ func (p *peer) repay(bytes, envelopes int) {
 // returnCredit gives back the bytes that are owed, and as many envelopes as the budget allows.
 func (p *peer) returnCredit() {
 	e := p.engine
-	allowed := e.share
-	if e.held < e.maxEnvelopes || e.held < 2*e.maxEnvelopes && p.isWanted() {
-		allowed = e.maxEnvelopes
+	allowed := e.limits.share
+	if e.stalls.held < e.limits.maxEnvelopes || e.stalls.held < 2*e.limits.maxEnvelopes && p.isWanted() {
+		allowed = e.limits.maxEnvelopes
 	}
 	unused := int(p.granted - min(p.seen, p.granted))
-	grant := max(0, min(e.share, allowed-p.held.envelopes)-unused)
-	if grant > 0 || p.owed.bytes >= e.batch.bytes {
+	grant := max(0, min(e.limits.share, allowed-p.held.envelopes)-unused)
+	if grant > 0 || p.owed.bytes >= e.limits.batch.bytes {
 		p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: grant})
 		p.owed.bytes = 0
 	}
@@ -116,7 +116,7 @@ func (p *peer) returnCredit() {
 }
 
 func (p *peer) onCredit(credit *wire.Control) error {
-	if credit.Length > p.engine.window-p.credit || credit.Offset > p.engine.share-p.envelopes {
+	if credit.Length > p.engine.limits.window-p.credit || credit.Offset > p.engine.limits.share-p.envelopes {
 		return errs.ErrMalformed
 	}
 	p.credit += credit.Length

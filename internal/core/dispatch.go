@@ -41,13 +41,13 @@ func (p *peer) dispatch(record []byte) error {
 		cpu.Copy(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
-	case wire.Payload, wire.Roll, wire.SendInfo:
+	case wire.Payload, wire.Members, wire.SendInfo:
 		piece, ok := wire.ParsePiece(record)
 		switch {
 		case !ok:
 			return errs.ErrMalformed
-		case piece.Kind == wire.Roll:
-			return p.onRoll(record[wire.PieceSize:])
+		case piece.Kind == wire.Members:
+			return p.onMembers(record[wire.PieceSize:])
 		case piece.Kind == wire.SendInfo:
 			return p.engine.checker.OnSendInfo(p.rank, piece, record[wire.PieceSize:])
 		}
@@ -67,13 +67,13 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.RTS:
 		return p.onRTS(c)
 	case wire.RTR:
-		p.offers.Add(c)
+		p.rtrs.Add(c)
 	case wire.CTS, wire.Taken, wire.Fetch, wire.Retracted, wire.Refused:
 		return p.toSending(c)
 	case wire.Share, wire.Staged, wire.Written, wire.Retract:
 		return p.toReceiving(c)
 	case wire.Withdraw:
-		p.offers.Withdraw(c.Context, c.Tag)
+		p.rtrs.Withdraw(c.Context, c.Tag)
 		p.post(&wire.Control{Kind: wire.Withdrawn, Context: c.Context, Tag: c.Tag})
 	case wire.Withdrawn:
 		p.onWithdrawn(c)
@@ -100,8 +100,8 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.onLeave(c)
 	case wire.Revoked:
 		p.onRevoked(c)
-	case wire.Motion:
-		return p.onMotion(c)
+	case wire.Agreement:
+		return p.onAgreement(c)
 	case wire.Broken:
 		p.onBroken(c)
 	case wire.DeadlockProbe:

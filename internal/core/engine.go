@@ -1,13 +1,12 @@
-// Package core is the engine without its types: requests, peers, credits and the
-// progress loop. It takes its transports as arguments.
+// Package core is the engine without its types: requests, peers, credit and communicators. It takes
+// its transports, its clock and its memory as arguments.
 //
-// One lock guards everything. A message goes from calls.go through send.go and
-// post.go to a link, and from a link through dispatch.go and arrive.go to the
-// receive that recv.go posted. A long one takes a rendezvous on the way
-// (sending.go, receiving.go, mover.go). Whoever waits drives all this (wait.go,
-// progress.go), and background.go steps in when nobody does.
+// A message goes from calls.go through send.go and post.go to a link, and from a link through
+// dispatch.go and arrive.go to the receive that recv.go has posted. A long one takes a rendezvous on
+// the way (sending.go, receiving.go, move.go). Whoever waits drives all this (wait.go, progress.go).
 //
-// It is a part of the engine; programs import package engine instead.
+// The other parts of the engine are packages below this one. Package sched has the one lock, which
+// guards everything here, and decides who waits how. Port.go, observe.go and channels.go join the rest.
 package core
 
 import (
@@ -39,78 +38,87 @@ type Network interface {
 
 // An Engine is one rank.
 type Engine struct {
-	rank, size   int
-	node         uint64
-	observedFrom int
-	memory       Memory
-	log          *slog.Logger
-	closed       chan struct{}
-	limits
-
 	sched sched.Scheduler
 
-	forced  rendezvous.Protocol
+	// These never change.
+	rank         int
+	limits       limits
+	memory       Memory
+	log          *slog.Logger
+	observedFrom int // It is the length of the shortest buffer whose calls are observed.
+
+	// These are the ranks, and how they are reached.
 	network Network
-	sources []transport.Transport // those with a link
-	self    loopback.Link
+	sources []transport.Transport // Only those that have a link are polled.
 	peers   map[int]*peer
-	named   []*peer // the same, in the order first named
+	named   []*peer // It has the same peers, in the order first named.
 	world   *Comm
-	comms   map[uint32]*Comm // by first context
+	comms   map[uint32]*Comm // The key is the first context.
 	nextID  uint32
-	closing bool
-	parting bool // Close has begun to end the links
+	phase   phase
 	crashed bool
-	stopped bool
+	closed  chan struct{}
 
-	dirty     []*peer          // have records to flush
-	busy      list.List[*peer] // have a backlog or bytes to move
-	transfers int              // live sendings and receivings
+	// This is the work that progress.go does.
+	dirty     []*peer          // They have records to flush.
+	busy      list.List[*peer] // They have records that wait for room, or bytes to move.
+	fencing   []*peer
+	transfers int // It counts the sendings and receivings.
+	stager    stager
+	stalls    stalls
 
-	fencing  []*peer
-	devices  map[string]string
 	failures *failure.Detector
-	stager   stager
-	stallState
+	clocks   *clocksync.Clocks
+	planned  *planned.Rank
+	checker  *check.Checker  // It is nil unless the ranks check each other.
+	sites    *callsite.Table // It is nil unless the rank records a trace or follows a profile.
 
-	sent  [rendezvous.NumProtocols]uint64
-	moved map[string]uint64
+	forced    rendezvous.Protocol
+	history   *selector.Table
+	allocated map[uintptr]bool // These blocks of memory are the program's, and the others the engine's own.
+	totals    totals
+	spare     spares
+}
 
-	spareOps        list.Pool[op]
-	spareSendings   list.Pool[sending]
-	spareReceivings list.Pool[receiving]
-	spareMessages   list.Pool[message]
-	spareBuffers    bufferPool
-	spareScratch    []byte
+// A phase is how far the world's Close has got.
+type phase uint8
 
-	// Scratch space for records, which would escape to the heap through a Link.
+const (
+	running phase = iota
+	closing       // Calls fail.
+	parting       // The links are being ended.
+	stopped       // None is left.
+)
+
+// spares keep a steady state from allocating.
+type spares struct {
+	ops        list.Pool[op]
+	sendings   list.Pool[sending]
+	receivings list.Pool[receiving]
+	messages   list.Pool[message]
+	buffers    bufferPool
+	scratch    []byte // A collective has last used this block.
+
+	// These hold the heads of records, which would escape to the heap through a Link.
 	envelope [wire.EnvelopeSize]byte
 	piece    [wire.PieceSize]byte
 	control  [wire.MaxControlSize]byte
-
-	checker   *check.Checker
-	sites     *callsite.Table
-	clocks    *clocksync.Clocks
-	planned   *planned.Rank
-	allocated map[uintptr]bool // the program's blocks; the others in memory are the engine's own
-	history   selector.Table   // last, as its size would part the fields above
 }
 
 // New returns an engine that does nothing until Start. Links may be handed to it
 // before that.
 func New(config Config) *Engine {
 	e := &Engine{
-		rank: config.Rank, size: config.Size, node: config.Node, limits: newLimits(config), forced: config.Forced,
-		memory: config.Memory, log: config.Logger,
-		closed: make(chan struct{}),
-		peers:  map[int]*peer{}, comms: map[uint32]*Comm{}, moved: map[string]uint64{}, allocated: map[uintptr]bool{},
+		rank: config.Rank, limits: newLimits(config), memory: config.Memory, log: config.Logger, forced: config.Forced,
+		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, closed: make(chan struct{}),
+		history: new(selector.Table), allocated: map[uintptr]bool{}, totals: totals{moved: map[string]uint64{}, devices: map[string]string{}},
 	}
-	e.startObservers(config)
+	e.failures = failure.New(e.rank, config.Size, port{e}, e.log)
 	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})
-	e.failures = failure.New(e.rank, e.size, port{e}, e.log)
 	e.planned = planned.NewRank(plannedHost{e}, &e.sched, e.memory, e.clocks)
-	e.world = e.newComm()
-	e.world.rank, e.world.members = e.rank, make([]member, e.size)
+	e.startObservers(config)
+	e.world = e.newComm(config.Node)
+	e.world.rank, e.world.members = e.rank, make([]member, config.Size)
 	for r := range e.world.members {
 		e.world.members[r].world = int32(r)
 	}
@@ -127,7 +135,7 @@ func (e *Engine) Start(ctx context.Context, network Network) (*Comm, error) {
 	e.sched.Lock()
 	defer e.unlock()
 	e.network = network
-	e.peer(e.rank).attach(&e.self)
+	e.peer(e.rank).attach(new(loopback.Link))
 	e.world.spread() // a faster rank may have revoked it already
 	return e.world, e.meetNeighbours(ctx)
 }

@@ -24,7 +24,7 @@ const (
 	stepControl        // kind, flags, protocol, context, tag, seq, length, offset, region
 	stepPiece          // kind, flags, seq, offset, length
 	stepAgree          // Agree or Shrink
-	stepRoll           // seats, and the rank and word of each
+	stepRoll           // entries, and the rank and word of each
 	stepRaw            // size, bytes
 	duelSteps
 )
@@ -104,8 +104,8 @@ func addDuelSeeds(f *testing.F) {
 		f.Add(uint8(protocol), slices.Concat(start, []byte{stepPiece, byte(wire.Data), byte(wire.Last), 1, 0, length}))
 	}
 	for step := range byte(len(claimedLengths)) {
-		motion := []byte{stepRoll, 1, 1, 1, stepControl, byte(wire.Motion), 0, 0, 0, 0, 1, step, 0, 0}
-		f.Add(uint8(0), slices.Concat(motion, []byte{stepAgree, step}, motion))
+		arrival := []byte{stepRoll, 1, 1, 1, stepControl, byte(wire.Agreement), 0, 0, 0, 0, 1, step, 0, 0}
+		f.Add(uint8(0), slices.Concat(arrival, []byte{stepAgree, step}, arrival))
 	}
 	f.Add(uint8(0), []byte{stepShort, byte(wire.Sync), 0, 0, 1, stepRecv, 1, 0, 0, stepCancel, 0, stepRaw, 1, byte(wire.Short)})
 }
@@ -176,12 +176,12 @@ func (d *duel) step() {
 		}
 	case stepRoll:
 		var head [wire.PieceSize]byte
-		wire.Piece{Kind: wire.Roll}.Put(&head)
-		roll := make([]agreement.Seat, d.pick(4))
-		for i := range roll {
-			roll[i] = agreement.Seat{Rank: uint32(d.pick(3)), Word: uint32(d.oneOf(0, 2, agreement.Died))}
+		wire.Piece{Kind: wire.Members}.Put(&head)
+		members := make([]agreement.Entry, d.pick(4))
+		for i := range members {
+			members[i] = agreement.Entry{Rank: uint32(d.pick(3)), Word: uint32(d.oneOf(0, 2, agreement.Died))}
 		}
-		d.deliver(append(head[:], agreement.EncodeRoll(roll)...))
+		d.deliver(append(head[:], agreement.EncodeMembers(members)...))
 	case stepRaw:
 		size := d.pick(wire.MaxControlSize + 2)
 		record := d.input[:min(size, len(d.input))]

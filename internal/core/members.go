@@ -47,7 +47,7 @@ func (p *peer) onJoin(join *wire.Control) {
 	theirs := uint32(join.Offset)
 	c := p.engine.comms[join.Context]
 	switch {
-	case p.engine.closing:
+	case p.engine.phase >= closing:
 	case c == nil || c.closed:
 		p.post(&wire.Control{Kind: wire.Leave, Context: theirs})
 	default:

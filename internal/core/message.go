@@ -40,7 +40,7 @@ type message struct {
 }
 
 func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
-	m := p.engine.spareMessages.Get()
+	m := p.engine.spare.messages.Get()
 	m.entry.Owner, m.entry.Key = m, match.Key{Source: int32(p.rank), Tag: int32(tag)}
 	m.peer, m.box, m.seq, m.length, m.info = p, box, p.seen, length, p.engine.checker.Latest(p.rank)
 	p.hold(0, 1)
@@ -82,7 +82,8 @@ func (m *message) enqueue() {
 	m.box.unexpected.Add(&m.entry)
 	for n := m.box.probes.First(); n != nil; {
 		o := n.Value
-		if n = n.Next(); o.key().Accepts(m.entry.Key) {
+		n = n.Next()
+		if o.key().Accepts(m.entry.Key) {
 			o.queued.Remove()
 			m.meet(o)
 		}
@@ -142,7 +143,8 @@ func (m *message) fetch(r *receiving) error {
 }
 
 func (m *message) deliver(o *op) {
-	if copy(o.buf, m.data); m.pulled {
+	copy(o.buf, m.data)
+	if m.pulled {
 		o.ran(rendezvous.Hybrid)
 	}
 	o.finish(nil)
@@ -233,7 +235,7 @@ func (m *message) discard() {
 		delete(p.announced, m.seq)
 	}
 	p.unhold(m.charged)
-	p.engine.spareBuffers.put(m.data)
+	p.engine.spare.buffers.put(m.data)
 	m.box, m.data, m.claimant, m.sync, m.pulled, m.sent, m.charged = nil, nil, nil, false, false, false, 0
-	p.engine.spareMessages.Put(m)
+	p.engine.spare.messages.Put(m)
 }

@@ -65,7 +65,7 @@ func (o *op) observe(name string, from Caller) {
 // observeEnvelope precedes each attempt to send o's envelope.
 func (o *op) observeEnvelope() {
 	p := o.peer
-	o.site.Numbered(p.offers.Sent() + 1)
+	o.site.Numbered(p.rtrs.Sent() + 1)
 	if o.check != nil {
 		if head, body, first := o.check.Describe(len(o.buf)); first {
 			p.send(p.pieceHead(head), body)
@@ -139,7 +139,7 @@ func (e *Engine) AlignClock(ctx context.Context) {
 func (e *Engine) Trace(t *trace.Rank) {
 	e.sched.Lock()
 	e.sites.Fill(t)
-	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.world.Size(), 0, e.now(), e.stopped && !e.crashed
+	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.world.Size(), 0, e.now(), e.phase == stopped && !e.crashed
 	t.Steered = e.forced != rendezvous.Auto || e.sites.Followed > 0
 	for _, p := range e.named {
 		if p.via != "" && len(t.Links) < trace.MaxLinks {

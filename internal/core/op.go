@@ -35,50 +35,54 @@ const (
 )
 
 // An op is one send, receive or probe, from its call until its outcome is reported.
-// Ops are reused; release puts back to zero whatever newOp does not set.
+//
+// While it is pending, exactly one thing holds it: a mailbox (posted, or as a probe), its peer
+// (waiting, leaving or filling), a sending, a receiving, or a message as its claimant. Whichever that
+// is calls finish, once, and only when no peer or device can touch the buffer any more. Ops are
+// reused: release puts back to zero whatever newOp does not set.
 type op struct {
 	engine     *Engine
-	generation uint64 // tells a Request from those that had this op before
+	generation uint64 // It tells a Request from those that had this op before.
 
 	box       *mailbox
-	peer      *peer // nil for AnySource
-	rank, tag int   // as the call gave them
+	peer      *peer // It is nil for AnySource, until the match.
+	rank, tag int   // They are as the call gave them.
 	buf       []byte
 	shift     uint8
 	kind      opKind
 	blocking  bool
-	needed    bool // by a WaitAll, which may not have enlisted with it yet
+	needed    bool // A WaitAll waits for it, and may not have enlisted with it yet.
+	observed  bool
 
-	done     bool
-	status   Status
-	err      error
-	cause    error // why it is being aborted
-	signal   chan struct{}
-	history  *selector.History // nil unless the buffer is long
-	observed bool
-	site     *callsite.Call
-	check    *check.Call
-	waiters  []*sched.Waiter
+	done    bool
+	status  Status
+	err     error
+	cause   error // It says why the op is being aborted.
+	signal  chan struct{}
+	history *selector.History // It is nil unless the buffer is long.
+	waiters []*sched.Waiter
 
-	// Where it is while pending. A small message touches nothing after posted.
+	// A small message touches nothing after posted.
 	posted  match.Receive[*op]
-	queued  list.Node[*op] // in peer.waiting, peer.leaving or mailbox.probes
-	ofComm  list.Node[*op] // in Comm.sends
+	queued  list.Node[*op] // It is in peer.waiting, peer.leaving or mailbox.probes.
+	ofComm  list.Node[*op] // It is in Comm.sends.
 	sending *sending
-	sentBy  rendezvous.Protocol // of a send in peer.leaving; otherwise Auto
+	sentBy  rendezvous.Protocol // It is Auto unless the send is in peer.leaving.
+	site    *callsite.Call
+	check   *check.Call
 
-	limit         int           // a receive may grow buf to this many bytes
-	busy          bool          // a send's call has other messages to move
-	hot           bool          // see selector.Message
-	timed         bool          // its time away is being measured,
-	stopwatch     time.Duration // from this start
-	offered       bool          // it sent an RTR
-	formed, relay bool          // it has chosen a form of cooperation to ask for, and which
-	region        wire.Region   // a receive's exposed buffer
+	limit       int           // A receive may grow buf to this many bytes.
+	busy, hot   bool          // They are those of selector.Message.
+	timed       bool          // The program's compute time is being measured,
+	stopwatch   time.Duration // from this start.
+	sentRTR     bool          // The receive has sent an RTR.
+	relayChosen bool          // useRelay is set.
+	useRelay    bool          // The receive asks for a pipelined copy, not a split one.
+	region      wire.Region   // It is a receive's exposed buffer.
 }
 
 func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
-	o := e.spareOps.Get()
+	o := e.spare.ops.Get()
 	if o.engine == nil {
 		o.engine, o.posted.Owner, o.queued.Value, o.ofComm.Value = e, o, o, o
 	}
@@ -108,7 +112,7 @@ func (o *op) plain() bool {
 func (e *Engine) recycle(o *op) {
 	o.generation++
 	o.peer, o.buf, o.status, o.blocking, o.needed, o.done = nil, nil, Status{}, false, false, false
-	e.spareOps.Put(o)
+	e.spare.ops.Put(o)
 }
 
 // finish gives the buffer back to the program. A nil err keeps an earlier one.
@@ -117,18 +121,19 @@ func (o *op) finish(err error) {
 		o.err = err
 	}
 	o.ofComm.Remove()
-	if o.offered {
-		o.offered = false
-		o.peer.offersOut--
+	if o.sentRTR {
+		o.sentRTR = false
+		o.peer.rtrsOut--
 	}
 	if o.region.Len != 0 {
-		o.peer.revoke(&o.region)
+		o.peer.unexpose(&o.region)
 	}
 	o.markDone()
 }
 
 func (o *op) markDone() {
-	if o.done = true; len(o.waiters) > 0 || o.signal != nil {
+	o.done = true
+	if len(o.waiters) > 0 || o.signal != nil {
 		o.announceDone()
 	}
 }
@@ -194,7 +199,7 @@ func (o *op) overflow(length int) {
 // fail ends o because its peer is gone, or this rank is.
 func (o *op) fail(how *errs.Departure) {
 	switch {
-	case o.engine.closing:
+	case o.engine.phase >= closing:
 		o.finish(errs.ErrClosed)
 	case o.rank == AnySource:
 		o.finish(how.Of(o.status.Source))

@@ -13,80 +13,92 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
+// A peer only moves down this diagram, and may skip to gone from any state but the three with a link.
+//
+//	unconnected → connecting → linked → greeted
+//	                  │           └────────┴──→ fencing
+//	                  └──→ suspect ←───────────────┤
+//	                          └──────→ gone ←──────┘
 type peerState uint8
 
 const (
 	unconnected peerState = iota
 	connecting
-	linked  // the link is up, but the peer has not said Hello
-	greeted // the usual state
-	fencing // the link is down, and the peer may still reach our memory
-	suspect // it cannot be reached, and why is not known yet
-	gone
+	linked  // The link is up, but the peer has not said Hello.
+	greeted // This is the usual state.
+	fencing // The link is down, and the peer may still reach our memory.
+	suspect // It cannot be reached, and why is not known yet.
+	gone    // Nothing of ours depends on it any more.
 )
 
 // A peer is another rank, or this one, from the first time that it is named.
+//
+// Records to it leave in the order made: none enters the link while the backlog holds any. Its sends
+// get their envelopes in the order started: none does while an earlier one is waiting. Both ranks
+// number the envelopes of each direction by counting, and later records name a message by that number.
+// The peer is in Engine.busy whenever anything waits for room in its link, or has bytes to move.
 type peer struct {
 	engine   *Engine
-	rank     int // in the world
+	rank     int // It is the rank in the world.
 	state    peerState
 	link     transport.Link
-	fastPath transport.FastPath // nil unless the link has one and the peer is greeted
+	fastPath transport.FastPath // It is nil unless the link has one and the peer is greeted.
 	via      string
 	traits   transport.Traits
 	costs    selector.Costs
 
-	// departure is set once no more envelopes can come or go.
-	departure  *errs.Departure
-	trouble    error // what ended the link or the attempt to make one
-	farewell   bool  // we have said Goodbye
-	owedNotice bool  // it has been sent word of a revocation, which Close must not drop
+	departure      *errs.Departure // It is set once no more envelopes can come or go.
+	trouble        error           // It has ended the link, or the attempt to make one.
+	farewell       bool            // We have said Goodbye.
+	owedRevocation bool            // It has been sent one, which Close must not drop.
 
-	// Outward.
+	// These are about our messages to it.
 	dirty       bool
 	backlog     backlog
-	credit      int            // bytes that may go eager
-	repaid      uint64         // credit that has come back, ever
-	envelopes   int            // envelopes that may go at all
-	toldStalled bool           // since it last gave us envelopes
-	waiting     list.List[*op] // sends that have no envelope yet, for want of a link, credit or room
-	leaving     list.List[*op] // sends whose last record is still in private memory
+	credit      int            // This many bytes may go eagerly.
+	repaid      uint64         // This much credit has come back, ever.
+	envelopes   int            // This many may go at all.
+	toldStalled bool           // We have said so since it last gave us envelopes.
+	waiting     list.List[*op] // These sends have no envelope yet, for want of a link, credit or room.
+	leaving     list.List[*op] // These have their last record still in private memory.
 	deferred    list.List[*sending]
 	sendings    map[uint64]*sending
-	copier      trial.Copier // How to write staging copies.
 	staged      int
-	offers      match.Offers
+	copier      trial.Copier // It says how to write staging copies.
+	rtrs        match.RTRs
 
-	// Inward.
-	seen         uint64        // envelopes
-	granted      uint64        // the envelopes that it has been allowed, ever
-	held, owed   usage         // unreceived, and received but not yet credited
-	wantedUntil  time.Duration // a receive waits for a message that is behind its stall
-	pulled       int           // bytes taken over from it since its Goodbye
-	stalled      bool
-	offersOut    int
-	filling      filling
-	landing      landing
-	announced    map[uint64]*message // those of its messages that later records may name
-	receivings   map[uint64]*receiving
-	lastMoved    time.Duration
-	roll         []byte // for its next motion
-	earlyMotions int
+	// These are about its messages to us.
+	seen        uint64        // It counts the envelopes that have arrived.
+	granted     uint64        // It counts those that the peer has been allowed.
+	held, owed  usage         // These are unreceived, and received but not yet credited.
+	stalled     bool          // It has more to send, and no envelopes.
+	wantedUntil time.Duration // Until then, a receive waits for a message that is behind its stall.
+	pulled      int           // This many bytes have been taken over from it since its Goodbye.
+	rtrsOut     int
+	filling     filling
+	landing     landing
+	announced   map[uint64]*message // These are the unexpected messages that later records may name.
+	receivings  map[uint64]*receiving
+	lastMoved   time.Duration
+
+	members       []byte // It belongs to the peer's next agreement message.
+	earlyMessages int
 
 	busy            list.Node[*peer]
 	steps           uint
 	direct, relayed list.List[*part]
-	planned         *planned.Link // nil until a planned channel joins the two
+	planned         *planned.Link // It is nil until a planned channel joins the two.
 }
 
 func (e *Engine) peer(rank int) *peer {
 	p := e.peers[rank]
 	if p == nil {
 		p = &peer{
-			engine: e, rank: rank, credit: e.window, envelopes: e.share, granted: uint64(e.share),
+			engine: e, rank: rank, credit: e.limits.window, envelopes: e.limits.share, granted: uint64(e.limits.share),
 		}
 		p.busy.Value = p
-		if p.departure = e.failures.Death(rank); p.departure != nil {
+		p.departure = e.failures.Death(rank)
+		if p.departure != nil {
 			p.state = gone
 		}
 		e.peers[rank], e.named = p, append(e.named, p)
@@ -107,9 +119,9 @@ func (p *peer) expose(region *wire.Region, buf []byte, writable bool) (wire.Regi
 	return *region, 0
 }
 
-func (p *peer) revoke(region *wire.Region) {
+func (p *peer) unexpose(region *wire.Region) {
 	if region.Len != 0 {
-		p.link.Revoke(*region)
+		p.link.Unexpose(*region)
 		*region = wire.Region{}
 	}
 }

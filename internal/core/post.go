@@ -1,10 +1,11 @@
 package core
 
-// Every record to a peer leaves through here, except on the short cuts (sendAtOnce).
+// Every record to a peer leaves through here, except on the fast path (sendFast).
 
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -16,7 +17,7 @@ const roomPatience = 10 * time.Microsecond
 // has no room for waits in the backlog, and what is for a lost peer is dropped.
 func (p *peer) send(head, body []byte) {
 	if !p.trySend(head, body) && p.state < fencing && !p.retrySend(head, body) {
-		p.backlog.reserve(4+len(head)+len(body), &p.engine.spareBuffers)
+		p.backlog.reserve(4+len(head)+len(body), &p.engine.spare.buffers)
 		p.backlog.push(head, body)
 		p.markBusy()
 	}
@@ -50,11 +51,11 @@ func (p *peer) retrySend(head, body []byte) bool {
 	return false
 }
 
-func (p *peer) post(record *wire.Control) { p.send(record.Put(&p.engine.control), nil) }
+func (p *peer) post(record *wire.Control) { p.send(record.Put(&p.engine.spare.control), nil) }
 
 func (p *peer) pieceHead(piece wire.Piece) []byte {
-	piece.Put(&p.engine.piece)
-	return p.engine.piece[:]
+	piece.Put(&p.engine.spare.piece)
+	return p.engine.spare.piece[:]
 }
 
 func (p *peer) markDirty() {
@@ -69,7 +70,7 @@ func (p *peer) flush() {
 	switch {
 	case !p.up():
 	case p.rank == p.engine.rank:
-		p.engine.self.Deliver()
+		p.link.(*loopback.Link).Deliver()
 	default:
 		p.link.Flush()
 	}
@@ -82,7 +83,7 @@ func (p *peer) drainBacklog() (worked bool) {
 		if !p.link.Send(record[:head], record[head:]) {
 			break
 		}
-		p.backlog.pop(&p.engine.spareBuffers)
+		p.backlog.pop(&p.engine.spare.buffers)
 		p.markDirty()
 		worked = true
 	}

@@ -84,9 +84,9 @@ func (e *Engine) Tick() {
 // Timeout bounds a sleep, for the things that no descriptor announces.
 func (e *Engine) Timeout() time.Duration {
 	switch {
-	case e.closing || e.stager.queued() > 0:
+	case e.phase >= closing || e.stager.queued() > 0:
 		return sched.ShortestNap
-	case len(e.fencing) > 0 || e.failures.Suspects() || e.reviewAt != 0 || e.checker.Timing():
+	case len(e.fencing) > 0 || e.failures.Suspects() || e.stalls.reviewAt != 0 || e.checker.Timing():
 		return reviewEvery
 	}
 	return 0

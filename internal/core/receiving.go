@@ -9,7 +9,8 @@ import (
 )
 
 // A receiving is a matched rendezvous, on the receiving side. It is the
-// rendezvous.Port of its machine.
+// rendezvous.Port of its machine, and is in peer.receivings until release. It ends only by the
+// machine's Finish, or once the link is fenced; it cannot be cancelled.
 type receiving struct {
 	peer    *peer
 	seq     uint64
@@ -25,7 +26,7 @@ type receiving struct {
 }
 
 func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
-	r := p.engine.spareReceivings.Get()
+	r := p.engine.spare.receivings.Get()
 	r.peer, r.seq, r.op, r.buf = p, seq, o, buf
 	enter(&p.receivings, seq, r)
 	p.engine.transfers++
@@ -35,7 +36,7 @@ func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
 // begin takes the first step that an RTS calls for.
 func (r *receiving) begin(rts *wire.Control) error {
 	if r.op != nil {
-		r.op.site.Advice().SawAway(selector.Sending, rts.Away)
+		r.op.site.Advice().SawCompute(selector.Sending, rts.Compute)
 	}
 	r.learn(rts)
 	return r.machine.Start(r, len(r.buf), rts)
@@ -66,8 +67,8 @@ func (r *receiving) Reads(rts *wire.Control) bool {
 
 func (r *receiving) Clearance() wire.Control {
 	m := r.op.asReceiver(len(r.buf))
-	cts := wire.Control{Away: m.Receiver.Away, Flags: r.op.preference(&m)}
-	if r.op.offered {
+	cts := wire.Control{Compute: m.Receiver.Compute, Flags: r.op.preference(&m)}
+	if r.op.sentRTR {
 		cts.Flags |= wire.Crossed
 	}
 	return cts
@@ -76,7 +77,7 @@ func (r *receiving) Clearance() wire.Control {
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
 	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
-		record.Away = o.usuallyAway()
+		record.Compute = o.usualCompute()
 	}
 	r.peer.post(&record)
 }
@@ -111,5 +112,5 @@ func (r *receiving) release() {
 	delete(p.receivings, r.seq)
 	p.engine.transfers--
 	*r = receiving{}
-	p.engine.spareReceivings.Put(r)
+	p.engine.spare.receivings.Put(r)
 }

@@ -28,7 +28,7 @@ func (o *op) startRecv() {
 	key := o.key()
 	if len(o.buf) > smallLimit && (o.peer == nil || !o.peer.surelyWhole(len(o.buf))) {
 		o.findHistory(int(key.Source))
-		o.formed = false
+		o.relayChosen = false
 	}
 	if box.unexpected.Len() > 0 {
 		if m := box.find(key); m != nil {
@@ -51,9 +51,10 @@ func (o *op) startRecv() {
 	box.posted.Post(&o.posted, key)
 	if o.history != nil && o.peer != nil {
 		// An envelope that is already here makes an RTR pointless.
-		if o.engine.poll(); o.posted.Pending() && o.cause == nil {
+		o.engine.poll()
+		if o.posted.Pending() && o.cause == nil {
 			o.site.PostedEarly()
-			o.offer()
+			o.sendRTR()
 		}
 	}
 }
@@ -98,7 +99,7 @@ func (o *op) hopeless() error {
 
 // asReceiver describes a receive of length bytes to the selector.
 func (o *op) asReceiver(length int) selector.Message {
-	m := selector.Message{Size: length, Hot: o.hot, Receiver: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)}}
+	m := selector.Message{Size: length, Hot: o.hot, Receiver: selector.Party{Compute: o.expectedCompute(), Shared: o.engine.shared(o.buf)}}
 	o.advise(&m)
 	return m
 }
@@ -108,36 +109,36 @@ func (o *op) preference(m *selector.Message) wire.Flags {
 	if o.history == nil {
 		return 0
 	}
-	if !o.formed {
-		o.formed, o.relay = true, o.peer.costs.AskRelay(m, o.history)
+	if !o.relayChosen {
+		o.relayChosen, o.useRelay = true, o.peer.costs.AskRelay(m, o.history)
 	}
-	if o.relay {
+	if o.useRelay {
 		return wire.Relay
 	}
 	return 0
 }
 
-// offer sends an RTR for a receive that has just been posted, if that is both
+// sendRTR sends an RTR for a receive that has just been posted, if that is both
 // useful and safe. A buffer that may yet be replaced by a longer one is not offered.
-func (o *op) offer() {
+func (o *op) sendRTR() {
 	p, m := o.peer, o.asReceiver(len(o.buf))
-	if p.state != greeted || p.offersOut == match.MaxOffers || o.limit > len(o.buf) {
+	if p.state != greeted || p.rtrsOut == match.MaxRTRs || o.limit > len(o.buf) {
 		return
 	}
 	form := o.preference(&m)
-	if !p.costs.Offer(&m, o.history, form == wire.Relay) {
+	if !p.costs.WantsRTR(&m, o.history, form == wire.Relay) {
 		return
 	}
-	ahead, ok := o.box.posted.Offer(&o.posted)
+	ahead, ok := o.box.posted.NoteRTR(&o.posted)
 	if !ok {
 		return
 	}
-	o.offered = true
-	p.offersOut++
+	o.sentRTR = true
+	p.rtrsOut++
 	region, flags := p.expose(&o.region, o.buf, true)
 	p.post(&wire.Control{
 		Kind: wire.RTR, Flags: flags | form, Context: o.box.context, Tag: uint32(o.tag),
-		Seq: p.seen, Offset: ahead, Length: len(o.buf), Away: m.Receiver.Away, Region: region,
+		Seq: p.seen, Offset: ahead, Length: len(o.buf), Compute: m.Receiver.Compute, Region: region,
 	})
 }
 

@@ -138,7 +138,7 @@ func (c *Comm) leaveRound() {
 }
 
 func (c *Comm) breakRounds(round uint64, err error) {
-	if c.engine.closing || c.revoked || c.broken != nil && c.broken.Seq <= round {
+	if c.engine.phase >= closing || c.revoked || c.broken != nil && c.broken.Seq <= round {
 		return
 	}
 	c.broken = &wire.Control{Kind: wire.Broken, Seq: round, Offset: c.rank, Tag: brokenByError}

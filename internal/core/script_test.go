@@ -122,7 +122,7 @@ func (l scriptLink) Expose(buf []byte, _ bool) wire.Region {
 	return wire.Region{Len: uint64(len(buf))}
 }
 
-func (l scriptLink) Revoke(wire.Region)                     { l.exposed-- }
+func (l scriptLink) Unexpose(wire.Region)                   { l.exposed-- }
 func (l scriptLink) Move(*transport.Move) transport.Outcome { return l.outcome }
 func (l scriptLink) Fence() bool                            { return !l.unfenced }
 func (l scriptLink) Drained() bool                          { return !l.undrained }

@@ -6,7 +6,7 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
-// sendAtOnce is the whole of most sends: a message that fits one record, with credit
+// sendFast is the whole of most sends: a message that fits one record, with credit
 // and room, to a peer in use. It reports false, having done nothing, for any other.
 func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 	p := b.comm.usualPeer(dst, tag)
@@ -49,7 +49,7 @@ func (o *op) startSend() {
 	o.peer = p
 	if len(o.buf) > smallLimit {
 		o.findHistory(p.rank)
-		o.lookForOffer()
+		o.lookForRTR()
 	} else if p.credit < len(o.buf) || p.envelopes == 0 {
 		c.engine.poll()
 	}
@@ -105,23 +105,23 @@ func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].conte
 func (o *op) asSender() selector.Message {
 	m := selector.Message{
 		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy, Hot: o.hot,
-		Sender: selector.Party{Away: o.away(), Shared: o.engine.shared(o.buf)},
+		Sender: selector.Party{Compute: o.expectedCompute(), Shared: o.engine.shared(o.buf)},
 	}
 	o.advise(&m)
 	return m
 }
 
-// lookForOffer polls for the RTR of a long send, for as long as that is worthwhile.
-func (o *op) lookForOffer() {
+// lookForRTR polls for the RTR of a long send, for as long as that is worthwhile.
+func (o *op) lookForRTR() {
 	p, m := o.peer, o.asSender()
 	context, tag := o.box.contextAt(o.rank), uint32(o.tag)
-	if p.state != greeted || p.costs.Eager(&m, true) || p.offers.Peek(context, tag) != nil {
+	if p.state != greeted || p.costs.Eager(&m, true) || p.rtrs.Peek(context, tag) != nil {
 		return
 	}
 	o.engine.Flush()
 	found := func() bool {
 		o.engine.poll()
-		return p.offers.Peek(context, tag) != nil
+		return p.rtrs.Peek(context, tag) != nil
 	}
 	linger := p.costs.Linger(&m, o.history)
 	if found() || linger == 0 {
@@ -150,8 +150,8 @@ func (o *op) sendEnvelope() bool {
 	if o.kind == syncSendOp {
 		envelope.Flags = wire.Sync
 	}
-	envelope.Put(&p.engine.envelope)
-	if !p.trySend(p.engine.envelope[:], o.buf) {
+	envelope.Put(&p.engine.spare.envelope)
+	if !p.trySend(p.engine.spare.envelope[:], o.buf) {
 		return false
 	}
 	o.queued.Remove()
@@ -174,12 +174,12 @@ func (o *op) announce(envelope wire.Envelope) {
 		return
 	}
 	m := o.asSender()
-	rtr := p.offers.Peek(envelope.Context, envelope.Tag)
+	rtr := p.rtrs.Peek(envelope.Context, envelope.Tag)
 	if rtr != nil {
 		m.Receiver = party(rtr)
 	}
-	o.foundOffer(rtr, &m)
-	if !p.costs.Eager(&m, rtr != nil || o.history.Offered()) || !p.affordsLong(len(o.buf)) {
+	o.foundRTR(rtr, &m)
+	if !p.costs.Eager(&m, rtr != nil || o.history.HadRTR()) || !p.affordsLong(len(o.buf)) {
 		o.newSending(rendezvousSending).begin(envelope, rtr, &m)
 		return
 	}
@@ -191,7 +191,7 @@ func (o *op) announce(envelope wire.Envelope) {
 // countEnvelope numbers an envelope that is about to enter the channel.
 func (p *peer) countEnvelope(envelope wire.Envelope) {
 	p.envelopes--
-	p.offers.Number(envelope.Context, envelope.Tag)
+	p.rtrs.Number(envelope.Context, envelope.Tag)
 }
 
 // sendEager sends a long message with its bytes, on credit.
@@ -202,8 +202,8 @@ func (p *peer) sendEager(envelope wire.Envelope, data []byte) {
 		p.sendInPieces(envelope, data)
 		return
 	}
-	envelope.Put(&p.engine.envelope)
-	p.send(p.engine.envelope[:], data)
+	envelope.Put(&p.engine.spare.envelope)
+	p.send(p.engine.spare.envelope[:], data)
 }
 
 func (p *peer) sendInPieces(envelope wire.Envelope, data []byte) {

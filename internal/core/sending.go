@@ -18,7 +18,10 @@ const (
 )
 
 // A sending is a message whose envelope has left and which is not finished. It
-// is the rendezvous.Port of its machine. A staged one outlives its op.
+// is the rendezvous.Port of its machine, and is in peer.sendings until release.
+//
+// Its data is the op's buffer until it is staged. From then on it is the staging copy, and the
+// sending has no op. The peer may read data while region is set.
 type sending struct {
 	kind       sendingKind
 	peer       *peer
@@ -30,9 +33,9 @@ type sending struct {
 	retracting bool
 	node       list.Node[*sending] // in Engine.impatient or peer.deferred
 
-	history      *selector.History
-	arrival      selector.Arrival
-	receiverAway time.Duration
+	history         *selector.History
+	arrival         selector.Arrival
+	receiverCompute time.Duration
 
 	staging []byte
 	stageAt time.Duration
@@ -44,8 +47,8 @@ type sending struct {
 // newSending prepares for the next envelope to o's peer.
 func (o *op) newSending(kind sendingKind) *sending {
 	p := o.peer
-	s := o.engine.spareSendings.Get()
-	s.kind, s.peer, s.op, s.seq, s.data, s.history = kind, p, o, p.offers.Sent()+1, o.buf, o.history
+	s := o.engine.spare.sendings.Get()
+	s.kind, s.peer, s.op, s.seq, s.data, s.history = kind, p, o, p.rtrs.Sent()+1, o.buf, o.history
 	s.node.Value = s
 	o.sending = s
 	enter(&p.sendings, s.seq, s)
@@ -58,21 +61,21 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 	p := s.peer
 	p.countEnvelope(envelope)
 	if rtr != nil {
-		s.arrival, s.receiverAway, s.own.shared = selector.Early, rtr.Away, m.Receiver.Shared
+		s.arrival, s.receiverCompute, s.own.shared = selector.Early, rtr.Compute, m.Receiver.Shared
 	} else {
-		s.arrival, m.Receiver.Away = selector.Late, s.history.ReceiverAway()
+		s.arrival, m.Receiver.Compute = selector.Late, s.history.ReceiverCompute()
 	}
 	plan := p.costs.Choose(m, rtr)
 	if plan.Protocol.Buffers() && !s.stageAtOnce() {
 		plan.Protocol = rendezvous.SenderGet
 	}
-	rts := wire.Control{Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Away: m.Sender.Away}
+	rts := wire.Control{Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Compute: m.Sender.Compute}
 	s.machine.Start(s, plan, rts, rtr)
 }
 
 // party describes the side that sent a record.
 func party(record *wire.Control) selector.Party {
-	return selector.Party{Away: record.Away, Shared: record.Flags&wire.Shared != 0}
+	return selector.Party{Compute: record.Compute, Shared: record.Flags&wire.Shared != 0}
 }
 
 func (s *sending) onCTS(cts *wire.Control) {
@@ -83,7 +86,7 @@ func (s *sending) onCTS(cts *wire.Control) {
 	if !s.machine.Open() {
 		return // Staged has crossed it
 	}
-	s.arrival, s.receiverAway = selector.OnTime, cts.Away
+	s.arrival, s.receiverCompute = selector.OnTime, cts.Compute
 	if cts.Flags&wire.Crossed != 0 || cts.Flags&wire.Relay == 0 && s.peer.costs.Borderline(len(s.data)) {
 		s.arrival = selector.Early
 	}
@@ -99,7 +102,7 @@ func (s *sending) onTaken(taken *wire.Control) error {
 		s.succeed(rendezvous.Eager)
 		return nil
 	}
-	s.receiverAway = taken.Away
+	s.receiverCompute = taken.Compute
 	return s.machine.PeerMoved()
 }
 
@@ -165,7 +168,7 @@ func (s *sending) Move(target wire.Region, from, to int) {
 }
 
 func (s *sending) Finish() {
-	s.history.ReceiverCame(s.arrival, s.receiverAway)
+	s.history.ReceiverCame(s.arrival, s.receiverCompute)
 	s.op.ran(s.machine.Protocol())
 	s.succeed(s.machine.Protocol())
 }
@@ -186,7 +189,7 @@ func (s *sending) succeed(protocol rendezvous.Protocol) {
 // release frees s, and returns its op for the caller to finish, if it has one.
 func (s *sending) release() *op {
 	p, o := s.peer, s.op
-	p.revoke(&s.region)
+	p.unexpose(&s.region)
 	s.dropStaging()
 	s.own.node.Remove()
 	s.fetched.node.Remove()
@@ -198,6 +201,6 @@ func (s *sending) release() *op {
 	delete(p.sendings, s.seq)
 	p.engine.transfers--
 	*s = sending{}
-	p.engine.spareSendings.Put(s)
+	p.engine.spare.sendings.Put(s)
 	return o
 }

@@ -21,7 +21,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 
 	e.sched.Lock()
 	defer e.unlock()
-	s.Closing = e.closing
+	s.Closing = e.phase >= closing
 	ops := e.pendingOps()
 	s.Requests, s.Omitted.Requests = describeRequests(ops)
 	s.Waits, s.Omitted.Waits = describeWaits(ops)
@@ -32,7 +32,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	s.Unexpected, s.Omitted.Unexpected = e.describeUnexpected()
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
 	for _, p := range list.ByKey(e.peers) {
-		s.Activity += p.seen + p.offers.Sent()
+		s.Activity += p.seen + p.rtrs.Sent()
 		s.Moving = s.Moving || !p.backlog.empty() || !p.planned.Idle()
 		switch {
 		case p.rank == e.rank || p.state == unconnected:
@@ -62,7 +62,8 @@ func (e *Engine) describeRecovery(s *inspect.Snapshot) {
 			s.Revoked = append(s.Revoked, c.messages.number())
 		}
 		for _, d := range list.ByKey(c.open) {
-			if blocked = blocked || d.waiter != nil; len(s.Requests) == inspect.MaxRows {
+			blocked = blocked || d.waiter != nil
+			if len(s.Requests) == inspect.MaxRows {
 				s.Omitted.Requests++
 				continue
 			}

@@ -23,7 +23,8 @@ func describeWaits(ops []pendingOp) (waits []inspect.Wait, omitted int) {
 	room := inspect.MaxWaitRanks
 	for i, w := range waiters {
 		needs := needsOf(w, awaited[w], &room)
-		if room--; room < 0 {
+		room--
+		if room < 0 {
 			return waits, len(waiters) - i
 		}
 		waits = append(waits, inspect.Wait{Needs: needs})

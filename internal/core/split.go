@@ -49,12 +49,12 @@ func (e *Engine) reserveComm() (*Comm, error) {
 	e.sched.Lock()
 	defer e.unlock()
 	switch {
-	case e.closing:
+	case e.phase >= closing:
 		return nil, errs.ErrClosed
 	case e.nextID == math.MaxUint32-1:
 		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", errs.ErrLimit, math.MaxUint32/2)
 	}
-	return e.newComm(), nil
+	return e.newComm(e.world.nodes.Own), nil
 }
 
 func gatherChoices(g collective.Group, mine splitChoice) ([]splitChoice, error) {

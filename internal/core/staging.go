@@ -49,7 +49,7 @@ func (s *sending) blocks() {
 
 func (s *sending) reserveStaging() bool {
 	e := s.peer.engine
-	limit := e.maxStaged
+	limit := e.limits.maxStaged
 	if e.forced == rendezvous.Auto {
 		limit = min(limit, autoStagingLimit)
 	}
@@ -112,7 +112,7 @@ func (s *sending) staged() {
 	s.node.Remove()
 	s.data, s.op, o.sending = s.staging, nil, nil
 	s.peer.staged++
-	s.history.ReceiverCame(s.arrival, s.history.ReceiverAway())
+	s.history.ReceiverCame(s.arrival, s.history.ReceiverCompute())
 	s.machine.Staged()
 	o.ran(rendezvous.Hybrid)
 	o.finishOnceSent(rendezvous.Hybrid)

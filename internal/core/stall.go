@@ -21,7 +21,8 @@ const (
 	stallPatience = 5 * time.Second
 )
 
-type stallState struct {
+// stalls is what a rank knows of all its senders together.
+type stalls struct {
 	held      int           // unreceived messages, from all senders
 	stalled   int           // senders
 	reviewAt  time.Duration // 0 unless a review is due
@@ -42,10 +43,10 @@ func (p *peer) onStalled() {
 func (p *peer) setStalled(stalled bool) {
 	switch e := p.engine; {
 	case stalled && !p.stalled:
-		e.stalled++
-		e.eased = true // so that patience counts from now at the earliest
+		e.stalls.stalled++
+		e.stalls.eased = true // so that patience counts from now at the earliest
 	case !stalled && p.stalled:
-		e.stalled--
+		e.stalls.stalled--
 	}
 	p.stalled = stalled
 }
@@ -60,25 +61,26 @@ func (p *peer) isWanted() bool { return p.wantedUntil != 0 && p.engine.now() < p
 
 // relieved is told that the program has received a message of a sender that is past its share.
 func (e *Engine) relieved() {
-	e.eased = true
+	e.stalls.eased = true
 	e.reviewStallsSoon()
 }
 
 func (e *Engine) reviewStallsSoon() {
-	if e.stalled > 0 && e.reviewAt == 0 {
-		e.reviewAt = e.now() + reviewEvery
+	if e.stalls.stalled > 0 && e.stalls.reviewAt == 0 {
+		e.stalls.reviewAt = e.now() + reviewEvery
 		e.sched.Interrupt()
 	}
 }
 
 // reviewStalls grants what has become possible or necessary, and fails the receives that are stuck.
 func (e *Engine) reviewStalls() {
-	if e.reviewAt == 0 || e.now() < e.reviewAt {
+	if e.stalls.reviewAt == 0 || e.now() < e.stalls.reviewAt {
 		return
 	}
-	eased := e.eased
-	if e.reviewAt, e.eased = 0, false; eased {
-		e.stuckFrom = e.now()
+	eased := e.stalls.eased
+	e.stalls.reviewAt, e.stalls.eased = 0, false
+	if eased {
+		e.stalls.stuckFrom = e.now()
 	}
 	for _, p := range e.named {
 		if p.stalled {
@@ -94,19 +96,19 @@ func (e *Engine) reviewStalls() {
 	if eased || len(stuck) > 0 {
 		e.reviewStallsSoon()
 	}
-	if e.now()-e.stuckFrom < stallPatience {
+	if e.now()-e.stalls.stuckFrom < stallPatience {
 		return
 	}
 	for _, o := range stuck {
 		o.abort(fmt.Errorf("%w: rank %d cannot send until some of the %d unreceived messages at this rank are received",
-			errs.ErrLimit, behind[o], e.held))
+			errs.ErrLimit, behind[o], e.stalls.held))
 	}
 }
 
 // reviewReceives opens the reserve to the senders that c's receives wait for. It returns the
 // receives that only senders which are still stalled could serve, and enters them in behind.
 func (c *Comm) reviewReceives(eased bool, behind map[*op]int) (ops []*op) {
-	if c.engine.stalled == 0 {
+	if c.engine.stalls.stalled == 0 {
 		return nil
 	}
 	receives := c.unmatched()
@@ -121,7 +123,8 @@ func (c *Comm) reviewReceives(eased bool, behind map[*op]int) (ops []*op) {
 			if o.peer.stalled {
 				o.peer.want()
 			}
-			if rank = o.rank; !o.peer.stalled {
+			rank = o.rank
+			if !o.peer.stalled {
 				continue
 			}
 		}

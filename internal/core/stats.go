@@ -14,14 +14,20 @@ type Stats struct {
 	Counters map[string]uint64
 }
 
+// totals are the counters that cannot be derived from the engine's state.
+type totals struct {
+	sent    [rendezvous.NumProtocols]uint64
+	moved   map[string]uint64
+	devices map[string]string
+}
+
 // Stats returns a copy of the rank's counters.
 func (c *Comm) Stats() Stats {
 	e := c.engine
 	e.sched.Lock()
 	defer e.unlock()
-	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.moved), Devices: map[string]string{}, Counters: e.counters()}
-	maps.Copy(stats.Devices, e.devices)
-	for protocol, n := range e.sent {
+	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.totals.moved), Devices: maps.Clone(e.totals.devices), Counters: e.counters()}
+	for protocol, n := range e.totals.sent {
 		if n > 0 {
 			stats.Messages[rendezvous.Protocol(protocol).String()] = n
 		}
@@ -34,9 +40,9 @@ func (e *Engine) counters() map[string]uint64 {
 	counters := map[string]uint64{}
 	add := func(name string, n int) { counters[name] += uint64(n) }
 	for _, p := range e.named {
-		counters["envelopes.sent"] += p.offers.Sent()
+		counters["envelopes.sent"] += p.rtrs.Sent()
 		counters["envelopes.received"] += p.seen
-		counters["eager.bytes_sent"] += p.repaid + uint64(e.window-p.credit)
+		counters["eager.bytes_sent"] += p.repaid + uint64(e.limits.window-p.credit)
 		add("unexpected.messages", p.held.envelopes)
 		add("unexpected.bytes", p.held.bytes)
 		add("sends.waiting", p.waiting.Len()+p.leaving.Len()+p.deferred.Len())
@@ -47,7 +53,7 @@ func (e *Engine) counters() map[string]uint64 {
 	}
 	add("peers.connected", 0)
 	add("peers.failed", len(e.failures.Deaths()))
-	add("peers.stalled", e.stalled)
+	add("peers.stalled", e.stalls.stalled)
 	add("transfers.active", e.transfers+e.planned.Transfers())
 	add("staged.bytes", e.stager.bytes)
 	add("planned.bytes", e.planned.Bytes())

@@ -113,7 +113,8 @@ func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
 	e := s.box.comm.engine
 	o := e.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
 	o.hot = part.Hot && !e.sched.Oversubscribed() // a relay needs both ranks on a CPU at once
-	if o.blocking, o.busy = true, busy; part.AnyLength {
+	o.blocking, o.busy = true, busy
+	if part.AnyLength {
 		o.limit = collective.MaxBundle
 	}
 	s.requests = append(s.requests, Request{o, o.generation})
@@ -151,8 +152,8 @@ func (s *stepper) Scratch(size int) []byte {
 	}
 	e := s.box.comm.engine
 	e.sched.Lock()
-	s.shared, e.spareScratch = e.spareScratch, nil
-	if size > len(s.shared) && !e.closing {
+	s.shared, e.spare.scratch = e.spare.scratch, nil
+	if size > len(s.shared) && e.phase == running {
 		e.freeScratch(s.shared)
 		s.shared, _ = e.memory.Alloc(size) // else the heap will do
 	}
@@ -174,14 +175,14 @@ func (s *stepper) Mappable(b []byte) bool {
 func (s *stepper) returnScratch() {
 	e := s.box.comm.engine
 	if len(s.shared) <= keptSharedScratch {
-		s.shared, e.spareScratch = e.spareScratch, s.shared
+		s.shared, e.spare.scratch = e.spare.scratch, s.shared
 	}
 	e.freeScratch(s.shared)
 	s.shared = nil
 }
 
 func (e *Engine) freeScratch(block []byte) {
-	if block != nil && !e.closing {
+	if block != nil && e.phase == running {
 		e.memory.Free(block)
 	}
 }

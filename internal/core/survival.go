@@ -49,7 +49,7 @@ func (o *op) finishLeaving() {
 
 // salvage copies the messages that p had staged in shared memory. Its link is fenced.
 func (p *peer) salvage() {
-	if !p.traits.Maps || p.engine.closing {
+	if !p.traits.Maps || p.engine.phase >= closing {
 		return
 	}
 	_ = p.pullStaged() // what it cannot pull is lost, and fails its receive

@@ -5,7 +5,7 @@
 // otherwise, so none may block. A transport calls its Host and Receivers only
 // from Start, Poll and the callbacks given to Watch, except that any locked
 // method may call Watch, Unwatch and Wake. A Receiver may in turn call Send,
-// Flush, Expose and Revoke on any link, and nothing else.
+// Flush, Expose and Unexpose on any link, and nothing else.
 //
 // It is a part of the engine; programs import package engine instead.
 package transport
@@ -68,11 +68,11 @@ type Link interface {
 	// this process ended now. The core asks again on a timer.
 	Drained() bool
 
-	// Expose lets the peer read buf, or write it, until Revoke. It returns the
+	// Expose lets the peer read buf, or write it, until Unexpose. It returns the
 	// zero Region if it cannot.
 	Expose(buf []byte, writable bool) wire.Region
-	// Revoke ends an exposure. The peer has finished with it, or is fenced.
-	Revoke(region wire.Region)
+	// Unexpose ends an exposure. The peer has finished with it, or is fenced.
+	Unexpose(region wire.Region)
 	// Move starts or continues m, doing a bounded amount of work. A record sent
 	// after a write has ended arrives after its bytes are in place. On a link that
 	// Maps, the Alloc memory of a peer that has died can be read until Close.

@@ -2,22 +2,22 @@ package wire
 
 import "time"
 
-// Planned is the kind of every record of a planned channel. It has a Parcel for its head.
+// Planned is the kind of every record of a planned channel. It has a ChannelHeader for its head.
 const Planned Kind = 64
 
 // IsPlanned reports whether record is of that kind.
 func IsPlanned(record []byte) bool { return len(record) > 0 && Kind(record[0]) == Planned }
 
-// A Step says what a Parcel is for.
+// A Step says what a ChannelHeader is for.
 type Step uint8
 
-// The comments name the fields of Parcel that each step uses, besides Channel.
+// The comments name the fields of ChannelHeader that each step uses, besides Channel.
 const (
 	// From the sender.
 
-	Whole  Step = iota // an untimed message, which is the body, or in place if there is none: Slot, Seq
-	Part               // the bytes before Offset are in place, and the body follows them: Slot, Seq, Time
-	Hungry             // it has no buffer left
+	Whole     Step = iota // an untimed message, which is the body, or in place if there is none: Slot, Seq
+	Part                  // the bytes before Offset are in place, and the body follows them: Slot, Seq, Time
+	NeedSlots             // it has no buffer left
 
 	// From the receiver.
 
@@ -34,15 +34,15 @@ const (
 
 // Sizes of the parts of planned records.
 const (
-	WholeSize  = 16
-	ParcelSize = 32
-	SlotSize   = 2
+	WholeSize         = 16
+	ChannelHeaderSize = 32
+	SlotSize          = 2
 
 	meteredBit = 0x80
 )
 
-// A Parcel heads a record of a planned channel. That of a Whole ends after Seq.
-type Parcel struct {
+// A ChannelHeader heads a record of a planned channel. That of a Whole ends after Seq.
+type ChannelHeader struct {
 	Step    Step
 	Metered bool // the record counts towards an Ack
 	Slot    uint16
@@ -53,7 +53,7 @@ type Parcel struct {
 }
 
 // Put encodes p in b and returns the part used.
-func (p *Parcel) Put(b *[ParcelSize]byte) []byte {
+func (p *ChannelHeader) Put(b *[ChannelHeaderSize]byte) []byte {
 	step := uint64(p.Step)
 	if p.Metered {
 		step |= meteredBit
@@ -86,7 +86,7 @@ func firstWord(step uint64, slot uint16, channel uint32) uint64 {
 
 // Parse decodes the head of b into p. It returns the head's size, or 0 if there is
 // none. Time and Offset are never negative.
-func (p *Parcel) Parse(b []byte) int {
+func (p *ChannelHeader) Parse(b []byte) int {
 	if len(b) < WholeSize {
 		return 0
 	}
@@ -96,11 +96,11 @@ func (p *Parcel) Parse(b []byte) int {
 		p.Time, p.Offset = 0, 0
 		return WholeSize
 	}
-	if len(b) < ParcelSize {
+	if len(b) < ChannelHeaderSize {
 		return 0
 	}
 	if p.Time, p.Offset = time.Duration(le.Uint64(b[16:])), int(le.Uint64(b[24:])); p.Time < 0 || p.Offset < 0 {
 		return 0
 	}
-	return ParcelSize
+	return ChannelHeaderSize
 }

@@ -16,24 +16,24 @@ const (
 
 	Short Kind = iota + 1 // a whole message: Envelope, then the bytes
 	Long                  // an eager message in parts: Context, Tag, Length; More records follow
-	RTS                   // a message that stays behind: Protocol, Context, Tag, Length, Away, Region, Offset
+	RTS                   // a message that stays behind: Protocol, Context, Tag, Length, Compute, Region, Offset
 
 	// Bytes, after a Piece header.
 
 	More    // the next part of a Long message
 	Data    // relayed bytes of message Seq, at Offset
 	Payload // the whole of a small message whose envelope went ahead
-	Roll    // a part of the list of ranks that belongs to the next Motion
+	Members // a part of the list of ranks that belongs to the next Agreement
 
 	// Steps of a rendezvous.
 
-	RTR       // a receive is posted: Context, Tag, Seq (envelopes seen), Offset (receives ahead), Length, Away, Region
-	CTS       // message Seq is matched: Length, Away, Region
+	RTR       // a receive is posted: Context, Tag, Seq (envelopes seen), Offset (receives ahead), Length, Compute, Region
+	CTS       // message Seq is matched: Length, Compute, Region
 	Share     // read message Seq from Offset on: Region
 	Staged    // message Seq has been copied to Region
 	Fetch     // relay message Seq from Offset up to Length
 	Written   // the sender's part of message Seq is in place
-	Taken     // the receiver has its part of message Seq: Away
+	Taken     // the receiver has its part of message Seq: Compute
 	Retract   // take back message Seq, if it is unmatched
 	Retracted // message Seq is taken back
 	Refused   // the communicator of message Seq is closed
@@ -47,15 +47,15 @@ const (
 
 	// Membership.
 
-	Hello   // the first record on a link
-	Goodbye // the sender is closing
-	Died    // rank Offset has died; Seq is one more than the rank that saw it, or 0
-	Join    // the sender uses the receiver's Context, and calls it Offset
-	Leave   // the sender has closed the receiver's Context
-	Exits   // some rank has closed the world
-	Revoked // Context is revoked
-	Motion  // a message of Context's agreement number Seq: its step in Length, ballot in Offset and flags in Tag
-	Broken  // Context's collectives fail from number Seq on, through rank Offset, for the cause in Tag
+	Hello     // the first record on a link
+	Goodbye   // the sender is closing
+	Died      // rank Offset has died; Seq is one more than the rank that saw it, or 0
+	Join      // the sender uses the receiver's Context, and calls it Offset
+	Leave     // the sender has closed the receiver's Context
+	Exits     // some rank has closed the world
+	Revoked   // Context is revoked
+	Agreement // a message of Context's agreement number Seq: its step in Length, ballot in Offset and flags in Tag
+	Broken    // Context's collectives fail from number Seq on, through rank Offset, for the cause in Tag
 
 	// Checking.
 
@@ -130,7 +130,7 @@ func ParseEnvelope(b []byte) (Envelope, bool) {
 	return e, e.Tag <= math.MaxInt32
 }
 
-// A Piece heads a More, Data, Payload, Roll or SendInfo record.
+// A Piece heads a More, Data, Payload, Members or SendInfo record.
 type Piece struct {
 	Kind   Kind
 	Flags  Flags
@@ -160,16 +160,16 @@ type Control struct {
 	Flags          Flags
 	Protocol       uint8 // It is a rendezvous.Protocol.
 	Context, Tag   uint32
-	Away           time.Duration // how long the sender of the record expects to compute before it waits
+	Compute        time.Duration // how long the sender of the record expects to compute before it waits
 	Seq            uint64
 	Length, Offset int
 	Region         Region
 }
 
-// Put encodes c in b and returns the part used. Away saturates near four seconds.
+// Put encodes c in b and returns the part used. Compute saturates near four seconds.
 func (c *Control) Put(b *[MaxControlSize]byte) []byte {
 	le.PutUint64(b[0:], uint64(c.Kind)|uint64(c.Flags)<<8|uint64(c.Protocol)<<16|uint64(c.Context)<<32)
-	le.PutUint64(b[8:], uint64(c.Tag)|uint64(min(c.Away, math.MaxUint32))<<32)
+	le.PutUint64(b[8:], uint64(c.Tag)|uint64(min(c.Compute, math.MaxUint32))<<32)
 	le.PutUint64(b[16:], c.Seq)
 	le.PutUint64(b[24:], uint64(c.Length))
 	le.PutUint64(b[32:], uint64(c.Offset))
@@ -194,7 +194,7 @@ func (c *Control) Parse(b []byte) bool {
 	}
 	c.Kind, c.Flags, c.Protocol = Kind(b[0]), Flags(b[1]), b[2]
 	c.Context, c.Tag = le.Uint32(b[4:]), le.Uint32(b[8:])
-	c.Away = time.Duration(le.Uint32(b[12:]))
+	c.Compute = time.Duration(le.Uint32(b[12:]))
 	c.Seq = le.Uint64(b[16:])
 	c.Length, c.Offset = int(le.Uint64(b[24:])), int(le.Uint64(b[32:]))
 	return c.Tag <= math.MaxInt32 && c.Length >= 0 && c.Offset >= 0

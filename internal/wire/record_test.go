@@ -12,7 +12,7 @@ func TestLayoutIsFixed(t *testing.T) {
 	Envelope{Flags: Sync, Context: 0x0a0b0c0d, Tag: 7}.Put(&envelope)
 	Piece{Kind: Data, Seq: 2, Offset: 0x0102}.Put(&piece)
 	control := Control{
-		Kind: RTS, Flags: Shared, Protocol: 5, Context: 2, Tag: 3, Away: 4, Seq: 5, Length: 6, Offset: 7,
+		Kind: RTS, Flags: Shared, Protocol: 5, Context: 2, Tag: 3, Compute: 4, Seq: 5, Length: 6, Offset: 7,
 		Region: Region{Addr: 8, Len: 9, Key: 10},
 	}
 	for want, got := range map[string][]byte{

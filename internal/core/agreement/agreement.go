@@ -131,7 +131,8 @@ func (m *Machine) negotiate() {
 	voted := true
 	for _, rank := range children {
 		c := m.contact(rank)
-		if voted = voted && c.heard.vote; !c.heard.vote && !c.told.attend && bornTo(rank) != m.rank {
+		voted = voted && c.heard.vote
+		if !c.heard.vote && !c.told.attend && bornTo(rank) != m.rank {
 			c.told.attend = true
 			m.port.Send(rank, Message{Step: Attend})
 		}
@@ -187,7 +188,7 @@ func (m *Machine) lead(voted bool) {
 func (m *Machine) tally() Value {
 	var deaths Value
 	for _, rank := range m.port.Dead() {
-		deaths.Roll = append(deaths.Roll, Seat{uint32(rank), Died})
+		deaths.Members = append(deaths.Members, Entry{uint32(rank), Died})
 	}
 	return m.votes.merge(deaths)
 }

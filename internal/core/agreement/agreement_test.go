@@ -67,7 +67,7 @@ func (r *rank) advance() {
 }
 
 func (r *rank) vote() {
-	r.machine = New(r, r.number, len(r.inbox), Value{r.flags, []Seat{{uint32(r.number), 7}}})
+	r.machine = New(r, r.number, len(r.inbox), Value{r.flags, []Entry{{uint32(r.number), 7}}})
 	r.deadAtVote = r.Dead()
 }
 
@@ -161,11 +161,11 @@ func TestEveryRankThatReturnsHasTheSameDecision(t *testing.T) {
 }
 
 func checkDecision(t *testing.T, seed uint64, r *rank, decision Value) {
-	if !r.dead && (decision.Flags&r.flags == 0 || !slices.Contains(decision.Roll, Seat{uint32(r.number), 7})) {
+	if !r.dead && (decision.Flags&r.flags == 0 || !slices.Contains(decision.Members, Entry{uint32(r.number), 7})) {
 		t.Fatalf("seed %d: %v leaves out the vote of rank %d", seed, decision, r.number)
 	}
 	for _, dead := range r.deadAtVote {
-		if !slices.Contains(decision.Roll, Seat{uint32(dead), Died}) {
+		if !slices.Contains(decision.Members, Entry{uint32(dead), Died}) {
 			t.Fatalf("seed %d: %v leaves out the death of %d, which %d knew of", seed, decision, dead, r.number)
 		}
 	}
@@ -181,12 +181,12 @@ func TestMessagesAreFewWhenNobodyDies(t *testing.T) {
 	}
 }
 
-func FuzzDecodeRoll(f *testing.F) {
-	f.Add(EncodeRoll([]Seat{{0, 4}, {3, Died}}))
-	f.Add(EncodeRoll([]Seat{{3, 4}, {3, 5}}))
+func FuzzDecodeMembers(f *testing.F) {
+	f.Add(EncodeMembers([]Entry{{0, 4}, {3, Died}}))
+	f.Add(EncodeMembers([]Entry{{3, 4}, {3, 5}}))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if roll, ok := DecodeRoll(b); ok && !bytes.Equal(EncodeRoll(Value{Roll: roll}.merge(Value{}).Roll), b) {
-			t.Errorf("%x decodes to %v, which is not in order", b, roll)
+		if members, ok := DecodeMembers(b); ok && !bytes.Equal(EncodeMembers(Value{Members: members}.merge(Value{}).Members), b) {
+			t.Errorf("%x decodes to %v, which is not in order", b, members)
 		}
 	})
 }

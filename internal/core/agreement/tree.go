@@ -14,7 +14,8 @@ func bornTo(rank int) int { return rank & (rank - 1) }
 
 func (t tree) parent() int {
 	for ancestor := t.rank; ancestor > 0; {
-		if ancestor = bornTo(ancestor); !t.port.Gone(ancestor) {
+		ancestor = bornTo(ancestor)
+		if !t.port.Gone(ancestor) {
 			return ancestor
 		}
 	}

@@ -165,7 +165,7 @@ func (t *Table) judge(c *Call, outcome *Outcome) {
 		side = selector.Sending
 	}
 	if outcome.Blocking {
-		c.advice.SawAway(side, 0)
+		c.advice.SawCompute(side, 0)
 	}
 	switch {
 	case c.early:

@@ -128,7 +128,8 @@ func (g Group) exchangeLong(part func(rank int) []byte, joined []byte, limit int
 		if src == g.size-1 {
 			start = len(joined)
 		}
-		if start -= lengths[src]; lengths[src] > limit {
+		start -= lengths[src]
+		if lengths[src] > limit {
 			g.recv(src, joined[start:][:lengths[src]])
 		}
 		if out := part(dst); len(out) > limit {

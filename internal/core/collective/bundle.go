@@ -74,7 +74,8 @@ func appendEntries(entries []entry, b []byte, from int) ([]entry, error) {
 	for len(b) >= entrySize {
 		length := binary.LittleEndian.Uint64(b[8:])
 		e := entry{src: int(binary.LittleEndian.Uint32(b)), dst: int(binary.LittleEndian.Uint32(b[4:])), length: int(length &^ inline)}
-		if b = b[entrySize:]; length&inline != 0 {
+		b = b[entrySize:]
+		if length&inline != 0 {
 			if e.length > len(b) {
 				return entries, otherCall(from)
 			}

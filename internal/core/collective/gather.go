@@ -72,7 +72,8 @@ func Gather(g Group, root int, out []byte, result Result) error {
 		return err
 	}
 	if g.rank != root {
-		if t.send(t.parent(), c.bundle(c.entries)); !own.whole() {
+		t.send(t.parent(), c.bundle(c.entries))
+		if !own.whole() {
 			g.send(root, out)
 		}
 		return g.step()
@@ -83,7 +84,8 @@ func Gather(g Group, root int, out []byte, result Result) error {
 		if !e.whole() {
 			g.recv(rank, rest[:e.length])
 		}
-		if rest = rest[e.length:]; len(c.recvs) == window || rank == g.size-1 {
+		rest = rest[e.length:]
+		if len(c.recvs) == window || rank == g.size-1 {
 			err = g.step()
 		}
 	}

@@ -26,7 +26,7 @@ type world struct {
 type coverage struct{ used, crossed, withdrawn, cancelLost int }
 
 type sender struct {
-	offers     Offers
+	offers     RTRs
 	seen       uint64 // by the receiver
 	toReceiver []func()
 	toSender   []func()
@@ -109,7 +109,7 @@ func (w *world) post() {
 	if w.random.IntN(4) == 0 {
 		return
 	}
-	if ahead, ok := w.posted.Offer(&r.entry); ok {
+	if ahead, ok := w.posted.NoteRTR(&r.entry); ok {
 		s := &w.senders[r.key.Source]
 		rtr := wire.Control{Tag: uint32(r.key.Tag), Seq: s.seen, Offset: ahead, Length: r.id}
 		r.offered = true
@@ -188,7 +188,7 @@ func TestMatchingAndOffersAgreeWithMPI(t *testing.T) {
 }
 
 func TestOfferOlderThanTheLogIsDropped(t *testing.T) {
-	var offers Offers
+	var offers RTRs
 	offers.Number(0, 1)
 	for range logLength {
 		offers.Number(0, 2)

@@ -7,7 +7,7 @@ type Receive[R any] struct {
 	Owner R
 
 	node     list.Node[*Receive[R]]
-	queue    *queue[*Receive[R], offerState] // It is nil until the receive is in the table.
+	queue    *queue[*Receive[R], rtrState] // It is nil until the receive is in the table.
 	order    uint64
 	key      Key
 	canceled bool
@@ -16,8 +16,8 @@ type Receive[R any] struct {
 // Pending reports whether r is posted and unmatched.
 func (r *Receive[R]) Pending() bool { return r.node.Listed() }
 
-// offerState is what a receiver knows of the RTRs with one key.
-type offerState struct {
+// rtrState is what a receiver knows of the RTRs with one key.
+type rtrState struct {
 	newest      uint64 // the order of the last receive with an RTR out
 	withdrawing bool
 }
@@ -27,7 +27,7 @@ type offerState struct {
 // table is therefore older than every recent one.
 type Posted[R any] struct {
 	recent    list.List[*Receive[R]]
-	table     table[*Receive[R], offerState]
+	table     table[*Receive[R], rtrState]
 	order     uint64
 	indexed   int // Receives in the table.
 	wildcards int // Those of them that have one.
@@ -127,10 +127,10 @@ func (p *Posted[R]) AppendTo(s []R) []R {
 	return s
 }
 
-// Offer reports whether r, which was posted last, may send an RTR, and if so
+// NoteRTR reports whether r, which was posted last, may send an RTR, and if so
 // counts the RTR as out. It may if nothing but the order of messages with its own
 // key decides which one it gets: the one after the number that it has ahead.
-func (p *Posted[R]) Offer(r *Receive[R]) (ahead int, ok bool) {
+func (p *Posted[R]) NoteRTR(r *Receive[R]) (ahead int, ok bool) {
 	for p.recent.Len() > 0 {
 		p.index(p.recent.Pop())
 	}
@@ -183,7 +183,7 @@ func (p *Posted[R]) Withdrawn(key Key) (removed []R) {
 			removed = append(removed, r.Owner)
 		}
 	}
-	q.state = offerState{}
+	q.state = rtrState{}
 	if q.Len() == 0 {
 		p.table.drop(q)
 	}

@@ -28,7 +28,8 @@ func (t *commit) weigh() error {
 			t.object(errs.ErrLimit, "%v does not fit: it has %d buffers, and the most is %d", ch, ch.plan.Buffers, maxBuffers)
 			continue
 		}
-		if total = min(total+ch.blockSize(), maxMessage); largest == nil || ch.blockSize() > largest.blockSize() {
+		total = min(total+ch.blockSize(), maxMessage)
+		if largest == nil || ch.blockSize() > largest.blockSize() {
 			largest = ch
 		}
 	}

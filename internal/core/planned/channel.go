@@ -176,7 +176,8 @@ func (ch *Channel) takeBack(buf []byte) *slot {
 		return nil
 	}
 	s.state = vacant
-	if ch.held--; ch.plan.DropOldest {
+	ch.held--
+	if ch.plan.DropOldest {
 		ch.wake() // only the number of buffers in hand limits those waiters
 	}
 	return s

@@ -129,7 +129,8 @@ func (ch *Channel) onShut(step wire.Step) {
 
 // settle takes whatever steps of parting have become possible.
 func (ch *Channel) settle() {
-	if ch.wake(); ch.committing {
+	ch.wake()
+	if ch.committing {
 		return
 	}
 	if ch.linked && ch.leaving && ch.queued == 0 {
@@ -139,7 +140,8 @@ func (ch *Channel) settle() {
 		} else if ch.peerID != 0 {
 			ch.post(wire.Shut, nil)
 		}
-		if ch.saidShut = true; ch.heardShut || ch.block == nil {
+		ch.saidShut = true
+		if ch.heardShut || ch.block == nil {
 			ch.unlink()
 		}
 	}

@@ -174,7 +174,8 @@ func (t *commit) build() error {
 			return notInCommit(rank)
 		}
 		t.locked(func() {
-			if ch.chooseRoute(regions[rank][slices.Index(t.with[rank], ch)]); !ch.warm() {
+			ch.chooseRoute(regions[rank][slices.Index(t.with[rank], ch)])
+			if !ch.warm() {
 				t.object(errs.ErrLimit, "%v does not fit: rank %d %v", ch, t.comm.Rank(), errUnmapped)
 			}
 		})

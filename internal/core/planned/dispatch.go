@@ -11,7 +11,7 @@ func (l *Link) Deliver(record []byte) error {
 	if l != nil && l.recent != nil && l.recent.arriveFast(record) {
 		return nil
 	}
-	var head wire.Parcel
+	var head wire.ChannelHeader
 	size := head.Parse(record)
 	if l == nil || size == 0 {
 		return errs.ErrMalformed
@@ -30,7 +30,7 @@ func (l *Link) Deliver(record []byte) error {
 
 // Land is transport.Receiver.Land for such a record.
 func (l *Link) Land(start []byte, size int) []byte {
-	var head wire.Parcel
+	var head wire.ChannelHeader
 	if headSize := head.Parse(start); l != nil && headSize > 0 && head.Step <= wire.Part {
 		return l.place(&head, headSize, size)
 	}
@@ -38,17 +38,19 @@ func (l *Link) Land(start []byte, size int) []byte {
 }
 
 // place returns where the body of a record of size bytes belongs, or nil.
-func (l *Link) place(head *wire.Parcel, headSize, size int) []byte {
+func (l *Link) place(head *wire.ChannelHeader, headSize, size int) []byte {
 	ch := l.recent
 	if ch == nil || ch.id != head.Channel {
-		if ch = l.channels[head.Channel]; ch == nil || ch.sending || !ch.isOpen() {
+		ch = l.channels[head.Channel]
+		if ch == nil || ch.sending || !ch.isOpen() {
 			return nil
 		}
 		l.recent = ch
 	}
 	if head.Metered {
-		if l.owed += size; l.owed >= meterWindow/2 {
-			l.peer.Send((&wire.Parcel{Step: wire.Ack, Offset: l.owed}).Put(&ch.rank.head), nil)
+		l.owed += size
+		if l.owed >= meterWindow/2 {
+			l.peer.Send((&wire.ChannelHeader{Step: wire.Ack, Offset: l.owed}).Put(&ch.rank.head), nil)
 			l.owed = 0
 		}
 	}
@@ -70,7 +72,7 @@ func (l *Link) Landed() {
 	}
 }
 
-func (l *Link) onControl(head *wire.Parcel, body []byte) error {
+func (l *Link) onControl(head *wire.ChannelHeader, body []byte) error {
 	switch ch := l.channels[head.Channel]; {
 	case head.Step == wire.Ack && head.Offset <= l.unacknowledged:
 		l.unacknowledged -= head.Offset
@@ -82,8 +84,8 @@ func (l *Link) onControl(head *wire.Parcel, body []byte) error {
 		return errs.ErrMalformed
 	case head.Step == wire.Freed && ch.sending:
 		return ch.onFreed(body)
-	case head.Step == wire.Hungry && !ch.sending:
-		ch.onHungry()
+	case head.Step == wire.NeedSlots && !ch.sending:
+		ch.onNeedSlots()
 	default:
 		return errs.ErrMalformed
 	}

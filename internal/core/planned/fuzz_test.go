@@ -100,14 +100,14 @@ func (d *duel) step() {
 	case planMessage, planFreed:
 		d.playAlong(ch, argument)
 	case planParcel:
-		head := wire.Parcel{
+		head := wire.ChannelHeader{
 			Step: wire.Step(argument % 16), Metered: argument >= 128, Channel: ch.id, Slot: uint16(d.pick(6)),
 			Seq: uint64(d.oneOf(0, 1, 2, 3, -1)), Offset: d.oneOf(0, 1, 8, long/2, long-1, long, long+1, 1<<40, math.MaxInt),
 		}
 		if d.pick(2) == 1 {
 			head.Time = math.MaxInt64
 		}
-		d.deliver(append(head.Put(new([wire.ParcelSize]byte)), make([]byte, d.oneOf(0, 1, 2, 4, 8, 9, long/2, long, long+1))...))
+		d.deliver(append(head.Put(new([wire.ChannelHeaderSize]byte)), make([]byte, d.oneOf(0, 1, 2, 4, 8, 9, long/2, long, long+1))...))
 	}
 }
 
@@ -120,13 +120,13 @@ func (d *duel) playAlong(ch *Channel, first int) {
 			switch {
 			case !ch.isOpen():
 			case ch.sending && (s.state == away || ch.needsGrants() && !slices.Contains(ch.grants, s.index)):
-				record = append((&wire.Parcel{Step: wire.Freed, Channel: ch.id}).Put(new([wire.ParcelSize]byte)), byte(s.index), 0)
+				record = append((&wire.ChannelHeader{Step: wire.Freed, Channel: ch.id}).Put(new([wire.ChannelHeaderSize]byte)), byte(s.index), 0)
 			case !ch.sending && s.state == vacant:
-				head := wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: s.index, Seq: ch.seq}
+				head := wire.ChannelHeader{Step: wire.Part, Channel: ch.id, Slot: s.index, Seq: ch.seq}
 				if first >= 128 {
 					head.Step = wire.Whole
 				}
-				record = append(head.Put(new([wire.ParcelSize]byte)), make([]byte, ch.share)...)
+				record = append(head.Put(new([wire.ChannelHeaderSize]byte)), make([]byte, ch.share)...)
 			}
 		}
 	})

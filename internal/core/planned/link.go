@@ -72,7 +72,8 @@ func (l *Link) joinLevel(priority int) *level {
 }
 
 func (l *Link) leaveLevel(v *level) {
-	if v.channels--; v.channels == 0 {
+	v.channels--
+	if v.channels == 0 {
 		l.levels = slices.DeleteFunc(l.levels, func(other *level) bool { return other == v })
 	}
 }
@@ -189,7 +190,8 @@ func (ch *Channel) moveStep(s *slot, peerSlot uint16, end int) transport.Outcome
 // moved ends a step, with n bytes in place.
 func (ch *Channel) moved(n int) {
 	ch.moving, ch.pending = false, false
-	if ch.done += n; ch.stopped {
+	ch.done += n
+	if ch.stopped {
 		ch.stop()
 	}
 }
@@ -205,7 +207,7 @@ func (l *Link) Moved(m *transport.Move) bool {
 
 // post sends a record about ch, unless its last has gone.
 func (ch *Channel) post(step wire.Step, body []byte) {
-	if head := (wire.Parcel{Step: step, Channel: ch.peerID}); !ch.saidShut {
+	if head := (wire.ChannelHeader{Step: step, Channel: ch.peerID}); !ch.saidShut {
 		ch.link.peer.Send(head.Put(&ch.rank.head), body)
 	}
 }

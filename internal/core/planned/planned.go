@@ -78,7 +78,7 @@ type Rank struct {
 	transfers int // Those, and the ones that are arriving.
 	bytes     int // The size of all blocks.
 	lastID    uint32
-	head      [wire.ParcelSize]byte // Scratch space, which would escape to the heap through a Peer.
+	head      [wire.ChannelHeaderSize]byte // Scratch space, which would escape to the heap through a Peer.
 }
 
 // NewRank returns a Rank with no channels.

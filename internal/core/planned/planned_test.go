@@ -52,16 +52,16 @@ func (s *script) open(t *testing.T, direct bool, plans ...Plan) []*Channel {
 	return c.ends
 }
 
-func (s *script) parcel(head wire.Parcel, body ...byte) {
-	s.deliver(append(head.Put(new([wire.ParcelSize]byte)), body...))
+func (s *script) parcel(head wire.ChannelHeader, body ...byte) {
+	s.deliver(append(head.Put(new([wire.ChannelHeaderSize]byte)), body...))
 }
 
 // parcels returns the heads of the planned records sent since the last call.
-func (s *script) parcels() (heads []wire.Parcel) {
+func (s *script) parcels() (heads []wire.ChannelHeader) {
 	s.do(func() {})
 	s.do(func() {
 		for _, record := range s.sent {
-			if head := (wire.Parcel{}); wire.IsPlanned(record) && head.Parse(record) > 0 {
+			if head := (wire.ChannelHeader{}); wire.IsPlanned(record) && head.Parse(record) > 0 {
 				heads = append(heads, head)
 			}
 		}
@@ -94,7 +94,7 @@ func (l *tightLink) take(owner uint32) bool {
 }
 
 func (l *tightLink) Send(head, _ []byte) bool {
-	var p wire.Parcel
+	var p wire.ChannelHeader
 	return !wire.IsPlanned(head) || p.Parse(head) > 0 && l.take(p.Channel)
 }
 
@@ -138,7 +138,7 @@ func TestLittleOfALowerPriorityIsInTheLink(t *testing.T) {
 	if got := len(s.parcels()); got != meterWindow/piece {
 		t.Errorf("%d pieces have left with no Ack, want %d", got, meterWindow/piece)
 	}
-	s.parcel(wire.Parcel{Step: wire.Ack, Offset: 3 * (wire.ParcelSize + piece)})
+	s.parcel(wire.ChannelHeader{Step: wire.Ack, Offset: 3 * (wire.ChannelHeaderSize + piece)})
 	if got := len(s.parcels()); got != 3 {
 		t.Errorf("an Ack of 3 pieces has let %d more go", got)
 	}
@@ -158,15 +158,15 @@ func TestReportOfFreedSlotsGoesBehindAReply(t *testing.T) {
 			t.Fatalf("%s: sent steps %v, want %v", when, got, want)
 		}
 	}
-	s.parcel(wire.Parcel{Step: wire.Whole, Channel: in.id}, 0)
+	s.parcel(wire.ChannelHeader{Step: wire.Whole, Channel: in.id}, 0)
 	release(t, in)
 	expect("after Release")
 	release(t, out)
 	expect("with a reply", wire.Part, wire.Freed)
 
-	s.parcel(wire.Parcel{Step: wire.Whole, Channel: in.id, Seq: 1}, 0)
+	s.parcel(wire.ChannelHeader{Step: wire.Whole, Channel: in.id, Seq: 1}, 0)
 	release(t, in)
-	s.parcel(wire.Parcel{Step: wire.Hungry, Channel: in.id})
+	s.parcel(wire.ChannelHeader{Step: wire.NeedSlots, Channel: in.id})
 	expect("to a hungry sender", wire.Freed)
 }
 
@@ -234,7 +234,7 @@ func TestDriftDuringASilenceMakesNoMessageLate(t *testing.T) {
 	now := s.Now()
 	for seq, want := range []error{nil, errs.ErrLate} {
 		age := silence / trace.MaxDrift * time.Duration(1+3*seq) / 2
-		s.parcel(wire.Parcel{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
+		s.parcel(wire.ChannelHeader{Step: wire.Part, Channel: ch.id, Slot: uint16(seq), Seq: uint64(seq), Time: now + time.Hour - age}, 0)
 		if _, _, err := ch.Acquire(t.Context()); !errors.Is(err, want) {
 			t.Errorf("a message that seems %v old: got %v, want %v", age, err, want)
 		}

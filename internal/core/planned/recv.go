@@ -19,11 +19,11 @@ var errUnmapped = errors.New("cannot map the sender's buffers")
 
 // inflow is the receiver's side of a Channel.
 type inflow struct {
-	filling *slot // the message that the sender is at work on
-	ready   list.List[*slot]
-	freed   []byte // the body of the next Freed
-	hungry  bool   // the sender waits for that
-	next    uint64 // the seq that Acquire gives next, unless there is a gap
+	filling    *slot // the message that the sender is at work on
+	ready      list.List[*slot]
+	freed      []byte // the body of the next Freed
+	needsSlots bool   // the sender waits for that
+	next       uint64 // the seq that Acquire gives next, unless there is a gap
 
 	timed        uint64 // messages
 	totalLatency float64
@@ -51,7 +51,8 @@ func (ch *Channel) acquireFull(ctx context.Context) ([]byte, uint64, error) {
 	s.node.Remove()
 	ch.stats.Messages++
 	ch.stats.Drops += s.seq - ch.next
-	if ch.next = s.seq + 1; s.released != 0 && ch.isLate(s) {
+	ch.next = s.seq + 1
+	if s.released != 0 && ch.isLate(s) {
 		ch.stats.Misses++
 		ch.recycle(s)
 		ch.settle()
@@ -98,8 +99,8 @@ func (ch *Channel) recycle(s *slot) {
 	case !ch.leaving:
 		ch.freed = binary.LittleEndian.AppendUint16(ch.freed, s.index)
 		switch freed := len(ch.freed) / wire.SlotSize; {
-		case freed < ch.batch && !ch.hungry:
-		case freed == ch.batch && ch.patient && !ch.hungry && ch.ready.Len() == 0 && ch.link.due == nil:
+		case freed < ch.batch && !ch.needsSlots:
+		case freed == ch.batch && ch.batched && !ch.needsSlots && ch.ready.Len() == 0 && ch.link.due == nil:
 			ch.link.due = ch // a reply may follow, and should neither wait for the report nor cost a write more
 		default:
 			ch.reportFreed()
@@ -113,15 +114,16 @@ func (l *Link) reportDue() {
 	}
 }
 
-func (ch *Channel) onHungry() {
-	if ch.hungry = true; len(ch.freed) > 0 {
+func (ch *Channel) onNeedSlots() {
+	ch.needsSlots = true
+	if len(ch.freed) > 0 {
 		ch.reportFreed()
 	}
 }
 
 func (ch *Channel) reportFreed() {
 	ch.post(wire.Freed, ch.freed)
-	ch.freed, ch.hungry = ch.freed[:0], false
+	ch.freed, ch.needsSlots = ch.freed[:0], false
 	if ch.link.due == ch {
 		ch.link.due = nil
 	}
@@ -147,7 +149,7 @@ func (ch *Channel) arriveFast(record []byte) bool {
 }
 
 // place returns where the length bytes after head belong, or nil if none are due there.
-func (ch *Channel) place(head *wire.Parcel, length int) []byte {
+func (ch *Channel) place(head *wire.ChannelHeader, length int) []byte {
 	if head.Offset > ch.share || length > ch.share-head.Offset || ch.filling == nil && !ch.claimSlot(head) || head.Seq != ch.filling.seq {
 		return nil
 	}
@@ -155,7 +157,7 @@ func (ch *Channel) place(head *wire.Parcel, length int) []byte {
 }
 
 // claimSlot finds the slot of a new message.
-func (ch *Channel) claimSlot(head *wire.Parcel) bool {
+func (ch *Channel) claimSlot(head *wire.ChannelHeader) bool {
 	var s *slot
 	switch {
 	case head.Seq < ch.seq || head.Seq > ch.seq && !ch.plan.DropOldest:
@@ -171,7 +173,8 @@ func (ch *Channel) claimSlot(head *wire.Parcel) bool {
 	ch.filling, ch.seq = s, head.Seq+1
 	ch.rank.transfers++
 	if ch.share < ch.size {
-		if s.missing++; !ch.stopped {
+		s.missing++
+		if !ch.stopped {
 			ch.enqueue(s, &ch.level.pulls)
 		}
 	}
@@ -204,7 +207,8 @@ func (ch *Channel) pull(s *slot) (worked bool) {
 	case ch.done == ch.size:
 		ch.done = 0
 		ch.dequeue(s)
-		if ch.partArrived(s); ch.leaving {
+		ch.partArrived(s)
+		if ch.leaving {
 			ch.settle()
 		}
 	}
@@ -212,7 +216,8 @@ func (ch *Channel) pull(s *slot) (worked bool) {
 }
 
 func (ch *Channel) partArrived(s *slot) {
-	if s.missing--; s.missing > 0 {
+	s.missing--
+	if s.missing > 0 {
 		return
 	}
 	if ch.stopped {

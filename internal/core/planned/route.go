@@ -39,7 +39,7 @@ type route struct {
 	timeAll            bool
 	plain              bool // a message takes one record, and as a rule is untimed
 	batch              int  // of freed slots, that the receiver reports at once
-	patient            bool // the report may wait, so the sender says when it is hungry
+	batched            bool // Freed slots are reported in batches; a sender with none asks for them.
 }
 
 func (ch *Channel) slotCount() int {
@@ -102,8 +102,8 @@ func (ch *Channel) chooseRoute(peerRegion wire.Region) {
 	if mapped {
 		bytes = mappedBatchBytes
 	}
-	ch.batch, ch.patient = 1, !ch.plan.DropOldest && ch.plan.Buffers > 1 && ch.size < bytes
-	if ch.patient {
+	ch.batch, ch.batched = 1, !ch.plan.DropOldest && ch.plan.Buffers > 1 && ch.size < bytes
+	if ch.batched {
 		ch.batch = min(ch.plan.Buffers/2, bytes/ch.size, maxBatch)
 	}
 	ch.freed = make([]byte, 0, (ch.batch+1)*wire.SlotSize)
@@ -129,7 +129,7 @@ func (ch *Channel) warm() bool {
 
 func (ch *Channel) unexpose() {
 	if ch.region.Len != 0 {
-		ch.link.peer.Link().Revoke(ch.region)
+		ch.link.peer.Link().Unexpose(ch.region)
 		ch.region = wire.Region{}
 	}
 }

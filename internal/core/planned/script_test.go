@@ -154,6 +154,6 @@ func (l scriptLink) Expose(buf []byte, _ bool) wire.Region {
 	return wire.Region{Len: uint64(len(buf))}
 }
 
-func (l scriptLink) Revoke(wire.Region)                     { l.script.exposed-- }
+func (l scriptLink) Unexpose(wire.Region)                   { l.script.exposed-- }
 func (l scriptLink) Move(*transport.Move) transport.Outcome { return l.script.outcome }
 func (scriptLink) Flush()                                   {}

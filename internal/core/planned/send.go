@@ -25,7 +25,7 @@ type outflow struct {
 	relaying bool     // the link has refused to move it
 	grants   []uint16 // the receiver's vacant slots, for a direct channel with DropOldest
 	away     int      // slots
-	asked    bool     // Hungry has had no answer yet
+	asked    bool     // NeedSlots has had no answer yet
 }
 
 func (ch *Channel) acquireEmpty(ctx context.Context) ([]byte, uint64, error) {
@@ -46,9 +46,9 @@ func (ch *Channel) acquireEmpty(ctx context.Context) ([]byte, uint64, error) {
 			ch.rank.host.Poll()
 			continue
 		}
-		if !ch.asked && ch.patient {
+		if !ch.asked && ch.batched {
 			ch.asked = true
-			ch.post(wire.Hungry, nil)
+			ch.post(wire.NeedSlots, nil)
 		}
 		if err := ch.wait(ctx); err != nil {
 			return nil, 0, err
@@ -69,7 +69,7 @@ func (ch *Channel) dropUnsent() {
 	ch.stats.Drops++
 }
 
-// sendAtOnce is the whole of most short messages: one record, untimed, with nothing ahead of
+// sendFast is the whole of most short messages: one record, untimed, with nothing ahead of
 // it and room in the link. It reports false for any other, which then starts from the beginning.
 func (ch *Channel) sendFast(s *slot) bool {
 	l := ch.link
@@ -105,7 +105,8 @@ func (ch *Channel) send(s *slot) {
 	ch.seq++
 	ch.stats.Messages++
 	if l.isClear(ch.level) && ch.canBegin() && l.peer.Up() {
-		if ch.push(s); s.state != outward {
+		ch.push(s)
+		if s.state != outward {
 			l.reportDue()
 			return
 		}
@@ -141,7 +142,8 @@ func (ch *Channel) push(s *slot) (worked bool) {
 	}
 	if ch.direct && !ch.relaying && ch.done < ch.share {
 		outcome := ch.moveStep(s, ch.target, ch.share)
-		if ch.relaying = outcome == transport.Refused; ch.stopped || ch.done < ch.share {
+		ch.relaying = outcome == transport.Refused
+		if ch.stopped || ch.done < ch.share {
 			return outcome != transport.Retry
 		}
 		worked = true
@@ -150,7 +152,8 @@ func (ch *Channel) push(s *slot) (worked bool) {
 	if !ch.emit(s, piece) {
 		return worked
 	}
-	if ch.done += len(piece); ch.done == ch.share {
+	ch.done += len(piece)
+	if ch.done == ch.share {
 		ch.sent(s)
 	}
 	return true
@@ -175,7 +178,7 @@ func (ch *Channel) begin(s *slot) bool {
 // emit sends the record that has the next piece of s, if there is room.
 func (ch *Channel) emit(s *slot, piece []byte) bool {
 	l := ch.link
-	head := wire.Parcel{
+	head := wire.ChannelHeader{
 		Step: wire.Part, Metered: l.isMetered(ch.level), Slot: ch.target, Channel: ch.peerID,
 		Seq: s.seq, Time: s.released, Offset: ch.done,
 	}
@@ -202,7 +205,8 @@ func (ch *Channel) sent(s *slot) {
 		ch.away++
 	}
 	if s.node.Listed() {
-		if ch.dequeue(s); ch.leaving {
+		ch.dequeue(s)
+		if ch.leaving {
 			ch.settle()
 		}
 	}

@@ -16,7 +16,8 @@ import (
 
 const thisCheckout = "../../.."
 
-var arenaImport = regexp.MustCompile(`"[^"]*/arena"`)
+// respelled matches names that differ between checkouts. The ranks take the spelling of the shm that they run.
+var respelled = []*regexp.Regexp{regexp.MustCompile(`"[^"]*/arena"`), regexp.MustCompile(`(Unexpose|Revoke)\(`)}
 
 // A patch replaces text that a file has exactly once.
 type patch struct{ file, old, replacement string }
@@ -106,10 +107,11 @@ func build(t *testing.T, checkout string, patches ...patch) (command string) {
 	checkout, err := filepath.Abs(checkout)
 	must(t, err)
 	sources := instrument(t, checkout, patches)
-	// The ranks hand shm its arena, so they must import the one that it does.
-	theirArena := arenaImport.FindString(sources["shm/shm.go"])
 	for name, source := range readPackages(t, thisCheckout, "internal/test/interleave/ranks", "internal/test/interleave/sched") {
-		sources[name] = arenaImport.ReplaceAllLiteralString(source, theirArena)
+		for _, spelling := range respelled {
+			source = spelling.ReplaceAllLiteralString(source, spelling.FindString(sources["shm/move.go"]))
+		}
+		sources[name] = source
 	}
 
 	folder, copies := t.TempDir(), map[string]string{}

@@ -52,7 +52,7 @@ func (l *link) Expose(buf []byte, writable bool) wire.Region {
 	return wire.Region{Key: l.regions, Len: uint64(len(buf))}
 }
 
-func (l *link) Revoke(region wire.Region) {
+func (l *link) Unexpose(region wire.Region) {
 	x, ok := l.exposed[region.Key]
 	if !ok {
 		l.fail("rank %d revokes region %d, which is not exposed", l.rank, region.Key)

@@ -167,12 +167,12 @@ func (l *link) moving(write bool, region uint64, from, to int) {
 
 var kindNames = [256]string{
 	wire.Short: "Short", wire.Long: "Long", wire.RTS: "RTS", wire.More: "More", wire.Data: "Data", wire.Payload: "Payload",
-	wire.Roll: "Roll", wire.RTR: "RTR", wire.CTS: "CTS", wire.Share: "Share", wire.Staged: "Staged", wire.Fetch: "Fetch",
+	wire.Members: "Members", wire.RTR: "RTR", wire.CTS: "CTS", wire.Share: "Share", wire.Staged: "Staged", wire.Fetch: "Fetch",
 	wire.Written: "Written", wire.Taken: "Taken", wire.Retract: "Retract", wire.Retracted: "Retracted",
 	wire.Refused: "Refused", wire.Withdraw: "Withdraw", wire.Withdrawn: "Withdrawn", wire.Credit: "Credit",
 	wire.Stalled: "Stalled", wire.Hello: "Hello", wire.Goodbye: "Goodbye", wire.Died: "Died", wire.Join: "Join",
-	wire.Leave: "Leave", wire.Exits: "Exits", wire.Revoked: "Revoked", wire.Motion: "Motion", wire.Broken: "Broken",
-	wire.SendInfo: "Note", wire.DeadlockProbe: "Chase", wire.AskTime: "AskTime", wire.Time: "Time",
+	wire.Leave: "Leave", wire.Exits: "Exits", wire.Revoked: "Revoked", wire.Agreement: "Agreement", wire.Broken: "Broken",
+	wire.SendInfo: "SendInfo", wire.DeadlockProbe: "DeadlockProbe", wire.AskTime: "AskTime", wire.Time: "Time",
 }
 
 // described is a record as a transcript shows it, with the fields that are not zero.
@@ -186,7 +186,7 @@ func (record described) String() string {
 	case wire.Short:
 		e, _ := wire.ParseEnvelope(record)
 		c = wire.Control{Flags: e.Flags, Context: e.Context, Tag: e.Tag, Length: len(record) - wire.EnvelopeSize}
-	case wire.More, wire.Data, wire.Payload, wire.Roll, wire.SendInfo:
+	case wire.More, wire.Data, wire.Payload, wire.Members, wire.SendInfo:
 		p, _ := wire.ParsePiece(record)
 		c = wire.Control{Flags: p.Flags, Seq: p.Seq, Offset: p.Offset, Length: len(record) - wire.PieceSize}
 	default:

@@ -71,7 +71,7 @@ func TestModel(t *testing.T) {
 		{rdma, absentSender, rendezvous.SenderGet, false, 0, 104},
 	} {
 		side := func(times [3]time.Duration) rendezvous.Party {
-			return rendezvous.Party{Link: c.link.Costs(), Start: times[0] * us, Away: (times[1] - times[0]) * us}
+			return rendezvous.Party{Link: c.link.Costs(), Start: times[0] * us, Compute: (times[1] - times[0]) * us}
 		}
 		waits := func(p rendezvous.Party) time.Duration { return p.Waiting().Round(us) / us }
 		transfer := rendezvous.Transfer{Sender: side(c.story.send), Receiver: side(c.story.receive), Size: long, Sync: c.sync}

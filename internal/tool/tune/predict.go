@@ -77,7 +77,7 @@ func (in scenario) play(e *end, protocol rendezvous.Protocol) rendezvous.Party {
 }
 
 func (in scenario) party(e *end, protocol rendezvous.Protocol) rendezvous.Party {
-	p := rendezvous.Party{Link: e.link().Costs(), Start: e.Start, Away: e.Wait - e.Posted, Shared: e.Shared}
+	p := rendezvous.Party{Link: e.link().Costs(), Start: e.Start, Compute: e.Wait - e.Posted, Shared: e.Shared}
 	if f := in.fabric; f != nil {
 		p.Latency, p.Setup, p.MoveRate = f.Latency, 0, f.Rate
 		p.Maps, p.Offloaded = false, true

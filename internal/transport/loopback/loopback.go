@@ -64,8 +64,8 @@ func (l *Link) Expose(buf []byte, _ bool) wire.Region {
 	return wire.Region{Len: uint64(len(buf)), Key: l.lastKey}
 }
 
-// Revoke removes it.
-func (l *Link) Revoke(region wire.Region) { delete(l.exposed, region.Key) }
+// Unexpose removes it.
+func (l *Link) Unexpose(region wire.Region) { delete(l.exposed, region.Key) }
 
 // Move copies a step.
 func (l *Link) Move(m *transport.Move) transport.Outcome {

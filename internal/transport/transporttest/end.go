@@ -133,7 +133,7 @@ func (e *End) tryClose() bool {
 		return false
 	}
 	for _, region := range e.exposed {
-		e.Link.Revoke(region)
+		e.Link.Unexpose(region)
 	}
 	e.Link.Close()
 	e.closed = true

@@ -35,7 +35,7 @@ func movesCopyExactlyTheirRange(t *testing.T, c *Cluster) {
 			}
 			region := b.Expose(remote[1:], write)
 			mustMove(t, c, a, &transport.Move{Write: write, Local: local[margin : margin+size], Remote: region, Offset: margin - 1})
-			b.Link.Revoke(region)
+			b.Link.Unexpose(region)
 			b.exposed = nil
 			if !bytes.Equal(local, wantLocal) || !bytes.Equal(remote, wantRemote) {
 				t.Errorf("wrong bytes after a Move of %d with Write %t", size, write)

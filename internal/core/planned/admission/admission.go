@@ -55,10 +55,12 @@ func Check(channels []Channel) error {
 	used := map[bool]float64{}
 	for i, c := range channels {
 		l := newLoad(c, c.Priority < top[c.Link])
-		if loads[i] = l; c.Period == 0 {
+		loads[i] = l
+		if c.Period == 0 {
 			continue
 		}
-		if used[c.Sending] += l.cost / float64(c.Period); used[c.Sending] > 1 {
+		used[c.Sending] += l.cost / float64(c.Period)
+		if used[c.Sending] > 1 {
 			return fmt.Errorf("%s does not fit: a message takes %v and its period is %v, which brings the load to %.0f%%",
 				c.Name, duration(l.cost), c.Period, math.Ceil(100*used[c.Sending]))
 		}

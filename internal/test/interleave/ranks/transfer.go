@@ -135,7 +135,7 @@ func (t *transfer) finish() {
 func (t *transfer) revoke() {
 	if !t.revoked {
 		t.revoked = true
-		t.owner.link.Revoke(t.move.Remote)
+		t.owner.link.Unexpose(t.move.Remote)
 		poison(t.buffer)
 	}
 }

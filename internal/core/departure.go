@@ -56,7 +56,7 @@ func (p *peer) depart(how *errs.Departure) {
 	p.planned.Depart(how)
 
 	// The peer may have received a send that is leaving, so only our own Close can fail it.
-	if !e.closing {
+	if e.phase == running {
 		p.finishLeaving()
 	}
 	failed := p.leaving.AppendTo(p.waiting.AppendTo(nil))

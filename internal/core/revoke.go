@@ -11,7 +11,8 @@ import (
 )
 
 // notices are what every member of a communicator must learn: that it is revoked, or
-// that its collectives are broken (round.go). They spread over its overlay (overlay.go).
+// that its collectives are broken (round.go). They spread over an overlay of its members, like that of
+// package failure, which is connected only when there is one to spread.
 type notices struct {
 	revoked bool
 	broken  *wire.Control // the earliest Broken record sent or received
@@ -57,7 +58,7 @@ func (p *peer) onRevoked(notice *wire.Control) {
 // isRevoking reports whether a neighbour has yet to confirm c's revocation. Until then this rank
 // finds a way around those that go, even if it has closed c.
 func (c *Comm) isRevoking() (unconfirmed bool) {
-	if !c.revoked || c.engine.crashed || c.engine.parting || c.engine.network == nil {
+	if !c.revoked || c.engine.crashed || c.engine.phase >= parting || c.engine.network == nil {
 		return false
 	}
 	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
@@ -94,7 +95,7 @@ func (c *Comm) spreadNew() {
 
 // spread tells the neighbours that have not been told.
 func (c *Comm) spread() {
-	if c.told == nil || c.engine.network == nil || (c.closed || c.engine.closing) && !c.isRevoking() {
+	if c.told == nil || c.engine.network == nil || (c.closed || c.engine.phase >= closing) && !c.isRevoking() {
 		return
 	}
 	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
@@ -112,7 +113,7 @@ func (c *Comm) tell(u user) {
 	}
 	c.told[u.peer.rank] = true
 	if c.revoked {
-		u.peer.owedNotice = true
+		u.peer.owedRevocation = true
 		u.peer.post(&wire.Control{Kind: wire.Revoked, Context: u.context})
 		return
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
-// shortAbsence is less than it takes to wake another goroutine.
-const shortAbsence = 20 * time.Microsecond
+// shortCompute is less than it takes to wake another goroutine.
+const shortCompute = 20 * time.Microsecond
 
 // attended records that the program has come back for o.
 func (o *op) attended() {
@@ -19,24 +19,24 @@ func (o *op) attended() {
 	}
 	o.timed = false
 	computed := o.engine.sched.StopStopwatch(o.stopwatch)
-	o.history.WasAway(computed)
-	o.site.Advice().SawAway(o.side(), computed)
+	o.history.Computed(computed)
+	o.site.Advice().SawCompute(o.side(), computed)
 }
 
-// away predicts how long the program will leave o alone.
-func (o *op) away() time.Duration {
+// expectedCompute predicts how long the program will leave o alone.
+func (o *op) expectedCompute() time.Duration {
 	if o.blocking || len(o.waiters) > 0 || o.history == nil {
 		return 0
 	}
-	return o.usuallyAway()
+	return o.usualCompute()
 }
 
-// usuallyAway prefers a profile's word, since several calls may share a history.
-func (o *op) usuallyAway() time.Duration {
+// usualCompute prefers a profile's word, since several calls may share a history.
+func (o *op) usualCompute() time.Duration {
 	if advice := o.site.Advice(); advice.Follows() {
-		return advice.Away(o.side())
+		return advice.Compute(o.side())
 	}
-	return o.history.Away()
+	return o.history.Compute()
 }
 
 // startCooperating returns the time at which a receive's transfer begins, or 0 if
@@ -77,15 +77,15 @@ func (o *op) advise(m *selector.Message) {
 	m.Forced = cmp.Or(o.engine.forced, o.site.Advice().Protocol(&o.peer.costs, m))
 }
 
-// foundOffer tells a long send's advice about its RTR, which is nil if there is none.
-func (o *op) foundOffer(rtr *wire.Control, m *selector.Message) {
+// foundRTR tells a long send's advice about its RTR, which is nil if there is none.
+func (o *op) foundRTR(rtr *wire.Control, m *selector.Message) {
 	switch advice := o.site.Advice(); {
 	case o.engine.forced != rendezvous.Auto:
 	case rtr == nil:
 		advice.Unannounced(&o.peer.costs, m, o.blocking)
 	default:
 		advice.SawFirst(selector.Receiving)
-		advice.SawAway(selector.Receiving, rtr.Away)
+		advice.SawCompute(selector.Receiving, rtr.Compute)
 	}
 }
 

@@ -93,11 +93,11 @@ func (p *peer) moveDirect() (worked bool) {
 			worked = true
 			continue
 		case transport.Finished:
-			p.engine.moved[pt.move.Mover] += uint64(len(pt.move.Local))
+			p.engine.totals.moved[pt.move.Mover] += uint64(len(pt.move.Local))
 			pt.finish()
 		case transport.Refused:
 			if pt.move.Done > 0 {
-				p.engine.moved[pt.move.Mover] += uint64(pt.move.Done)
+				p.engine.totals.moved[pt.move.Mover] += uint64(pt.move.Done)
 			}
 			p.costs.Relayed()
 			pt.node.Remove()
@@ -112,7 +112,8 @@ func (p *peer) moveDirect() (worked bool) {
 // step calls the link's Move, and now and then tells the selector how long it took.
 func (p *peer) step(pt *part) transport.Outcome {
 	const timeEvery = 3 // odd, so that both directions of an exchange are timed
-	if p.steps++; p.traits.Offloaded || p.steps%timeEvery != 1 {
+	p.steps++
+	if p.traits.Offloaded || p.steps%timeEvery != 1 {
 		return p.link.Move(&pt.move)
 	}
 	before, start := pt.move.Done, p.engine.now()
@@ -128,7 +129,7 @@ func (p *peer) Moved(m *transport.Move) {
 	if !p.up() || p.planned.Moved(m) {
 		return
 	}
-	p.engine.moved[m.Mover] += uint64(len(m.Local))
+	p.engine.totals.moved[m.Mover] += uint64(len(m.Local))
 	if m.Write {
 		p.sendings[m.ID].own.finish()
 	} else {
@@ -154,12 +155,13 @@ func (p *peer) relay() (worked bool) {
 			m.Done += len(piece)
 			sent += len(piece)
 		}
-		if worked = true; m.Done == len(m.Local) {
+		worked = true
+		if m.Done == len(m.Local) {
 			pt.finish()
 		}
 	}
 	if sent > 0 {
-		p.engine.moved["relay"] += uint64(sent)
+		p.engine.totals.moved["relay"] += uint64(sent)
 	}
 	return worked
 }

@@ -6,45 +6,45 @@ import (
 )
 
 const (
-	// MaxOffers bounds the RTRs that one receiver has out at one sender.
-	MaxOffers = 1024
+	// MaxRTRs bounds the RTRs that one receiver has out at one sender.
+	MaxRTRs = 1024
 	// logLength bounds the envelopes that an RTR may cross and still be used.
 	logLength = 64
 )
 
-type offer struct {
-	node list.Node[*offer]
+type pendingRTR struct {
+	node list.Node[*pendingRTR]
 	turn int // it belongs to the envelope that finds its queue's count at this
 	rtr  wire.Control
 }
 
-// Offers numbers the envelopes that one rank sends to another, and works out
+// RTRs numbers the envelopes that one rank sends to another, and works out
 // which of them each RTR belongs to. Dropping an RTR is always safe, since the
 // message then takes the usual way; pairing one wrongly corrupts a buffer.
-type Offers struct {
+type RTRs struct {
 	sent     uint64
 	len      int
 	*pairing // nil until the first RTR, which most peers never send
 }
 
 type pairing struct {
-	since uint64             // the log begins after this envelope
-	table table[*offer, int] // per key, the envelopes sent since its queue began
-	spare list.Pool[offer]
+	since uint64                  // the log begins after this envelope
+	table table[*pendingRTR, int] // per key, the envelopes sent since its queue began
+	spare list.Pool[pendingRTR]
 	log   [logLength]uint64 // the keys of the latest envelopes
 }
 
 func envelopeKey(context, tag uint32) uint64 { return uint64(context)<<32 | uint64(tag) }
 
 // Sent returns the number of the last envelope.
-func (o *Offers) Sent() uint64 { return o.sent }
+func (o *RTRs) Sent() uint64 { return o.sent }
 
 // Add keeps an RTR, unless the envelope that it belongs to has left.
-func (o *Offers) Add(rtr *wire.Control) {
+func (o *RTRs) Add(rtr *wire.Control) {
 	if o.pairing == nil {
 		o.pairing = &pairing{since: o.sent}
 	}
-	if rtr.Seq < o.since || rtr.Seq > o.sent || o.sent-rtr.Seq > logLength || o.len == MaxOffers {
+	if rtr.Seq < o.since || rtr.Seq > o.sent || o.sent-rtr.Seq > logLength || o.len == MaxRTRs {
 		return
 	}
 	key, ahead := envelopeKey(rtr.Context, rtr.Tag), rtr.Offset
@@ -64,7 +64,7 @@ func (o *Offers) Add(rtr *wire.Control) {
 
 // Peek returns the RTR of the next envelope with this context and tag, or nil.
 // It is valid until the next call of Add.
-func (o *Offers) Peek(context, tag uint32) *wire.Control {
+func (o *RTRs) Peek(context, tag uint32) *wire.Control {
 	if o.len == 0 {
 		return nil
 	}
@@ -76,15 +76,17 @@ func (o *Offers) Peek(context, tag uint32) *wire.Control {
 }
 
 // Number counts an envelope as it enters the channel. That uses up its RTR, if it has one.
-func (o *Offers) Number(context, tag uint32) {
-	if o.sent++; o.pairing != nil {
+func (o *RTRs) Number(context, tag uint32) {
+	o.sent++
+	if o.pairing != nil {
 		o.pass(context, tag)
 	}
 }
 
-func (o *Offers) pass(context, tag uint32) {
+func (o *RTRs) pass(context, tag uint32) {
 	key := envelopeKey(context, tag)
-	if o.log[o.sent%logLength] = key; o.len == 0 {
+	o.log[o.sent%logLength] = key
+	if o.len == 0 {
 		return
 	}
 	q := o.table.find(key)
@@ -101,7 +103,7 @@ func (o *Offers) pass(context, tag uint32) {
 }
 
 // Withdraw forgets the RTRs with this context and tag.
-func (o *Offers) Withdraw(context, tag uint32) {
+func (o *RTRs) Withdraw(context, tag uint32) {
 	if o.len == 0 {
 		return
 	}
@@ -113,7 +115,7 @@ func (o *Offers) Withdraw(context, tag uint32) {
 	}
 }
 
-func (o *Offers) dropFirst(q *queue[*offer, int]) {
+func (o *RTRs) dropFirst(q *queue[*pendingRTR, int]) {
 	f := q.First().Value
 	f.node.Remove()
 	o.spare.Put(f)

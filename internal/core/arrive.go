@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/sys/cpu"
@@ -49,7 +50,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 		if !owned || p.holdsMuch() {
 			kept := p.copyToKeep(data)
 			if owned {
-				p.engine.spare.buffers.put(data)
+				p.engine.spare.buffers.Put(data)
 			}
 			data = kept
 		}
@@ -65,7 +66,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 	}
 	p.repay(len(data), 1)
 	if owned {
-		p.engine.spare.buffers.put(data)
+		p.engine.spare.buffers.Put(data)
 	}
 }
 
@@ -96,7 +97,7 @@ type filling struct {
 // the message has not arrived yet: a probe must not see what a death could undo.
 func (p *peer) onLong(long *wire.Control) error {
 	f := &p.filling
-	if f.buf != nil || long.Length == 0 || long.Length > min(p.traits.EagerLimit, maxPooledBuffer) {
+	if f.buf != nil || long.Length == 0 || long.Length > min(p.traits.EagerLimit, buffer.MaxPooled) {
 		return errs.ErrMalformed
 	}
 	f.envelope = wire.Envelope{Context: long.Context, Tag: long.Tag}
@@ -112,7 +113,7 @@ func (p *peer) onLong(long *wire.Control) error {
 	}
 	f.pooled = len(f.buf) < long.Length
 	if f.pooled {
-		f.buf = p.engine.spare.buffers.get(long.Length)
+		f.buf = p.engine.spare.buffers.Get(long.Length)
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func (p *peer) filled() {
 	}
 	if f.pooled {
 		copy(f.op.buf, f.buf)
-		p.engine.spare.buffers.put(f.buf)
+		p.engine.spare.buffers.Put(f.buf)
 	}
 	if f.since != 0 {
 		f.op.cooperated(f.since, true, len(f.buf))

@@ -56,5 +56,5 @@ func (p plannedPeer) Put(first, second uint64, body []byte) bool {
 		return p.trySend(le.AppendUint64(le.AppendUint64(p.engine.spare.envelope[:0], first), second), body)
 	}
 	raceSync()
-	return p.backlog.empty() && p.fastPath.Put(first, second, body)
+	return p.backlog.Empty() && p.fastPath.Put(first, second, body)
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
@@ -32,7 +33,7 @@ func (c *Comm) Close(ctx context.Context) error {
 // shut aborts c's pending calls, and gives back the messages that nobody will receive.
 func (c *Comm) shut() {
 	c.closed, c.halted = true, true
-	c.abandonAgreements()
+	c.agreements.Abandon(true)
 	c.channels.Halt(c.messages.barred())
 	for _, o := range c.pending() {
 		o.abort(errs.ErrClosed)
@@ -107,7 +108,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
 	e.phase, e.sources = stopped, nil
-	e.spare.buffers = bufferPool{}
+	e.spare.buffers = buffer.Pool{}
 	e.sched.Stop()
 	e.unlock()
 
@@ -162,7 +163,7 @@ func (p *peer) handedOver() bool {
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
 	return (p.engine.failures.Met(p.rank) || p.rtrs.Sent() == 0 && !p.owedRevocation) && p.staged == 0 && p.planned.HandedOver() &&
-		p.backlog.empty() && p.link.Drained()
+		p.backlog.Empty() && p.link.Drained()
 }
 
 // owesMessages reports whether giving up on p now could lose a completed send.

@@ -6,6 +6,7 @@ import (
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/planned"
+	"github.com/tryst/tryst/internal/core/recovery"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -30,16 +31,15 @@ type Comm struct {
 	watched int           // members after this one, in a circle, that are known to be gone
 	rounds
 	notices
-	agreements
-	channels *planned.Set
+	agreements *recovery.Agreements
+	channels   *planned.Set
 }
 
 type member struct {
-	peer       *peer // nil until it is first named
-	world      int32
-	context    uint32 // of its messages; that of its collectives is the next
-	left       bool
-	agreedDead bool
+	peer    *peer // nil until it is first named
+	world   int32
+	context uint32 // of its messages; that of its collectives is the next
+	left    bool
 }
 
 // A user is a member that has named this rank, and so is told what becomes of the communicator.
@@ -60,7 +60,7 @@ type mailbox struct {
 // newComm returns a communicator that can hold messages, and has no members yet.
 func (e *Engine) newComm(node uint64) *Comm {
 	c := &Comm{engine: e, users: map[int]user{}}
-	c.open, c.early = map[uint64]*decision{}, map[uint64][]arrival{}
+	c.agreements = recovery.New(recoveryComm{c}, &e.sched, e.failures)
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
 	c.stepper.box, c.nodes.Own = &c.collectives, node

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
@@ -43,7 +44,7 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 				return true
 			}
 		}
-		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !e.failures.Met(p.rank) || !p.backlog.empty() }) {
+		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !e.failures.Met(p.rank) || !p.backlog.Empty() }) {
 			return true
 		}
 		failure = e.peer(e.rank).trouble // see Short
@@ -95,10 +96,11 @@ func (e *Engine) Short(err error) {
 func (p *peer) attach(link transport.Link) {
 	// Hello goes before whatever was sent in the meantime.
 	earlier := p.backlog
-	p.backlog = backlog{}
-	p.backlog.push((&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()}).Put(&p.engine.spare.control), nil)
-	p.backlog.bytes = append(p.backlog.bytes, earlier.bytes...)
-
+	p.backlog = buffer.Queue{}
+	p.post(&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()})
+	for ; !earlier.Empty(); earlier.Pop(&p.engine.spare.buffers) {
+		p.send(earlier.First(), nil)
+	}
 	p.link, p.state = link, linked
 	if err := link.Start(p); err != nil {
 		p.Down(err)

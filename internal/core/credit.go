@@ -84,7 +84,7 @@ func (p *peer) copyToKeep(data []byte) []byte {
 	if p.holdsMuch() && len(data)&(len(data)-1) != 0 {
 		return slices.Clone(data)
 	}
-	return append(p.engine.spare.buffers.get(len(data))[:0], data...)
+	return append(p.engine.spare.buffers.Get(len(data))[:0], data...)
 }
 
 // repay accounts for an envelope, and bytes, that are no longer the engine's.

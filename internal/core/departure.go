@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/rendezvous"
@@ -51,7 +52,7 @@ func (e *Engine) reap() (worked bool) {
 func (p *peer) depart(how *errs.Departure) {
 	e := p.engine
 	p.state, p.departure = gone, how
-	p.backlog = backlog{}
+	p.backlog = buffer.Queue{}
 	p.setStalled(false)
 	p.planned.Depart(how)
 
@@ -116,7 +117,7 @@ func (c *Comm) failed() (ranks []int) {
 		if m.peer != nil {
 			how = m.peer.departure
 		}
-		if m.agreedDead || how != nil && !how.Exited && !how.Dropped {
+		if c.agreements.AgreedDead(rank) || how != nil && !how.Exited && !how.Dropped {
 			ranks = append(ranks, rank)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/clocksync"
@@ -96,7 +97,7 @@ type spares struct {
 	sendings   list.Pool[sending]
 	receivings list.Pool[receiving]
 	messages   list.Pool[message]
-	buffers    bufferPool
+	buffers    buffer.Pool
 	scratch    []byte // A collective has last used this block.
 
 	// These hold the heads of records, which would escape to the heap through a Link.

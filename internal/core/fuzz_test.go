@@ -81,8 +81,11 @@ func FuzzDispatch(f *testing.F) {
 			}
 		}
 		d.do(func() {
-			if e := d.engine; e.transfers != 0 || e.stager.bytes != 0 || len(d.world.open) != 0 {
-				t.Errorf("%d transfers, %d staged bytes and %d agreements outlive the peer", e.transfers, e.stager.bytes, len(d.world.open))
+			if e := d.engine; e.transfers != 0 || e.stager.bytes != 0 {
+				t.Errorf("%d transfers and %d staged bytes outlive the peer", e.transfers, e.stager.bytes)
+			}
+			for number := range d.world.agreements.Undecided {
+				t.Errorf("agreement %d outlives the peer", number)
 			}
 		})
 	})

@@ -2,7 +2,6 @@ package core
 
 import (
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -113,11 +112,7 @@ func (c *Comm) memberGone(rank int, how *errs.Departure) {
 func (c *Comm) regroup() {
 	c.failIfAlone()
 	c.spread()
-	if !c.closed {
-		for _, d := range list.ByKey(c.open) {
-			d.advance()
-		}
-	}
+	c.agreements.Advance()
 }
 
 func (c *Comm) failIfAlone() {

@@ -235,7 +235,7 @@ func (m *message) discard() {
 		delete(p.announced, m.seq)
 	}
 	p.unhold(m.charged)
-	p.engine.spare.buffers.put(m.data)
+	p.engine.spare.buffers.Put(m.data)
 	m.box, m.data, m.claimant, m.sync, m.pulled, m.sent, m.charged = nil, nil, nil, false, false, false, 0
 	p.engine.spare.messages.Put(m)
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/planned"
@@ -54,7 +55,7 @@ type peer struct {
 
 	// These are about our messages to it.
 	dirty       bool
-	backlog     backlog
+	backlog     buffer.Queue   // Credit bounds its messages, and its other records are a few for each request and envelope.
 	credit      int            // This many bytes may go eagerly.
 	repaid      uint64         // This much credit has come back, ever.
 	envelopes   int            // This many may go at all.
@@ -81,8 +82,7 @@ type peer struct {
 	receivings  map[uint64]*receiving
 	lastMoved   time.Duration
 
-	members       []byte // It belongs to the peer's next agreement message.
-	earlyMessages int
+	members []byte // It belongs to the peer's next agreement message.
 
 	busy            list.Node[*peer]
 	steps           uint
@@ -141,7 +141,7 @@ func (p *peer) advance() (worked bool) {
 			worked = p.relay() || worked
 		}
 	}
-	if !p.up() || p.backlog.empty() && p.leaving.Len()|p.direct.Len()|p.relayed.Len() == 0 && !p.wantsRoom() && p.planned.Idle() {
+	if !p.up() || p.backlog.Empty() && p.leaving.Len()|p.direct.Len()|p.relayed.Len() == 0 && !p.wantsRoom() && p.planned.Idle() {
 		p.busy.Remove()
 	}
 	return worked

@@ -49,7 +49,7 @@ func (t port) Depart(rank int, how *errs.Departure) {
 func (t port) Exclude(rank int) {
 	for _, c := range list.ByKey(t.engine.comms) {
 		if rank == t.engine.rank {
-			c.abandonAgreements()
+			c.agreements.Abandon(false)
 		} else {
 			c.regroup()
 		}

@@ -17,15 +17,14 @@ const roomPatience = 10 * time.Microsecond
 // has no room for waits in the backlog, and what is for a lost peer is dropped.
 func (p *peer) send(head, body []byte) {
 	if !p.trySend(head, body) && p.state < fencing && !p.retrySend(head, body) {
-		p.backlog.reserve(4+len(head)+len(body), &p.engine.spare.buffers)
-		p.backlog.push(head, body)
+		p.backlog.Push(&p.engine.spare.buffers, head, body)
 		p.markBusy()
 	}
 }
 
 func (p *peer) trySend(head, body []byte) bool {
 	raceSync()
-	if !p.backlog.empty() || !p.up() || !p.link.Send(head, body) {
+	if !p.backlog.Empty() || !p.up() || !p.link.Send(head, body) {
 		return false
 	}
 	p.markDirty()
@@ -36,7 +35,7 @@ func (p *peer) retrySend(head, body []byte) bool {
 	if p.state != greeted {
 		return false
 	}
-	if !p.backlog.empty() {
+	if !p.backlog.Empty() {
 		return p.drainBacklog() && p.trySend(head, body)
 	}
 	if !p.traits.Pipelined {
@@ -77,13 +76,13 @@ func (p *peer) flush() {
 }
 
 func (p *peer) drainBacklog() (worked bool) {
-	for !p.backlog.empty() {
-		record := p.backlog.first()
+	for !p.backlog.Empty() {
+		record := p.backlog.First()
 		head := min(len(record), wire.PieceSize)
 		if !p.link.Send(record[:head], record[head:]) {
 			break
 		}
-		p.backlog.pop(&p.engine.spare.buffers)
+		p.backlog.Pop(&p.engine.spare.buffers)
 		p.markDirty()
 		worked = true
 	}

@@ -10,7 +10,7 @@ import (
 // and room, to a peer in use. It reports false, having done nothing, for any other.
 func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 	p := b.comm.usualPeer(dst, tag)
-	if p == nil || p.fastPath == nil || p.waiting.Len() > 0 || !p.backlog.empty() || p.credit < len(data) || p.envelopes == 0 {
+	if p == nil || p.fastPath == nil || p.waiting.Len() > 0 || !p.backlog.Empty() || p.credit < len(data) || p.envelopes == 0 {
 		return false
 	}
 	if len(data) > smallLimit && (!p.surelyWhole(len(data)) || !p.affordsLong(len(data))) {
@@ -71,7 +71,7 @@ func (o *op) startSend() {
 }
 
 // canSend reports whether an envelope may go, if the link has room for it.
-func (p *peer) canSend() bool { return p.envelopes > 0 && p.state == greeted && p.backlog.empty() }
+func (p *peer) canSend() bool { return p.envelopes > 0 && p.state == greeted && p.backlog.Empty() }
 
 // wantsRoom reports whether sends wait for nothing but room in the link.
 func (p *peer) wantsRoom() bool {

@@ -33,7 +33,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
 	for _, p := range list.ByKey(e.peers) {
 		s.Activity += p.seen + p.rtrs.Sent()
-		s.Moving = s.Moving || !p.backlog.empty() || !p.planned.Idle()
+		s.Moving = s.Moving || !p.backlog.Empty() || !p.planned.Idle()
 		switch {
 		case p.rank == e.rank || p.state == unconnected:
 		case len(s.Peers) == inspect.MaxPeers:
@@ -61,15 +61,15 @@ func (e *Engine) describeRecovery(s *inspect.Snapshot) {
 		if c.revoked && len(s.Revoked) < inspect.MaxRows {
 			s.Revoked = append(s.Revoked, c.messages.number())
 		}
-		for _, d := range list.ByKey(c.open) {
-			blocked = blocked || d.waiter != nil
+		for number, waited := range c.agreements.Undecided {
+			blocked = blocked || waited
 			if len(s.Requests) == inspect.MaxRows {
 				s.Omitted.Requests++
 				continue
 			}
-			message := c.messages.describe(inspect.Any, int(d.number), 0, "undecided")
+			message := c.messages.describe(inspect.Any, number, 0, "undecided")
 			message.Count = 1
-			s.Requests = append(s.Requests, inspect.Request{Call: "agreement", Message: message, Blocked: d.waiter != nil})
+			s.Requests = append(s.Requests, inspect.Request{Call: "agreement", Message: message, Blocked: waited})
 		}
 	}
 	if blocked {

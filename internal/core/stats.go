@@ -46,7 +46,7 @@ func (e *Engine) counters() map[string]uint64 {
 		add("unexpected.messages", p.held.envelopes)
 		add("unexpected.bytes", p.held.bytes)
 		add("sends.waiting", p.waiting.Len()+p.leaving.Len()+p.deferred.Len())
-		add("backlog.bytes", len(p.backlog.bytes)-p.backlog.start)
+		add("backlog.bytes", p.backlog.Len())
 		if p.up() && p.rank != e.rank {
 			add("peers.connected", 1)
 		}

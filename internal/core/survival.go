@@ -24,7 +24,7 @@ func (o *op) finishOnceSent(protocol rendezvous.Protocol) {
 
 // hasSentAll reports whether every record to p is in shared memory or with the kernel.
 func (p *peer) hasSentAll() bool {
-	if !p.up() || !p.backlog.empty() {
+	if !p.up() || !p.backlog.Empty() {
 		return false
 	}
 	if p.dirty {

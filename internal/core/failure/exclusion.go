@@ -38,7 +38,7 @@ func (d *Detector) reportedDead(witness int) {
 
 // ExcludeSelf ends this rank's part in agreements, and tells its peers.
 func (d *Detector) ExcludeSelf() {
-	if d.Excluded(d.rank) || d.closed {
+	if d.SelfExcluded() || d.closed {
 		return
 	}
 	d.log.Warn("this rank has been reported dead, and takes no further part in agreements")
@@ -50,7 +50,7 @@ func (d *Detector) ExcludeSelf() {
 }
 
 func (d *Detector) tellExcluded(m *member) {
-	if d.Excluded(d.rank) && m.rank != d.rank {
+	if d.SelfExcluded() && m.rank != d.rank {
 		d.report(m, d.rank, secondHand)
 	}
 }
@@ -58,11 +58,14 @@ func (d *Detector) tellExcluded(m *member) {
 // Excluded reports whether a rank, which may be this one, has left all agreements.
 func (d *Detector) Excluded(rank int) bool { return d.member(rank).excluded }
 
-// ReportCutOff announces the death of the unreachable ranks that an agreement needs. Until this rank
+// SelfExcluded reports whether this rank has.
+func (d *Detector) SelfExcluded() bool { return d.Excluded(d.rank) }
+
+// ReportCutOff announces the death of the unreachable members of a communicator that is in an agreement. Until this rank
 // entered that, they mattered only to itself.
-func (d *Detector) ReportCutOff(needed func(rank int) bool) {
+func (d *Detector) ReportCutOff(rankOf func(world int) (rank int, isMember bool)) {
 	for _, m := range d.cutOff {
-		if m.death == nil && needed(m.rank) {
+		if _, isMember := rankOf(m.rank); isMember && m.death == nil {
 			d.announce(m, &errs.Departure{Cause: m.cause}, true)
 		}
 	}

@@ -170,7 +170,7 @@ func (d *Detector) Tick() {
 		d.suspects = d.suspects[1:]
 		switch {
 		case m.gone:
-		case !d.exits && len(d.deaths) > 0 && !d.Excluded(d.rank): // If we are excluded, the peer may be alive and refusing us.
+		case !d.exits && len(d.deaths) > 0 && !d.SelfExcluded(): // If we are excluded, the peer may be alive and refusing us.
 			d.witness(m, m.cause)
 		default:
 			d.port.Depart(m.rank, &errs.Departure{Exited: true, Cause: m.cause})

@@ -7,7 +7,7 @@ package layers
 var layers = [][]string{
 	// The library.
 	{
-		"cgo", "internal/wire", "internal/list", "internal/jsonlimit", "internal/startup/pmi", "internal/core/errs",
+		"cgo", "internal/wire", "internal/list", "internal/jsonlimit", "internal/startup/pmi", "internal/core/errs", "internal/core/buffer",
 		"internal/sys/cpu", "internal/sys/arena", "internal/sys/poller", "internal/sys/keepalive", "internal/sys/logqueue",
 		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
@@ -16,7 +16,7 @@ var layers = [][]string{
 		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
 	{"eager", "rendezvous", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
-	{"internal/settings", "internal/profile"},
+	{"internal/settings", "internal/profile", "internal/core/recovery"},
 	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
 	{"internal/core/callsite", "internal/core/clocksync"},
 	{"internal/core/planned"},

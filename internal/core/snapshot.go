@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/snapshot"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/list"
 )
@@ -23,14 +24,14 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	defer e.unlock()
 	s.Closing = e.phase >= closing
 	ops := e.pendingOps()
-	s.Requests, s.Omitted.Requests = describeRequests(ops)
-	s.Waits, s.Omitted.Waits = describeWaits(ops)
+	s.Requests, s.Omitted.Requests = snapshot.Requests(ops)
+	s.Waits, s.Omitted.Waits = snapshot.Waits(ops)
 	for _, c := range list.ByKey(e.comms) {
 		c.channels.Describe(&s, c.messages.number(), e.rank)
 	}
 	e.describeRecovery(&s)
-	s.Unexpected, s.Omitted.Unexpected = e.describeUnexpected()
-	s.Moving = slices.ContainsFunc(ops, func(p pendingOp) bool { return p.stage == transferring })
+	s.Unexpected, s.Omitted.Unexpected = snapshot.Messages(e.unexpectedMessages)
+	s.Moving = slices.ContainsFunc(ops, func(o snapshot.Op) bool { return opStage(o.State) == transferring })
 	for _, p := range list.ByKey(e.peers) {
 		s.Activity += p.seen + p.rtrs.Sent()
 		s.Moving = s.Moving || !p.backlog.Empty() || !p.planned.Idle()

@@ -2,8 +2,8 @@ package core
 
 import (
 	"cmp"
-	"slices"
 
+	"github.com/tryst/tryst/internal/core/snapshot"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/list"
 )
@@ -22,13 +22,8 @@ const (
 	cancelling   opStage = "cancelling"
 )
 
-type pendingOp struct {
-	*op
-	stage opStage
-}
-
 // pendingOps finds every op that is not done, wherever it is kept.
-func (e *Engine) pendingOps() (ops []pendingOp) {
+func (e *Engine) pendingOps() (ops []snapshot.Op) {
 	add := func(o *op, stage opStage) {
 		switch {
 		case o == nil:
@@ -39,7 +34,7 @@ func (e *Engine) pendingOps() (ops []pendingOp) {
 		case o.peer != nil && o.peer.state < greeted:
 			stage = awaitingLink
 		}
-		ops = append(ops, pendingOp{o, stage})
+		ops = append(ops, o.describeAt(stage))
 	}
 	for _, c := range list.ByKey(e.comms) {
 		for _, o := range c.unmatched() {
@@ -78,27 +73,6 @@ func (e *Engine) pendingOps() (ops []pendingOp) {
 	return ops
 }
 
-// rows counts alike things, of inspect.MaxRows kinds at most.
-type rows[T comparable] struct {
-	kinds   []T
-	counts  map[T]int
-	omitted int
-}
-
-func (r *rows[T]) add(kind T) {
-	if r.counts == nil {
-		r.counts = map[T]int{}
-	}
-	if r.counts[kind] == 0 {
-		if len(r.kinds) == inspect.MaxRows {
-			r.omitted++
-			return
-		}
-		r.kinds = append(r.kinds, kind)
-	}
-	r.counts[kind]++
-}
-
 // number counts a rank's communicators, from the world's 0.
 func (b *mailbox) number() int { return int(b.context / 2) }
 
@@ -111,49 +85,44 @@ func (b *mailbox) describe(peer, tag, length int, state inspect.Text) inspect.Me
 
 var callNames = map[opKind]inspect.Text{sendOp: "send", syncSendOp: "ssend", recvOp: "recv", probeOp: "probe"}
 
-// describeRequests gives the rows first to those that hold up a goroutine.
-func describeRequests(ops []pendingOp) (requests []inspect.Request, omitted int) {
-	var table rows[inspect.Request]
-	for _, blocked := range []bool{true, false} {
-		first := len(table.kinds)
-		for _, o := range ops {
-			if blocked != (len(o.waiters) > 0) {
-				continue
-			}
-			peer, tag := inspect.Any, max(o.tag, inspect.Any)
-			if o.peer != nil {
-				peer = o.peer.rank
-			}
-			message := o.box.describe(peer, tag, len(o.buf), inspect.Text(o.stage))
-			table.add(inspect.Request{Call: callNames[o.kind], Message: message, Blocked: blocked})
-		}
-		slices.SortStableFunc(table.kinds[first:], func(a, b inspect.Request) int {
-			return cmp.Or(a.Communicator-b.Communicator, a.Peer-b.Peer, a.Tag-b.Tag)
-		})
+func (o *op) describeAt(stage opStage) snapshot.Op {
+	peer := inspect.Any
+	if o.peer != nil {
+		peer = o.peer.rank
 	}
-	for i, kind := range table.kinds {
-		table.kinds[i].Count = table.counts[kind]
+	message := o.box.describe(peer, max(o.tag, inspect.Any), len(o.buf), inspect.Text(stage))
+	return snapshot.Op{
+		Request:   inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(o.waiters) > 0},
+		NeedsCall: stage == unmatched || stage == outOfCredit || stage == atPeersLimit, Waiters: o.waiters, Partners: o.partners,
 	}
-	return table.kinds, table.omitted
 }
 
-// describeUnexpected gives the rows to the oldest messages.
-func (e *Engine) describeUnexpected() (messages []inspect.Message, omitted int) {
-	var table rows[inspect.Message]
-	for _, c := range list.ByKey(e.comms) {
-		for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
-			state := inspect.Text("at its sender")
-			switch m.state {
-			case whole:
-				state = "here"
-			case lost:
-				state = "lost with its sender"
-			}
-			table.add(m.box.describe(m.peer.rank, int(m.entry.Key.Tag), m.length, state))
+// partners returns the world ranks that could match o. This rank counts for a wildcard
+// only if it is alone: it could always send to itself, and then nothing would be a cycle.
+func (o *op) partners() (ranks []int) {
+	if o.peer != nil {
+		return []int{o.peer.rank}
+	}
+	c := o.box.comm
+	for rank, m := range c.members {
+		if p := o.engine.peers[int(m.world)]; rank != c.rank && !m.left && (p == nil || p.departure == nil) {
+			ranks = append(ranks, int(m.world))
 		}
 	}
-	for i, kind := range table.kinds {
-		table.kinds[i].Count = table.counts[kind]
+	if len(ranks) == 0 {
+		return []int{o.engine.rank}
 	}
-	return table.kinds, table.omitted
+	return ranks
+}
+
+// unexpectedMessages yields the oldest of each communicator first.
+func (e *Engine) unexpectedMessages(yield func(inspect.Message) bool) {
+	states := map[messageState]inspect.Text{whole: "here", lost: "lost with its sender"}
+	for _, c := range list.ByKey(e.comms) {
+		for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
+			if !yield(m.box.describe(m.peer.rank, int(m.entry.Key.Tag), m.length, cmp.Or(states[m.state], "at its sender"))) {
+				return
+			}
+		}
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/core/collective"
-	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -120,16 +119,5 @@ func TestSnapshotIsBoundedAndKeepsWhatBlocks(t *testing.T) {
 	}
 	if first := got.Requests[0]; first.Call != "ssend" || !first.Blocked {
 		t.Errorf("the first request is %+v", first)
-	}
-
-	e := s.engine
-	e.sched.Lock()
-	defer e.unlock()
-	ops := make([]pendingOp, inspect.MaxWaitRanks)
-	for i := range ops {
-		ops[i] = pendingOp{&op{box: &s.world.messages, peer: e.peers[1], waiters: []*sched.Waiter{{Remaining: 1}}}, unmatched}
-	}
-	if waits, omitted := describeWaits(ops); len(waits) != len(ops)/2 || omitted != len(ops)/2 {
-		t.Errorf("%d waits, and %d left out", len(waits), omitted)
 	}
 }

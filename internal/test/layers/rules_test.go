@@ -16,7 +16,7 @@ var layers = [][]string{
 		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
 	{"eager", "rendezvous", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
-	{"internal/settings", "internal/profile", "internal/core/recovery"},
+	{"internal/settings", "internal/profile", "internal/core/recovery", "internal/core/snapshot"},
 	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
 	{"internal/core/callsite", "internal/core/clocksync"},
 	{"internal/core/planned"},

@@ -42,7 +42,7 @@ func listRows(ctx context.Context, compare string, starting int) ([]string, erro
 
 func (b *baseline) contender(a arena) *contender {
 	args := []string{"run", "-n", strconv.Itoa(a.ranks)}
-	if !a.crowded {
+	if !a.unbound {
 		args = append(args, "--bind")
 	}
 	if a == tcp {

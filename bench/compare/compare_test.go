@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/engine/enginetest"
 )
 
 // TestMain lets the test binary stand in for the command, as a rank of tryst or as a baseline.
@@ -167,7 +169,7 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 		t.Skipf("two ranks cannot be bound to CPUs %v (%v)", cpus, err)
 	}
 	c := &comparison{options: options{rounds: 1, starting: 3, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
-	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall.*/8B|barrier$|stencil/run|sweep/calls|start|burst-of-3/|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
+	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall(-of-8)?/8B|barrier$|stencil/run|sweep/calls|start|burst-of-3/|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
 		t.Fatal(err)
 	}
 	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, crowd: {tryst(crowd)}, tcp: {tryst(tcp)}, c.startArena(): {tryst(c.startArena())}}
@@ -187,6 +189,47 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 	for _, e := range c.extras {
 		if median(e.values) <= 0 {
 			t.Errorf("%s: got %v", e.name, e.values)
+		}
+	}
+}
+
+func TestEveryKernelRunsAndChecksItsData(t *testing.T) {
+	for s := exchange; s <= oneWay; s++ {
+		if s == alltoall || s == training {
+			continue
+		}
+		k := kernel{Shape: s, Size: 16 * KiB, Work: work(1, 3), Order: order(s % 3), Figure: whole, Batch: 3}
+		if s.pingPong() {
+			k.Size = 8
+		}
+		enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {
+			if samples, err := k.run(t.Context(), c); err != nil || len(samples) != timedBatches || slices.Min(samples) <= 0 {
+				t.Errorf("shape %d: got %v, %v", s, samples, err)
+			}
+		})
+	}
+	var s stepper
+	if s.read([]float64{0: 1, lineWords: 2}, 1); !s.arrivedWrongData {
+		t.Error("a stale cache line passed")
+	}
+}
+
+func TestTheWorsePlacementCounts(t *testing.T) {
+	for _, test := range []struct {
+		unbound []float64
+		want    string
+	}{
+		{[]float64{1, 1, 1}, "shm/row (bound) met"},
+		{[]float64{3, 3, 8}, "shm/row (unbound) met"},
+		{[]float64{5, 5, 9}, "shm/row (unbound) MISSED"},
+		{nil, "shm/row (unbound) INCOMPLETE"},
+	} {
+		c, first := madeUp(targets{installed: 1}, ours, steady, lucky, tuned)
+		other, second := madeUp(first.targets, test.unbound, steady, lucky, tuned)
+		first.kernel, second.kernel, second.arena = &kernel{}, &kernel{}, unbound
+		c.table, c.contenders[unbound] = append(c.table, second), other.contenders[shm]
+		if lines := c.lines(); len(lines) != 1 || lines[0].label()+" "+c.verdict(lines[0]) != test.want {
+			t.Errorf("got %d lines, first %s %s; want %s", len(lines), lines[0].label(), c.verdict(lines[0]), test.want)
 		}
 	}
 }
@@ -246,7 +289,7 @@ func TestTheBaselineHasItsOwnColumnsAndIsNoPeer(t *testing.T) {
 
 func TestABuildListsItsRows(t *testing.T) {
 	rows, err := listRows(t.Context(), os.Args[0], 5)
-	if err != nil || rows[0] != "shm/pingpong/8B" || !slices.Contains(rows, "shm/start-of-5") {
+	if err != nil || !slices.Contains(rows, "shm/pingpong/8B") || !slices.Contains(rows, "shm/start-of-5") {
 		t.Errorf("got %q, %v", rows, err)
 	}
 }
@@ -275,6 +318,7 @@ func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"--rows nothing":         "shm/pingpong/8B",
 		"--rows (":               "--rows",
+		"--only loose":           "bound or unbound",
 		"--rounds 0":             "above zero",
 		"--plot ratios.gif":      ".svg or .png",
 		"--mpicc /no/such/mpicc": "install-peers",

@@ -39,9 +39,9 @@ type contender struct {
 	hangs   int
 }
 
-// confine keeps a crowded job on two CPUs, however many the machine has.
+// confine keeps an unbound job on two CPUs, however many the machine has.
 func confine(a arena, argv ...string) ([]string, error) {
-	if !a.crowded {
+	if !a.unbound {
 		return argv, nil
 	}
 	cpus, err := bench.CPUs(0)
@@ -55,7 +55,7 @@ func tryst(a arena) *contender {
 		if err != nil {
 			return err
 		}
-		job := launch.Job{Ranks: a.ranks, Bind: !a.crowded, Stdout: output, Stderr: output}
+		job := launch.Job{Ranks: a.ranks, Bind: !a.unbound, Stdout: output, Stderr: output}
 		if job.Argv, err = confine(a, self, "rank", socket); err != nil {
 			return err
 		}
@@ -164,7 +164,7 @@ func (lib library) contenders(a arena) []*contender {
 	if !a.crowded {
 		add("-ucx+rndv-inf", true, slices.Concat(ucx, []string{noRendezvous})...)
 	}
-	if a == shm {
+	if a == shm || a == unbound {
 		add("-ob1+no-cma", true, slices.Concat(ob1, []string{"OMPI_MCA_smsc=^cma", "OMPI_MCA_btl_vader_single_copy_mechanism=none"})...)
 	}
 	return all
@@ -172,14 +172,18 @@ func (lib library) contenders(a arena) []*contender {
 
 func (lib library) runner(a arena, env []string) func(context.Context, string, io.Writer) error {
 	args := []string{"-n", strconv.Itoa(a.ranks)}
+	binding := "core"
+	if a.unbound {
+		binding = "none"
+	}
 	switch {
 	case !lib.openMPI:
-		args = append(args, "-bind-to", "core")
+		args = append(args, "-bind-to", binding)
 	case a.crowded:
 		// Open MPI yields by itself only if it counts fewer cores than ranks.
 		args = append(args, "--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", "1")
 	default:
-		args = append(args, "--bind-to", "core")
+		args = append(args, "--bind-to", binding)
 	}
 	if lib.openMPI && os.Getuid() == 0 {
 		args = append(args, "--allow-run-as-root") // as is usual in containers

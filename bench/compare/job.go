@@ -137,9 +137,9 @@ func checkPlacement(a arena, cpus [][]int) error {
 	all := slices.Sorted(slices.Values(slices.Concat(cpus...)))
 	distinct := len(slices.Compact(slices.Clone(all)))
 	switch {
-	case a.crowded && (distinct > 2 || len(all) != distinct*len(cpus)):
+	case a.unbound && (distinct > 2 || len(all) != distinct*len(cpus)):
 		return fmt.Errorf("the ranks do not all share the same two CPUs: %v", cpus)
-	case !a.crowded && distinct != len(all):
+	case !a.unbound && distinct != len(all):
 		return fmt.Errorf("the ranks are not bound to CPUs of their own: %v", cpus)
 	}
 	return nil

@@ -19,13 +19,13 @@ import (
 )
 
 type options struct {
-	mpiccs           []string
-	rows, plot       string
-	baselineDir      string
-	rounds, starting int
-	time, timeout    time.Duration
-	mean, markdown   bool
-	verbose          bool
+	mpiccs            []string
+	rows, plot        string
+	baselineDir, only string
+	rounds, starting  int
+	time, timeout     time.Duration
+	mean, markdown    bool
+	verbose           bool
 }
 
 func main() {
@@ -51,6 +51,7 @@ func newCommand() *cobra.Command {
 	flags.StringArrayVar(&o.mpiccs, "mpicc", nil, "an MPI's compiler `PATH`, with mpiexec beside it; may be repeated (default: those of scripts/install-peers)")
 	flags.StringVar(&o.baselineDir, "baseline", "", "also measure the checkout of tryst in `DIR`, and print our time over its")
 	flags.StringVar(&o.rows, "rows", "", "measure only the rows whose names match `REGEXP`")
+	flags.StringVar(&o.only, "only", "", "run the rows that have both placements only `bound` or only unbound")
 	flags.IntVar(&o.rounds, "rounds", 10, "how often every library measures every row")
 	flags.DurationVar(&o.time, "time", 20*time.Millisecond, "length of one measurement")
 	flags.DurationVar(&o.timeout, "timeout", 20*time.Second, "how long a job may take to start, or to answer")
@@ -69,6 +70,9 @@ func newCommand() *cobra.Command {
 func run(cmd *cobra.Command, o options) error {
 	if o.rounds < 1 || o.starting < 1 || o.time <= 0 || o.timeout <= 0 {
 		return errors.New("--rounds, --start-ranks, --time and --timeout must be above zero")
+	}
+	if o.placements() == nil {
+		return fmt.Errorf("--only must be bound or unbound, not %q", o.only)
 	}
 	if o.plot != "" {
 		if err := bench.CheckPlotFile(o.plot); err != nil {

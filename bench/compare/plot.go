@@ -23,7 +23,7 @@ func (c *comparison) draw() error {
 	var names []string
 	var series [2]ranges
 	var targets plotter.XYs
-	for _, r := range slices.Backward(c.table) { // y grows upwards
+	for _, r := range slices.Backward(c.lines()) { // y grows upwards
 		for i, s := range c.standings(r) {
 			if s.peer == nil {
 				continue

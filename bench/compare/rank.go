@@ -18,9 +18,10 @@ import (
 	"github.com/tryst/tryst/engine"
 )
 
-// A request has one of its fields set. The twin knows only Case, Program and Burst.
+// A request has one of its fields set. The twin knows only Case, Kernel, Program and Burst.
 type request struct {
 	Case      *bench.Case
+	Kernel    *kernel
 	Program   *program
 	Burst     *burst
 	Pending   int           // time matching with that many receives pending
@@ -41,6 +42,9 @@ func (q request) line(c *contender) (string, error) {
 		return fmt.Sprintf("burst %d %d %d %d %d", b.Messages, b.Size, b.Compute, b.Warmup, b.Steps), nil
 	}
 	bit := map[bool]int{true: 1}
+	if k := q.Kernel; k != nil {
+		return fmt.Sprintf("kernel %d %d %d %d %d %d %d %d %d", k.Shape, k.Size, bit[k.Cold], k.Order, k.Figure, k.Batch, k.Work[0], k.Work[1], k.Time), nil
+	}
 	k, p := q.Case, q.Case.Pattern
 	return fmt.Sprintf("%s %d %d %d %d %d %d %d %d %d %d %d %d %d", k.Kind,
 		k.Size, max(k.Window, 1), k.Batch(), bit[k.Alloc], bit[k.Fresh], k.Time, bench.WarmupMessages, bench.MinBatches, bench.MaxBatches,
@@ -91,6 +95,8 @@ func (q request) carryOut(ctx context.Context, c *engine.Comm) (a answer, err er
 	case q.Case != nil:
 		m, err := bench.Measure(ctx, c, *q.Case)
 		return answer{Samples: m.Samples, Value: m.Rate}, err
+	case q.Kernel != nil:
+		a.Samples, err = q.Kernel.run(ctx, c)
 	case q.Program != nil:
 		a.Outcome, err = q.Program.run(ctx, c)
 	case q.Burst != nil:

@@ -97,6 +97,9 @@ func (c *comparison) header() []string {
 		fmt.Sprintf("Rounds: %d. A measurement is the %s of %s of batches. Times are µs per message, call or run: the median over rounds.", c.rounds, statistic, c.time),
 		"A ratio is tryst's time ÷ the peer's in the same round: the median, and the range.",
 	}
+	if c.only == "" && slices.ContainsFunc(c.table, func(r *row) bool { return r.kernel != nil }) {
+		lines = append(lines, "A row that names a placement ran both bound and unbound, and shows the worse.")
+	}
 	for _, a := range c.arenas() {
 		var places []string
 		names := map[string][]string{}
@@ -135,8 +138,8 @@ func (c *comparison) ratios() [][]string {
 	if c.baseline != nil {
 		rows[0] = slices.Insert(rows[0], 2, "Baseline", "Ratio")
 	}
-	for _, r := range c.table {
-		cells := []string{r.name, c.timeOf(r, c.contenders[r.arena][0])}
+	for _, r := range c.lines() {
+		cells := []string{r.label(), c.timeOf(r, c.contenders[r.arena][0])}
 		if c.baseline != nil {
 			cells = append(cells, c.baselineCells(r)...)
 		}
@@ -196,7 +199,7 @@ func (c *comparison) extraFigures() [][]string {
 				verdict = met
 			}
 		}
-		rows = append(rows, []string{e.name, e.what, figure, target, verdict})
+		rows = append(rows, []string{e.name + e.placement, e.what, figure, target, verdict})
 	}
 	return rows
 }

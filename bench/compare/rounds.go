@@ -52,13 +52,13 @@ func (c *comparison) choose(wanted *regexp.Regexp) error {
 			c.table = append(c.table, r)
 		}
 	}
-	for _, e := range allExtras() {
+	for _, e := range c.allExtras() {
 		if names = append(names, e.name); wanted.MatchString(e.name) {
 			c.extras = append(c.extras, e)
 		}
 	}
 	if len(c.table)+len(c.extras) == 0 {
-		return fmt.Errorf("--rows %q matches none of:\n  %s", wanted, strings.Join(names, "\n  "))
+		return fmt.Errorf("--rows %q matches none of:\n  %s", wanted, strings.Join(slices.Compact(names), "\n  "))
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (c *comparison) takeTurns(ctx context.Context, r *row, round int) {
 		}
 		figures, err := c.timeRow(ctx, who, r)
 		if err != nil {
-			c.noteFailure(who, r.name, err)
+			c.noteFailure(who, r.label(), err)
 			continue
 		}
 		r.times[who] = append(r.times[who], figures[0])
@@ -179,7 +179,11 @@ func (c *comparison) timeRow(ctx context.Context, who *contender, r *row) ([]flo
 	case r.burst != nil:
 		return c.timeBurst(ctx, who, *r.burst)
 	}
-	answers, err := c.ask(ctx, who, request{Case: &r.Case}, c.timeout)
+	q := request{Case: &r.Case}
+	if r.kernel != nil {
+		q = request{Kernel: r.kernel}
+	}
+	answers, err := c.ask(ctx, who, q, c.timeout)
 	if err != nil {
 		return nil, err
 	}

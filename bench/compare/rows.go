@@ -12,28 +12,43 @@ type arena struct {
 	name      string
 	transport string
 	ranks     int
-	// crowded says that the ranks share two CPUs, where otherwise each is bound to its own.
+	// unbound says that the ranks share two CPUs, where otherwise each is bound to its own.
+	unbound bool
+	// crowded says that there are more ranks than those CPUs.
 	crowded bool
 	// starts says that what is timed is the whole life of a job that only passes a barrier.
 	starts bool
 }
 
 var (
-	shm   = arena{name: "shm", transport: "shm", ranks: 2}
-	tcp   = arena{name: "tcp", transport: "tcp", ranks: 2}
-	crowd = arena{name: "crowd", transport: "shm", ranks: 8, crowded: true}
+	shm     = arena{name: "shm", transport: "shm", ranks: 2}
+	unbound = arena{name: "unbound", transport: "shm", ranks: 2, unbound: true}
+	tcp     = arena{name: "tcp", transport: "tcp", ranks: 2}
+	crowd   = arena{name: "crowd", transport: "shm", ranks: 8, unbound: true, crowded: true}
 )
 
 func (o options) startArena() arena {
-	return arena{name: "start", transport: "shm", ranks: o.starting, crowded: true, starts: true}
+	return arena{name: "start", transport: "shm", ranks: o.starting, unbound: true, crowded: true, starts: true}
 }
 
-func (o options) arenas() []arena { return []arena{shm, crowd, tcp, o.startArena()} }
+func (o options) arenas() []arena { return []arena{shm, unbound, crowd, tcp, o.startArena()} }
+
+// placements are the arenas of a row that runs both bound and unbound, or none for a wrong flag.
+func (o options) placements() []arena {
+	return map[string][]arena{"": {shm, unbound}, "bound": {shm}, "unbound": {unbound}}[o.only]
+}
+
+func (a arena) placement() string {
+	if a.unbound {
+		return "unbound"
+	}
+	return "bound"
+}
 
 // targets are the highest allowed ratios of our time to the best peer's; 0 is no target.
 type targets struct{ installed, tuned float64 }
 
-// A row is one line of the comparison.
+// A row is one line of the comparison. Rows of the same name differ in their placement, and share a line.
 type row struct {
 	name  string
 	arena arena
@@ -41,6 +56,7 @@ type row struct {
 	timedRank int
 	program   *program // in place of the Case
 	burst     *burst   // likewise
+	kernel    *kernel  // likewise
 	// second, if any, gets the second figure of this row's measurements, and is not measured itself.
 	second   *row
 	isSecond bool
@@ -58,9 +74,74 @@ func (o options) roundsOf(r *row) int {
 	return o.rounds
 }
 
+const (
+	KiB = 1 << 10
+	MiB = 1 << 20
+)
+
+// work gives the two ranks that many microseconds.
+func work(first, second time.Duration) [2]time.Duration {
+	return [2]time.Duration{first * time.Microsecond, second * time.Microsecond}
+}
+
+// sized returns k for messages of that size, with batches of some milliseconds at most.
+func (o options) sized(k kernel, size int) *kernel {
+	k.Size, k.Time = size, o.time
+	switch {
+	case k.Shape.pingPong():
+		k.Batch = 128
+	case k.Shape == training || size > 4*MiB:
+		k.Batch = 1
+	case k.Shape == alltoall:
+		k.Batch = 4
+	default:
+		k.Batch = 16
+	}
+	return &k
+}
+
+// kernelRows lists the rows that are written as programs are.
+func (o options) kernelRows() (rows []*row) {
+	small, level, ahead := targets{0.9, 0.9}, targets{installed: 1}, targets{installed: 0.9}
+	for _, line := range []struct {
+		name string
+		kernel
+		targets
+		sizes []int
+	}{
+		{"pingpong-wildcards", kernel{Shape: wildcards, Figure: oneHop}, small, []int{8}},
+		{"pingpong-roomy", kernel{Shape: roomy, Figure: oneHop}, small, []int{8}},
+		{"pingpong-pending", kernel{Shape: longPending, Figure: oneHop}, small, []int{8}},
+		{"pingpong-probe", kernel{Shape: probed, Figure: oneHop}, small, []int{8}},
+		{"pingpong-test", kernel{Shape: tested, Figure: oneHop}, small, []int{8}},
+		{"pingpong-waitall", kernel{Shape: waitedAll, Figure: oneHop}, small, []int{8}},
+		{"exchange", kernel{}, level, []int{8 * KiB, 64 * KiB, 256 * KiB, MiB, 4 * MiB}},
+		{"exchange-even", kernel{Work: work(100, 100)}, level, []int{8 * KiB, 64 * KiB, 256 * KiB}},
+		{"exchange-even", kernel{Work: work(400, 400)}, level, []int{2 * MiB}},
+		{"exchange-cold", kernel{Cold: true}, level, []int{8 * KiB, 256 * KiB, 4 * MiB}},
+		{"exchange-cold-even", kernel{Cold: true, Work: work(100, 100)}, level, []int{64 * KiB}},
+		{"step-turns", kernel{Work: work(200, 600), Order: alternating}, targets{installed: 0.35}, []int{256 * KiB}},
+		{"step-turns", kernel{Work: work(200, 600), Order: alternating}, targets{installed: 0.7}, []int{2 * MiB}},
+		{"step-fixed", kernel{Work: work(200, 600)}, ahead, []int{256 * KiB, 2 * MiB}},
+		{"step-random", kernel{Work: work(200, 600), Order: random}, ahead, []int{256 * KiB, 2 * MiB}},
+		{"halo/calls", kernel{Shape: halo, Work: work(200, 200), Figure: inCalls}, ahead, []int{512 * KiB}},
+		{"halo-turns/run", kernel{Shape: halo, Work: work(150, 300), Order: alternating, Figure: whole}, targets{installed: 0.85}, []int{512 * KiB}},
+		{"allreduce-fresh", kernel{Shape: allreduce, Figure: inCalls}, ahead, []int{64 * KiB, MiB, 64 * MiB}},
+	} {
+		for _, size := range line.sizes {
+			for _, a := range o.placements() {
+				rows = append(rows, &row{
+					name: "shm/" + line.name + "/" + bench.FormatSize(size), arena: a,
+					kernel: o.sized(line.kernel, size), targets: line.targets, times: map[*contender][]float64{},
+				})
+			}
+		}
+	}
+	return rows
+}
+
 func (o options) allRows() []*row {
-	const KiB, MiB = 1 << 10, 1 << 20
-	var rows []*row
+	rows := o.kernelRows()
 	newRow := func(a arena, what string, t targets) *row {
 		rows = append(rows, &row{name: a.transport + "/" + what, arena: a, targets: t, times: map[*contender][]float64{}})
 		return rows[len(rows)-1]

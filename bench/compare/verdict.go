@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -70,6 +71,40 @@ func (c *comparison) verdict(r *row) string {
 		}
 	}
 	return verdict
+}
+
+// lines returns one row for each name: of a row's two placements, the worse.
+func (c *comparison) lines() (lines []*row) {
+	for _, r := range c.table {
+		if last := len(lines) - 1; last < 0 || lines[last].name != r.name {
+			lines = append(lines, r)
+		} else if c.worse(r, lines[last]) {
+			lines[last] = r
+		}
+	}
+	return lines
+}
+
+// worse goes by the verdicts, and then by the ratio that is highest for its target.
+func (c *comparison) worse(a, b *row) bool {
+	severity := func(r *row) int { return slices.Index([]string{incomplete, missed}, c.verdict(r)) }
+	excess := func(r *row) (most float64) {
+		for _, s := range c.standings(r) {
+			if s.peer != nil && s.target > 0 {
+				most = max(most, median(s.ratios)/s.target)
+			}
+		}
+		return most
+	}
+	return cmp.Or(cmp.Compare(severity(a), severity(b)), cmp.Compare(excess(a), excess(b))) > 0
+}
+
+// label adds the placement to the name of a row that has a choice.
+func (r *row) label() string {
+	if r.kernel == nil {
+		return r.name
+	}
+	return r.name + " (" + r.arena.placement() + ")"
 }
 
 // withRange writes the median of values, and their range if there are several.

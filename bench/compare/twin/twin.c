@@ -330,7 +330,23 @@ static void serve_burst(struct burst b, FILE *answers) {
 	free(stamps);
 }
 
+static void serve_kernel(struct kernel k, FILE *answers) {
+	struct traffic before = tcp_received();
+	struct samples s = run_kernel(k);
+	begin_answer(answers, s.payload, before);
+	fputs("\"Samples\":[", answers);
+	for (long i = 0; i < s.count; i++)
+		fprintf(answers, "%s%g", i ? "," : "", s.values[i]);
+	fputs("]}\n", answers);
+	free(s.values);
+}
+
 static void serve(const char *line, FILE *answers) {
+	struct kernel k;
+	if (sscanf(line, "kernel %d %d %d %d %d %d %ld %ld %ld", &k.shape, &k.size, &k.cold, &k.order, &k.figure, &k.batch, &k.work[0], &k.work[1], &k.time) == 9) {
+		serve_kernel(k, answers);
+		return;
+	}
 	struct burst burst;
 	if (sscanf(line, "burst %d %d %ld %d %d", &burst.messages, &burst.size, &burst.compute, &burst.warmup, &burst.steps) == 5) {
 		serve_burst(burst, answers);

@@ -40,6 +40,9 @@ struct outcome { long in_calls, run, payload; double result; };
 
 struct burst { int messages, size, warmup, steps; long compute; };
 
+struct kernel { int shape, size, cold, order, figure, batch; long work[2], time; };
+struct samples { double *values; long count, payload; };
+
 extern int rank, ranks;
 
 // twin.c
@@ -59,6 +62,9 @@ struct outcome run_burst(struct burst b, long *stamps);
 void join_collective(struct lane *l);
 long time_collective(const struct lane *l);
 void verify_collective(struct lane *l);
+
+// steps.c
+struct samples run_kernel(struct kernel k);
 
 // stencil.c and sweep.c
 struct outcome stencil(int size, int steps);

@@ -11,6 +11,7 @@ import (
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/rendezvous"
 )
 
@@ -18,7 +19,7 @@ import (
 func TestWrongArgumentsUnderEveryObserver(t *testing.T) {
 	entry := profile.Entry{Rank: profile.EveryRank, File: "engine/arguments_test.go", Line: 1, Class: profile.Class(long), Sends: true, Protocol: rendezvous.SenderGet}
 	file := filepath.Join(t.TempDir(), "profile")
-	must(t, os.WriteFile(file, (&profile.Profile{Ranks: 2, Entries: []profile.Entry{entry}}).Format(), 0o600))
+	must(t, os.WriteFile(file, files.FormatProfile(&profile.Profile{Ranks: 2, Entries: []profile.Entry{entry}}), 0o600))
 	for name, options := range map[string][]engine.Option{
 		"plain":   {engine.WithCheck(false)},
 		"check":   {engine.WithCheck(true)},

@@ -17,6 +17,7 @@ import (
 	"github.com/tryst/tryst/engine/enginetest"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/startup/boot"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -25,7 +26,7 @@ const long = 256 << 10
 
 func readTraces(t *testing.T, dir string) []trace.Rank {
 	t.Helper()
-	ranks, err := trace.ReadDir(dir)
+	ranks, err := files.ReadTraces(dir)
 	must(t, err)
 	return ranks
 }
@@ -228,7 +229,7 @@ func TestProfileIsFollowed(t *testing.T) {
 
 func writeProfile(t *testing.T, p *profile.Profile) (file string) {
 	file = filepath.Join(t.TempDir(), "profile")
-	must(t, os.WriteFile(file, p.Format(), 0o600))
+	must(t, os.WriteFile(file, files.FormatProfile(p), 0o600))
 	return file
 }
 

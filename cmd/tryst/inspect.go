@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/tool/look"
 )
 
 // inspectPatience is how long a rank gets to answer.
@@ -35,18 +35,18 @@ A PID picks the job of that rank, or the jobs below that launcher.`,
 			}
 			pids = append(pids, pid)
 		}
-		report, err := inspect.Look(cmd.Context(), pids, inspectPatience)
+		report, err := look.Look(cmd.Context(), pids, inspectPatience)
 		switch {
 		case err != nil:
 			return err
 		case len(pids) > 0 && len(report.Jobs) == 0:
-			return fmt.Errorf("no rank of yours runs as or below process %s; %s", runs(pids), whereRanksShow)
+			return look.NoRankBelow(pids)
 		case *asJSON:
 			encoder := json.NewEncoder(cmd.OutOrStdout())
 			encoder.SetIndent("", "  ")
 			return encoder.Encode(report)
 		}
-		return printInspection(cmd.OutOrStdout(), report)
+		return report.WriteText(cmd.OutOrStdout())
 	}
 	return cmd
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/tool/look"
 )
 
 // roleArgument, followed by the name of one, makes this test binary a rank.
@@ -171,10 +172,10 @@ func runInspect(t *testing.T, args ...string) (string, error) {
 }
 
 // awaitReport inspects the job of a process until done is content.
-func awaitReport(t *testing.T, pid int, done func(inspect.JobReport) bool) inspect.JobReport {
+func awaitReport(t *testing.T, pid int, done func(look.JobReport) bool) look.JobReport {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		var report inspect.Report
+		var report look.Report
 		output, err := runInspect(t, "--json", strconv.Itoa(pid))
 		if err == nil {
 			if err := json.Unmarshal([]byte(output), &report); err != nil || report.Format != inspect.Format || len(report.Jobs) != 1 {
@@ -210,7 +211,7 @@ func TestInspectExplainsADeadlock(t *testing.T) {
 		jobs[transport] = startCast(t, "deadlock", 4, "--transport", transport)
 	}
 	for transport, c := range jobs {
-		job := awaitReport(t, c.Process.Pid, func(j inspect.JobReport) bool { return len(j.Stuck) == 4 })
+		job := awaitReport(t, c.Process.Pid, func(j look.JobReport) bool { return len(j.Stuck) == 4 })
 		if fmt.Sprint(job.Cycles) != "[[0 1 2]]" || !slices.Contains(c.pids, job.Ranks[1].PID) {
 			t.Errorf("%s: got %+v", transport, job)
 		}
@@ -244,27 +245,6 @@ func TestInspectRefusesWhatIsNoRank(t *testing.T) {
 	for arg, want := range map[string]string{"hello": "not a process ID", "0": "not a process ID", "1073741824": "no rank of yours"} {
 		if _, err := runInspect(t, arg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", arg, err, want)
-		}
-	}
-}
-
-func TestInspectPrintsWhatItCannotSee(t *testing.T) {
-	wait := func(needs ...[]int) inspect.Wait { return inspect.Wait{Needs: needs} }
-	var out strings.Builder
-	err := printInspection(&out, inspect.Report{Jobs: []inspect.JobReport{{ID: "a", Size: 9, Ranks: []inspect.Rank{
-		{Rank: 0, Snapshot: &inspect.Snapshot{
-			Waits:   []inspect.Wait{wait([]int{5}, []int{1, 2, 3, 7}, []int{4}), wait(), wait(), {Agreement: true}},
-			Peers:   []inspect.Peer{{Rank: 8, State: "failed", Cause: "EOF"}},
-			Revoked: []int{2}, Omitted: inspect.Omitted{Requests: 5, Waits: 1},
-		}},
-		{Rank: 1, Snapshot: &inspect.Snapshot{Closing: true}},
-	}}}})
-	for _, want := range []string{
-		"waits for 4-5 and any of 1-3,7; for a transfer or a link; for an agreement; for more than is shown", "in Close",
-		"other hosts, or ended: 7", "and 5 more requests", "peers 8: failed, EOF", "communicator #2 is revoked",
-	} {
-		if err != nil || !strings.Contains(out.String(), want) {
-			t.Errorf("no %q in (%v)\n%s", want, err, &out)
 		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/tool/launch"
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/files"
+	"github.com/tryst/tryst/internal/tool/tune/gain"
 	"github.com/tryst/tryst/internal/tool/tune/view"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -101,8 +103,8 @@ func (t tuning) check(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("there is no command %q; did you mean tryst tune %s?", args[0], like[0])
 		}
 	}
-	if t.runs < minRuns || t.runs > maxRuns {
-		return fmt.Errorf("--runs must be from %d to %d, not %d", minRuns, maxRuns, t.runs)
+	if t.runs < gain.MinRuns || t.runs > maxRuns {
+		return fmt.Errorf("--runs must be from %d to %d, not %d", gain.MinRuns, maxRuns, t.runs)
 	}
 	if cmd.Flags().Changed("against") && !slices.ContainsFunc(tune.Alternatives, func(p rendezvous.Protocol) bool { return p.String() == t.against }) {
 		return fmt.Errorf("--against must be one of %v, not %q", tune.Alternatives, t.against)
@@ -111,7 +113,7 @@ func (t tuning) check(cmd *cobra.Command, args []string) error {
 }
 
 func (t tuning) run(ctx context.Context, job launch.Job) error {
-	input, err := scratchFile()
+	input, err := gain.ScratchFile()
 	if err != nil {
 		return err
 	}
@@ -151,7 +153,7 @@ func (t tuning) report(out io.Writer, analysis *tune.Analysis) error {
 	fmt.Fprintln(out)
 	if err := errors.Join(
 		analysis.WriteText(out), view.WriteHTML(&html, analysis),
-		os.WriteFile(page, html.Bytes(), 0o666), os.WriteFile(profile, analysis.Profile().Format(), 0o666),
+		os.WriteFile(page, html.Bytes(), 0o666), os.WriteFile(profile, files.FormatProfile(analysis.Profile()), 0o666),
 	); err != nil {
 		return err
 	}
@@ -164,12 +166,13 @@ func (t tuning) measure(ctx context.Context, job launch.Job, input io.ReaderAt) 
 	if err != nil {
 		return err
 	}
-	auto := &variant{name: "auto"}
-	tuned := &variant{name: "tuned", env: []string{settings.Profile + "=" + filepath.Join(dir, profileName)}}
-	variants, comparisons := []*variant{auto, tuned}, []comparison{{tuned, auto, "no gain"}}
+	auto := &gain.Variant{Name: "auto"}
+	tuned := &gain.Variant{Name: "tuned", Env: []string{settings.Profile + "=" + filepath.Join(dir, profileName)}}
+	variants, comparisons := []*gain.Variant{auto, tuned}, []gain.Comparison{{Of: tuned, Against: auto, Neither: "no gain"}}
 	if t.against != "" {
-		fixed := &variant{name: t.against, env: []string{settings.Protocol + "=" + t.against}}
-		variants, comparisons = append(variants, fixed), append(comparisons, comparison{tuned, fixed, "no gain"})
+		fixed := &gain.Variant{Name: t.against, Env: []string{settings.Protocol + "=" + t.against}}
+		variants = append(variants, fixed)
+		comparisons = append(comparisons, gain.Comparison{Of: tuned, Against: fixed, Neither: "no gain"})
 	}
 	if t.cost {
 		traces, err := os.MkdirTemp(dir, "cost")
@@ -177,12 +180,13 @@ func (t tuning) measure(ctx context.Context, job launch.Job, input io.ReaderAt) 
 			return err
 		}
 		defer os.RemoveAll(traces)
-		recorded := &variant{name: "recorded", env: []string{settings.Trace + "=" + traces}}
-		variants, comparisons = append(variants, recorded), append(comparisons, comparison{recorded, auto, "no cost"})
+		recorded := &gain.Variant{Name: "recorded", Env: []string{settings.Trace + "=" + traces}}
+		variants = append(variants, recorded)
+		comparisons = append(comparisons, gain.Comparison{Of: recorded, Against: auto, Neither: "no cost"})
 	}
 	fmt.Fprintf(job.Stdout, "\nRunning the program %d more times, in %d turns.\n", t.runs*len(variants), t.runs)
-	if err := runInTurns(ctx, job, input, variants, t.runs); err != nil {
+	if err := gain.RunInTurns(ctx, job, input, variants, t.runs); err != nil {
 		return err
 	}
-	return writeGains(job.Stdout, variants, comparisons)
+	return gain.Write(job.Stdout, variants, comparisons)
 }

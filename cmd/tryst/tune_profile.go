@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 const noEntries = "the profile has no entries: no undisturbed stretch of calls would clearly gain from another protocol"
@@ -34,9 +35,9 @@ that you may edit, and TRYST_PROFILE applies it.`,
 			fmt.Fprintln(cmd.ErrOrStderr(), "tryst: a setting or a profile chose the protocols of the recorded run, so this profile may be slower than auto")
 		}
 		if cmd.Flags().Changed("output") {
-			return os.WriteFile(*file, profile.Format(), 0o666)
+			return os.WriteFile(*file, files.FormatProfile(profile), 0o666)
 		}
-		_, err = cmd.OutOrStdout().Write(profile.Format())
+		_, err = cmd.OutOrStdout().Write(files.FormatProfile(profile))
 		return err
 	}
 	return cmd

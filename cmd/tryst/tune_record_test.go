@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
-	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 // tuneProcess runs tryst tune as a process, whose ranks may be this binary as the command too.
@@ -60,14 +60,14 @@ func TestRecordSeesRanksBehindAWrapper(t *testing.T) {
 		t.Fatal(err)
 	}
 	output, status := tuneProcess(t, "record", "-o", dir, "-n2", "sh", "-c", `"$0" bench latency -m 8:8 -i 4 -x 0; exit 5`, self)
-	ranks, err := trace.ReadDir(dir)
+	ranks, err := files.ReadTraces(dir)
 	if err != nil || status != 5 || len(ranks) != 2 {
 		t.Fatalf("status %d, %d traces, %v: %s", status, len(ranks), err, output)
 	}
 	if strings.Contains(output, "without the kernel view") {
 		t.Skip(output)
 	}
-	view, err := trace.ReadKernel(dir)
+	view, err := files.ReadKernel(dir)
 	if err != nil || len(view) != 2 || view[0].PID != min(ranks[0].PID, ranks[1].PID) || view[1].PID != max(ranks[0].PID, ranks[1].PID) {
 		t.Errorf("the view of processes %d and %d is %v, %v", ranks[0].PID, ranks[1].PID, view, err)
 	}

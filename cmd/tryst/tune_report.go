@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/tool/tune/view"
-	"github.com/tryst/tryst/internal/trace"
 )
 
 func tuneReportCommand() *cobra.Command {
@@ -56,13 +56,13 @@ func analyzeTrace(args []string, options tune.Options) (*tune.Analysis, error) {
 	if len(args) > 0 {
 		dir = args[0]
 	}
-	ranks, err := trace.ReadDir(dir)
+	ranks, err := files.ReadTraces(dir)
 	if os.IsNotExist(err) {
 		return nil, fmt.Errorf("%w; make a trace with tryst tune record, or name the folder of one", err)
 	} else if err != nil {
 		return nil, err
 	}
-	kernel, err := trace.ReadKernel(dir)
+	kernel, err := files.ReadKernel(dir)
 	if err != nil {
 		return nil, err
 	}

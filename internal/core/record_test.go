@@ -7,7 +7,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
-	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 func TestCollectivesAreRecordedByCallSite(t *testing.T) {
@@ -22,7 +22,7 @@ func TestCollectivesAreRecordedByCallSite(t *testing.T) {
 				t.Error(err)
 			}
 		}, engine.WithTrace(dir), engine.WithProtocol(protocol))
-		ranks, err := trace.ReadDir(dir)
+		ranks, err := files.ReadTraces(dir)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,7 +50,7 @@ func TestSendrecvAtAnEdgeGivesAllItsTimeToTheSend(t *testing.T) {
 			t.Error(err)
 		}
 	}, engine.WithTrace(dir))
-	ranks, err := trace.ReadDir(dir)
+	ranks, err := files.ReadTraces(dir)
 	if err != nil {
 		t.Fatal(err)
 	}

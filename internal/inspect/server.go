@@ -39,14 +39,14 @@ func Serve(ctx context.Context, job Job, take func() Snapshot) (*Server, error) 
 		return nil, err
 	}
 	digest := sha256.Sum256([]byte(card))
-	n := name{os.Geteuid(), os.Getpid(), binary.BigEndian.Uint64(digest[:]), job.Rank(), job.Size(), rand.Uint64()}
+	n := Name{os.Geteuid(), os.Getpid(), binary.BigEndian.Uint64(digest[:]), job.Rank(), job.Size(), rand.Uint64()}
 	listener, err := net.Listen("unix", n.String())
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{take: take, turn: make(chan struct{}, 1)}
 	ctx, s.stop = context.WithCancel(context.Background())
-	s.serving.Go(func() { key.Serve(ctx, ownUserOnly{listener}, s.answer) })
+	s.serving.Go(func() { Key.Serve(ctx, ownUserOnly{listener}, s.answer) })
 	return s, nil
 }
 

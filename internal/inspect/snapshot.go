@@ -1,8 +1,7 @@
 // Package inspect lets a user look into running ranks.
 //
 // Each rank serves a Snapshot of itself (server.go) on an abstract Unix socket whose
-// name says who it is (name.go). Look finds those sockets and asks (look.go), and
-// works out which ranks wait for each other (cycle.go).
+// name says who it is (name.go). The side that asks is internal/tool/look.
 //
 // It is a part of the engine; programs import package engine instead.
 package inspect
@@ -10,11 +9,9 @@ package inspect
 import (
 	"strings"
 	"unicode"
-
-	"github.com/tryst/tryst/internal/jsonlimit"
 )
 
-// Format is the version of a rank's reply, and of a Report. Adding a field leaves it alone.
+// Format is the version of a rank's reply, and of the report made of replies. Adding a field leaves it alone.
 const Format = 1
 
 // The bounds of a Snapshot. Like requests, and like messages, share a row.
@@ -23,25 +20,9 @@ const (
 	MaxPeers = 4096
 	// MaxWaitRanks bounds the waits, and the ranks that they name, together.
 	MaxWaitRanks = 16 << 10
-
-	maxText  = 400
-	maxNames = 4096 // in each map
-	maxReply = 16 << 20
+	// MaxText is the length, in bytes, at which a Text is cut.
+	MaxText = 400
 )
-
-// snapshotLimits hold a reply to those bounds, in every slice and map.
-var snapshotLimits = []jsonlimit.Limit{
-	{Key: "requests", Most: MaxRows},
-	{Key: "unexpected", Most: MaxRows},
-	{Key: "revoked", Most: MaxRows},
-	{Key: "peers", Most: MaxPeers},
-	{Key: "waits", Most: MaxWaitRanks},
-	{Key: "needs", Most: 2 * MaxWaitRanks}, // a need counts, and so does each of its ranks
-	{Key: "messages", Most: maxNames},
-	{Key: "moved", Most: maxNames},
-	{Key: "counters", Most: maxNames},
-	{Key: "devices", Most: maxNames},
-}
 
 // Any is the peer or tag of a wildcard.
 const Any = -1
@@ -118,10 +99,11 @@ type Peer struct {
 // Text is a string that comes out of encoding and decoding short, and safe for a terminal.
 type Text string
 
-func clean(s string) Text {
+// Clean returns s cut short, and with nothing in it that a terminal would act on.
+func Clean(s string) Text {
 	var text strings.Builder
 	for _, r := range s {
-		if text.Len() >= maxText {
+		if text.Len() >= MaxText {
 			break
 		}
 		switch {
@@ -136,10 +118,10 @@ func clean(s string) Text {
 }
 
 // MarshalText implements encoding.TextMarshaler.
-func (t Text) MarshalText() ([]byte, error) { return []byte(clean(string(t))), nil }
+func (t Text) MarshalText() ([]byte, error) { return []byte(Clean(string(t))), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *Text) UnmarshalText(b []byte) error {
-	*t = clean(string(b))
+	*t = Clean(string(b))
 	return nil
 }

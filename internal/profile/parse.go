@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	version  = 1
+	// Version is that of the format.
+	Version  = 1
 	maxClass = 62
 	// maxWords is far more than any line needs, and keeps a long line from becoming a longer slice.
 	maxWords = 64
@@ -21,8 +22,8 @@ const (
 	MaxBytes = 16 << 20
 )
 
-// columns are the words of an entry, after send or recv.
-var columns = []string{"PLACE", "SIZE", "RANK", "FROM", "PROTOCOL", "SENDER-AWAY", "RECEIVER-AWAY", "RECEIVER-LATE"}
+// Columns are the words of an entry, after send or recv.
+var Columns = []string{"PLACE", "SIZE", "RANK", "FROM", "PROTOCOL", "SENDER-AWAY", "RECEIVER-AWAY", "RECEIVER-LATE"}
 
 type parser struct {
 	profile Profile
@@ -119,11 +120,11 @@ func split(line string) (words []string, err error) {
 
 func checkVersion(words []string) error {
 	if len(words) != 3 || !strings.EqualFold(words[0]+" "+words[1], "tryst profile") {
-		return fmt.Errorf(`this is no profile, which is UTF-8 text that begins with "tryst profile %d"`, version)
+		return fmt.Errorf(`this is no profile, which is UTF-8 text that begins with "tryst profile %d"`, Version)
 	}
 	n, err := number("the version", words[2], 1, math.MaxInt)
-	if n > version {
-		return fmt.Errorf("the profile has version %d, and this tryst reads version %d; update tryst, or make the profile again", n, version)
+	if n > Version {
+		return fmt.Errorf("the profile has version %d, and this tryst reads version %d; update tryst, or make the profile again", n, Version)
 	}
 	return err
 }
@@ -143,8 +144,8 @@ func (p *parser) parseHeader(keyword string, values []string) (err error) {
 }
 
 func (p *parser) parseEntry(sends bool, words []string) (err error) {
-	if len(words) != len(columns) {
-		return fmt.Errorf("the entry has %d values and needs %d: %s", len(words), len(columns), strings.Join(columns, " "))
+	if len(words) != len(Columns) {
+		return fmt.Errorf("the entry has %d values and needs %d: %s", len(words), len(Columns), strings.Join(Columns, " "))
 	}
 	e := Entry{Sends: sends, Rank: EveryRank}
 	colon := strings.LastIndexByte(words[0], ':')
@@ -175,7 +176,7 @@ func (p *parser) parseEntry(sends bool, words []string) (err error) {
 	}
 	for i, d := range []*time.Duration{&e.SenderAway, &e.ReceiverAway, &e.ReceiverLate} {
 		if *d, err = time.ParseDuration(words[5+i]); err != nil || *d < 0 && d != &e.ReceiverLate {
-			return fmt.Errorf("%s is %.40q, and must be a time such as 250us or 1.5ms", columns[5+i], words[5+i])
+			return fmt.Errorf("%s is %.40q, and must be a time such as 250us or 1.5ms", Columns[5+i], words[5+i])
 		}
 	}
 	p.profile.Entries = append(p.profile.Entries, e)

@@ -5,6 +5,7 @@ package profile
 
 import (
 	"math/bits"
+	"strconv"
 	"time"
 
 	"github.com/tryst/tryst/rendezvous"
@@ -38,3 +39,11 @@ type Entry struct {
 
 // Class returns the size class of a length in bytes: 1<<Class is the least power of two that holds it.
 func Class(size int) int { return bits.Len(uint(max(size, 1) - 1)) }
+
+var sizeUnits = []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+
+// ClassName returns the longest size of a class, such as 64KiB.
+func ClassName(class int) string {
+	class = min(max(class, 0), maxClass)
+	return strconv.Itoa(1<<(class%10)) + sizeUnits[class/10]
+}

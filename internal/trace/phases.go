@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	maxPhases = 16
 	// Messages are compared in blocks, which are a small part of the stream so far.
 	maxBlock, blocksPerStream = 64, 128
 	// Mean times are alike within a factor of two, and all below jitter are.
@@ -54,14 +53,14 @@ func (f *folder) stream() Stream {
 
 // mergeMostAlike merges neighbours while there are too many, or their difference weighs less than least.
 func mergeMostAlike(phases []Phase, least float64) []Phase {
-	for len(phases) > maxPhases || len(phases) > 1 && least > 0 {
+	for len(phases) > MaxPhases || len(phases) > 1 && least > 0 {
 		best, lightest := 0, math.Inf(1)
 		for i := range phases[1:] {
 			if w := phases[i].weigh(&phases[i+1]); w < lightest {
 				best, lightest = i, w
 			}
 		}
-		if len(phases) <= maxPhases && lightest >= least {
+		if len(phases) <= MaxPhases && lightest >= least {
 			break
 		}
 		phases[best].absorb(&phases[best+1])

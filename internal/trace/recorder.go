@@ -11,9 +11,11 @@ import (
 // The limits of one rank's trace.
 const (
 	MaxLinks    = 8192
-	maxSites    = 1024
-	maxStreams  = 8192
-	maxMessages = 4096
+	MaxSites    = 1024
+	MaxStreams  = 8192
+	MaxMessages = 4096
+	MaxPhases   = 16 // of one stream
+	MaxClass    = 63
 )
 
 // A Recorder folds a rank's messages into bounded space. It has no lock and does no I/O.
@@ -24,36 +26,29 @@ type Recorder struct {
 	byKey   map[streamKey]*folder
 	dropped int
 
-	collectives [maxSites]Collective // by site
+	collectives [MaxSites]Collective // by site
 
 	messages []Message
 	// Each size class is thinned by itself, so that many short messages do not crowd out a few long ones.
-	classes [maxClass + 1]struct{ level, kept int }
+	classes [MaxClass + 1]struct{ level, kept int }
 }
 
 // A streamKey has no padding, which makes it quick to hash.
 type streamKey struct {
-	peer           int32
-	site           int16
-	class, receive uint8
-}
-
-func newStreamKey(site, peer, class int, sends bool) streamKey {
-	key := streamKey{peer: int32(peer), site: int16(site), class: uint8(class)}
-	if !sends {
-		key.receive = 1
-	}
-	return key
+	peer  int32
+	site  int16
+	class uint8
+	sends bool
 }
 
 // NewRecorder returns the recorder of a rank.
 func NewRecorder(rank int) *Recorder {
-	return &Recorder{rank: rank, byKey: map[streamKey]*folder{}, messages: make([]Message, 0, maxMessages)}
+	return &Recorder{rank: rank, byKey: map[streamKey]*folder{}, messages: make([]Message, 0, MaxMessages)}
 }
 
 // Site returns the index of s for a Message, which is -1 if there are too many sites.
 func (r *Recorder) Site(s Site) int {
-	if !slices.Contains(r.sites, s) && len(r.sites) < maxSites {
+	if !slices.Contains(r.sites, s) && len(r.sites) < MaxSites {
 		r.sites = append(r.sites, s)
 	}
 	return slices.Index(r.sites, s)
@@ -61,10 +56,10 @@ func (r *Recorder) Site(s Site) int {
 
 // Add records a message that has ended.
 func (r *Recorder) Add(m *Message) {
-	key := newStreamKey(m.Site, m.Peer, m.Class, m.Sends)
+	key := streamKey{int32(m.Peer), int16(m.Site), uint8(m.Class), m.Sends}
 	f := r.byKey[key]
 	if f == nil {
-		if m.Site < 0 || len(r.streams) == maxStreams {
+		if m.Site < 0 || len(r.streams) == MaxStreams {
 			r.dropped++
 			return
 		}
@@ -75,7 +70,7 @@ func (r *Recorder) Add(m *Message) {
 	if r.keeps(m) {
 		r.classes[profile.Class(m.Size)].kept++
 		r.messages = append(r.messages, *m)
-		for len(r.messages) == maxMessages {
+		for len(r.messages) == MaxMessages {
 			r.thin()
 		}
 	}
@@ -112,7 +107,7 @@ func (r *Recorder) thin() {
 	}
 	most.level++
 	r.messages = slices.DeleteFunc(r.messages, func(m Message) bool { return !r.keeps(&m) })
-	most.kept -= maxMessages - len(r.messages)
+	most.kept -= MaxMessages - len(r.messages)
 }
 
 // Fill puts a copy of what has been recorded in t.

@@ -1,4 +1,4 @@
-// Package trace is what a rank records of its messages, and the files that hold it.
+// Package trace is what a rank records of its messages, and the file that it writes.
 //
 // Totals are exact, and folded by stream and phase. Single messages are sampled, by a rule
 // that keeps the same ones at both ends, so that a send can be paired with its receive.
@@ -47,14 +47,6 @@ const (
 	MaxDrift = 10_000
 )
 
-// ClockErrorAt returns what ClockError, which is as of End, comes to at time t.
-func (r *Rank) ClockErrorAt(t time.Duration) time.Duration {
-	if r.ClockError == 0 || r.ClockError >= Unaligned {
-		return r.ClockError
-	}
-	return max(r.ClockError+(max(t, r.Start)-r.End)/MaxDrift, 1)
-}
-
 // A Site is a call in the program's source.
 type Site struct {
 	Call     string // such as Isend
@@ -72,13 +64,6 @@ type Link struct {
 	MoveRate, CopyRate, RelayRate float64
 	EagerLimit                    int
 	Maps, Offloaded, Pipelined    bool
-}
-
-// Costs returns l as the cost model takes it.
-func (l Link) Costs() rendezvous.Link {
-	return rendezvous.Link{
-		Latency: l.Latency, Setup: l.Setup, MoveRate: l.MoveRate, CopyRate: l.CopyRate, RelayRate: l.RelayRate, Maps: l.Maps, Offloaded: l.Offloaded,
-	}
 }
 
 // A Stream is the totals of the sends, or the receives, of one site, peer and size class.

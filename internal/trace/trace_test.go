@@ -1,12 +1,7 @@
 package trace
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
-	"reflect"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -57,11 +52,11 @@ func TestTotalsAreExactInBoundedSpace(t *testing.T) {
 	for _, p := range r.Streams[0].Phases {
 		got.absorb(&p)
 	}
-	if n := len(r.Streams[0].Phases); got != want || n > maxPhases || len(r.Messages) > maxMessages {
+	if n := len(r.Streams[0].Phases); got != want || n > MaxPhases || len(r.Messages) > MaxMessages {
 		t.Errorf("%d samples, and %d phases with %+v; want %+v", len(r.Messages), n, got, want)
 	}
-	r = recorded(maxStreams+5, func(i int, m *Message) { m.Peer = i })
-	if len(r.Streams) != maxStreams || r.Dropped != 5 {
+	r = recorded(MaxStreams+5, func(i int, m *Message) { m.Peer = i })
+	if len(r.Streams) != MaxStreams || r.Dropped != 5 {
 		t.Errorf("%d streams, and %d messages dropped", len(r.Streams), r.Dropped)
 	}
 }
@@ -89,79 +84,4 @@ func TestRareSizesAreNotCrowdedOut(t *testing.T) {
 	if kept := slices.DeleteFunc(r.Messages, func(m Message) bool { return m.Size == 8 }); len(kept) != 100 {
 		t.Errorf("%d of 100 long messages are kept", len(kept))
 	}
-}
-
-func writeAll(t *testing.T, ranks ...Rank) (dir string) {
-	dir = t.TempDir()
-	for _, r := range ranks {
-		if err := Write(dir, &r); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
-}
-
-func TestReadDirGivesRanksOnOneClockOneOffset(t *testing.T) {
-	got, err := ReadDir(writeAll(t,
-		Rank{Rank: 10, Size: 11, Clock: "b", Offset: 130, ClockError: 50, Start: 1130, End: 2130},
-		Rank{Rank: 2, Size: 11, Clock: "b", Offset: 100, ClockError: 5},
-		Rank{Rank: 3, Size: 11, Offset: 7, ClockError: 1}))
-	want := []Rank{
-		{Rank: 2, Size: 11, Clock: "b", Offset: 100, ClockError: 5},
-		{Rank: 3, Size: 11, Offset: 7, ClockError: 1},
-		{Rank: 10, Size: 11, Clock: "b", Offset: 100, ClockError: 5, Start: 1100, End: 2100},
-	}
-	if err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v; want %+v", got, err, want)
-	}
-}
-
-func TestASharedClockDriftsOnAfterItsBestRankHasEnded(t *testing.T) {
-	got, err := ReadDir(writeAll(t,
-		Rank{Rank: 1, Size: 3, Clock: "b", ClockError: 5, End: MaxDrift},
-		Rank{Rank: 2, Size: 3, Clock: "b", ClockError: 500, End: 101 * MaxDrift}))
-	if err != nil || got[0].ClockError != 5 || got[1].ClockError != 105 {
-		t.Errorf("got %+v, %v", got, err)
-	}
-}
-
-func TestReadDirRejects(t *testing.T) {
-	holding := func(text string) string {
-		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, "rank-0.json"), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return dir
-	}
-	for want, dir := range map[string]string{
-		"holds no trace":                 t.TempDir(),
-		"different runs":                 writeAll(t, Rank{Job: "a", Size: 2}, Rank{Job: "b", Rank: 1, Size: 2}),
-		"Messages[0] is out of range":    writeAll(t, Rank{Size: 1, Messages: []Message{{}}}),
-		"Collectives[0] is out of range": writeAll(t, Rank{Size: 1, Collectives: []Collective{{}}}),
-		"version 2":                      holding(`{"Version": 2, "Trace": []}`),
-		"rank-0.json: it is damaged":     holding(`{"Version": 1, "Tr`),
-		"rank-0.json: it is no trace":    holding(`{}`),
-	} {
-		if _, err := ReadDir(dir); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func FuzzDecodeTrace(f *testing.F) {
-	seed, err := json.Marshal(file{version, new(recorded(2, unchanged))})
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(seed)
-	f.Fuzz(func(t *testing.T, text []byte) {
-		r, err := decode(text)
-		if err != nil {
-			return
-		}
-		again, _ := json.Marshal(file{version, &r})
-		if second, err := decode(again); err != nil || !reflect.DeepEqual(r, second) {
-			t.Errorf("%+v came back as %+v, %v", r, second, err)
-		}
-	})
 }

@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
-	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/tool/doctor"
+	"github.com/tryst/tryst/internal/tool/look"
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -23,8 +24,8 @@ func TestKeys(t *testing.T) {
 		"bench ":          reflect.TypeFor[bench.Report](),
 		"calibrate ":      reflect.TypeFor[calibrate.Report](),
 		"doctor ":         reflect.TypeFor[doctor.Report](),
-		"inspect ":        reflect.TypeFor[inspect.Report](),
-		"kernel .Ranks[]": reflect.TypeFor[trace.Kernel](),
+		"inspect ":        reflect.TypeFor[look.Report](),
+		"kernel .Ranks[]": reflect.TypeFor[files.Kernel](),
 		"trace .Trace":    reflect.TypeFor[trace.Rank](),
 	} {
 		lines = append(lines, keys(path, format)...)

@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
-	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/tool/doctor"
 	"github.com/tryst/tryst/internal/tool/launch"
+	"github.com/tryst/tryst/internal/tool/look"
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -31,7 +32,7 @@ func TestJSONSamplesOpenWhole(t *testing.T) {
 		"bench-*.json":          rewriteAs[bench.Report],
 		"calibrate-*.json":      rewriteAs[calibrate.Report],
 		"doctor-*.json":         rewriteAs[doctor.Report],
-		"inspect-*.json":        rewriteAs[inspect.Report],
+		"inspect-*.json":        rewriteAs[look.Report],
 		"trace-*/rank-*.json":   rewriteTrace,
 		"trace-*/kernel-*.json": rewriteKernel,
 	} {
@@ -91,7 +92,7 @@ func rewriteAs[Report any](t *testing.T, path string) []byte {
 }
 
 func rewriteTrace(t *testing.T, path string) []byte {
-	rank, err := trace.ReadFile(path)
+	rank, err := files.ReadTrace(path)
 	must(t, err)
 	dir := t.TempDir()
 	must(t, trace.Write(dir, &rank))
@@ -99,10 +100,10 @@ func rewriteTrace(t *testing.T, path string) []byte {
 }
 
 func rewriteKernel(t *testing.T, path string) []byte {
-	ranks, err := trace.ReadKernel(filepath.Dir(path))
+	ranks, err := files.ReadKernel(filepath.Dir(path))
 	must(t, err)
 	dir := t.TempDir()
-	must(t, trace.WriteKernel(dir, "node0", ranks))
+	must(t, files.WriteKernel(dir, "node0", ranks))
 	return read(t, glob(t, dir+"/*")[0])
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -32,13 +33,13 @@ func TestNoProfileChangesResults(t *testing.T) {
 		j := soloJob(config{transport, auto}, tc)
 		j.options = []engine.Option{engine.WithCheck(false), engine.WithTrace(dir)}
 		t.Run(transport+"/recorded", j.runAsGoroutines)
-		ranks, err := trace.ReadDir(dir)
+		ranks, err := files.ReadTraces(dir)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for range 2 {
 			file := filepath.Join(dir, "profile")
-			if err := os.WriteFile(file, randomProfile(random, ranks).Format(), 0o600); err != nil {
+			if err := os.WriteFile(file, files.FormatProfile(randomProfile(random, ranks)), 0o600); err != nil {
 				t.Fatal(err)
 			}
 			j.options[1] = engine.WithProfile(file)

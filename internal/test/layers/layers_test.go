@@ -160,6 +160,14 @@ func TestRulesNameOnlyWhatExists(t *testing.T) {
 	}
 }
 
+func TestNoToolIsInALayerOfTheLibrary(t *testing.T) {
+	for _, folder := range slices.Concat(layers[:layerOf("engine")]...) {
+		if among([]string{"internal/tool/...", "internal/test/..."}, folder) {
+			t.Errorf("%s is in a layer that engine may import", folder)
+		}
+	}
+}
+
 func TestPlantedOffencesAreFound(t *testing.T) {
 	sources := readSources(t)
 	known := offences(sources)
@@ -168,6 +176,7 @@ func TestPlantedOffencesAreFound(t *testing.T) {
 		{"internal/core/x.go", module + "engine", "not in a lower layer"},
 		{"shm/x.go", module + "tcp", "not in a lower layer"},
 		{"engine/x.go", module + "internal/tool/launch", "not in a lower layer"},
+		{"internal/trace/x.go", module + "internal/tool/jsonlimit", "not in a lower layer"},
 		{"engine/x.go", "github.com/spf13/cobra", "would link it"},
 		{"internal/trace/x.go", "github.com/cilium/ebpf", "would link it"},
 		{"internal/startup/boot/x.go", "os/exec", "would link it"},

@@ -7,7 +7,7 @@ package layers
 var layers = [][]string{
 	// The library.
 	{
-		"cgo", "internal/wire", "internal/list", "internal/jsonlimit", "internal/startup/pmi", "internal/core/errs", "internal/core/buffer",
+		"cgo", "internal/wire", "internal/list", "internal/startup/pmi", "internal/core/errs", "internal/core/buffer",
 		"internal/sys/cpu", "internal/sys/arena", "internal/sys/poller", "internal/sys/keepalive", "internal/sys/logqueue",
 		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
@@ -23,14 +23,16 @@ var layers = [][]string{
 	{"internal/core", "internal/startup/mesh"},
 	{"engine"},
 
-	// What is built on it.
+	// What is built on it. Being in later layers, none of it can get into a user's program.
+	{"internal/tool/jsonlimit"},
+	{"internal/tool/tune/files"},
 	{
 		"engine/enginetest", "internal/test/sim", "internal/test/interleave/sched", "internal/transport/transporttest",
 		"internal/tool/launch", "internal/tool/force", "internal/tool/tune", "internal/tool/tune/kernelview", "internal/tool/vet", "internal/test/skip",
 		"examples/graph", "examples/stencil/heat", "examples/sweep/light",
 	},
-	{"bench", "internal/tool/tune/view", "internal/test/interleave/ranks", "examples/..."},
-	{"internal/tool/tune/calibrate", "internal/tool/doctor"},
+	{"bench", "internal/tool/tune/gain", "internal/tool/tune/view", "internal/test/interleave/ranks", "examples/..."},
+	{"internal/tool/tune/calibrate", "internal/tool/doctor", "internal/tool/look"},
 	{"cmd/tryst", "bench/compare"},
 }
 

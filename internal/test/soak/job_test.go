@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/inspect"
+	"github.com/tryst/tryst/internal/tool/look"
 )
 
 // A job is the ranks of one plan, as the test's process sees them. It uses no
@@ -202,7 +202,7 @@ func (j *job) explainHang(ctx context.Context) error {
 			fmt.Fprintf(&text, " with %v", j.partners(rank, index))
 		}
 	}
-	report, err := inspect.Look(ctx, pids, 5*time.Second)
+	report, err := look.Look(ctx, pids, 5*time.Second)
 	for _, seen := range report.Jobs {
 		for _, rank := range seen.Ranks {
 			text.WriteString("\n")

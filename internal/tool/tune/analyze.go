@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
@@ -25,13 +26,13 @@ type process struct {
 	pid  int
 }
 
-// Analyze takes traces as trace.ReadDir returns them, and the kernel view if there is one.
-func Analyze(traces []trace.Rank, kernel []trace.Kernel, options Options) (*Analysis, error) {
+// Analyze takes traces as files.ReadTraces returns them, and the kernel view if there is one.
+func Analyze(traces []trace.Rank, kernel []files.Kernel, options Options) (*Analysis, error) {
 	if len(traces) == 0 {
 		return nil, errors.New("there is no trace to analyze")
 	}
 	a := &Analysis{Size: traces[0].Size, Start: traces[0].Start, End: traces[0].End, Fabric: options.Fabric}
-	views := map[process]*trace.Kernel{}
+	views := map[process]*files.Kernel{}
 	for i, k := range slices.Backward(kernel) { // so that a process keeps its first view
 		views[process{k.Host, k.PID}] = &kernel[i]
 	}
@@ -75,7 +76,7 @@ func withShortNames(t trace.Rank) *trace.Rank {
 }
 
 // addRank takes a rank's trace, and its kernel view or nil.
-func (a *Analysis) addRank(t *trace.Rank, kernel *trace.Kernel) *rank {
+func (a *Analysis) addRank(t *trace.Rank, kernel *files.Kernel) *rank {
 	r := &rank{Rank: t, links: map[int]trace.Link{}}
 	for _, l := range t.Links {
 		r.links[l.Peer] = l

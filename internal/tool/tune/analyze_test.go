@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -71,7 +72,7 @@ func TestModel(t *testing.T) {
 		{rdma, absentSender, rendezvous.SenderGet, false, 0, 104},
 	} {
 		side := func(times [3]time.Duration) rendezvous.Party {
-			return rendezvous.Party{Link: c.link.Costs(), Start: times[0] * us, Compute: (times[1] - times[0]) * us}
+			return rendezvous.Party{Link: costsOf(c.link), Start: times[0] * us, Compute: (times[1] - times[0]) * us}
 		}
 		waits := func(p rendezvous.Party) time.Duration { return p.Waiting().Round(us) / us }
 		transfer := rendezvous.Transfer{Sender: side(c.story.send), Receiver: side(c.story.receive), Size: long, Sync: c.sync}
@@ -137,7 +138,7 @@ func TestTracesCannotControlTheTerminal(t *testing.T) {
 	j[0].Host, j[0].Machine, j[0].Sites[0] = evil, evil, trace.Site{Call: evil, Function: evil, File: evil}
 	j[0].Collectives = []trace.Collective{{Count: 1}}
 	a := j.analyze(t)
-	if text := wantText(t, a, "[2J") + string(a.Profile().Format()); strings.ContainsAny(text, "\x1b\r\t\u009b\u202e") {
+	if text := wantText(t, a, "[2J") + string(files.FormatProfile(a.Profile())); strings.ContainsAny(text, "\x1b\r\t\u009b\u202e") {
 		t.Errorf("control characters in %q", text)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/rendezvous"
 )
 
@@ -76,7 +77,7 @@ func TestProfiles(t *testing.T) {
 		if got := strings.ReplaceAll(strings.Join(got, ", "), "-1", "*"); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
-		if read, err := profile.Parse(c.name, p.Format()); err != nil || !reflect.DeepEqual(read, p) {
+		if read, err := profile.Parse(c.name, files.FormatProfile(p)); err != nil || !reflect.DeepEqual(read, p) {
 			t.Errorf("%s: read back as %+v, %v", c.name, read, err)
 		}
 	}

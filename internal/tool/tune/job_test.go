@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -82,7 +83,7 @@ func (j job) phase(from, to, size, count, every int, stories ...story) job {
 	return j
 }
 
-func (j job) analyze(t *testing.T, kernel ...trace.Kernel) *Analysis {
+func (j job) analyze(t *testing.T, kernel ...files.Kernel) *Analysis {
 	t.Helper()
 	a, err := Analyze(j, kernel, Options{})
 	if err != nil {
@@ -92,8 +93,8 @@ func (j job) analyze(t *testing.T, kernel ...trace.Kernel) *Analysis {
 }
 
 // stalled is the kernel view of a rank that waits for a CPU for the first length of every period.
-func stalled(rank int, length time.Duration) trace.Kernel {
-	k := trace.Kernel{Host: "h", PID: 100 + rank, Interval: length, Stalls: make([]time.Duration, 200*period/length)}
+func stalled(rank int, length time.Duration) files.Kernel {
+	k := files.Kernel{Host: "h", PID: 100 + rank, Interval: length, Stalls: make([]time.Duration, 200*period/length)}
 	for i := 0; i < len(k.Stalls); i += int(period / length) {
 		k.Stalls[i] = length
 	}

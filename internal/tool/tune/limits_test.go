@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -21,7 +22,7 @@ func TestLongNamesDoNotMultiply(t *testing.T) {
 	}
 	a := j.analyze(t)
 	text := wantText(t, a, "n/a.go:7", "n.main")
-	if size := len(text) + len(a.Profile().Format()); size > length/4 || len(j[0].Sites[0].Call) != length {
+	if size := len(text) + len(files.FormatProfile(a.Profile())); size > length/4 || len(j[0].Sites[0].Call) != length {
 		t.Errorf("the report and the profile have %d bytes, or the trace was changed", size)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
@@ -77,7 +78,7 @@ func (in scenario) play(e *end, protocol rendezvous.Protocol) rendezvous.Party {
 }
 
 func (in scenario) party(e *end, protocol rendezvous.Protocol) rendezvous.Party {
-	p := rendezvous.Party{Link: e.link().Costs(), Start: e.Start, Compute: e.Wait - e.Posted, Shared: e.Shared}
+	p := rendezvous.Party{Link: costsOf(e.link()), Start: e.Start, Compute: e.Wait - e.Posted, Shared: e.Shared}
 	if f := in.fabric; f != nil {
 		p.Latency, p.Setup, p.MoveRate = f.Latency, 0, f.Rate
 		p.Maps, p.Offloaded = false, true
@@ -104,4 +105,11 @@ func (s sample) leads() map[*pair]time.Duration {
 		previous[key] = p
 	}
 	return leads
+}
+
+// costsOf returns l as the cost model takes it.
+func costsOf(l trace.Link) rendezvous.Link {
+	return rendezvous.Link{
+		Latency: l.Latency, Setup: l.Setup, MoveRate: l.MoveRate, CopyRate: l.CopyRate, RelayRate: l.RelayRate, Maps: l.Maps, Offloaded: l.Offloaded,
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
@@ -24,7 +25,7 @@ func (r *rank) clockError(other *rank, t time.Duration) time.Duration {
 	if r == other || r.Clock != "" && r.Clock == other.Clock && r.Offset == other.Offset {
 		return 0
 	}
-	return r.ClockErrorAt(t) + other.ClockErrorAt(t)
+	return files.ClockErrorAt(r.Rank, t) + files.ClockErrorAt(other.Rank, t)
 }
 
 // A pair is a message that was sampled at both ends.

@@ -3,7 +3,7 @@ package tune
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 // stalls tells for how long a rank waited for a CPU. The zero value says never.
@@ -12,7 +12,7 @@ type stalls struct {
 	sums            []time.Duration // before each interval, and after the last
 }
 
-func newStalls(k *trace.Kernel, offset time.Duration) stalls {
+func newStalls(k *files.Kernel, offset time.Duration) stalls {
 	s := stalls{start: k.Start + offset, interval: k.Interval, sums: []time.Duration{0}}
 	for i, stall := range k.Stalls {
 		s.sums = append(s.sums, s.sums[i]+min(stall, k.Interval))

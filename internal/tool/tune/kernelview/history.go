@@ -3,14 +3,14 @@ package kernelview
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 const tick time.Duration = 1 << tickBits
 
 // A history is what has been read of one process.
 type history struct {
-	trace.Kernel
+	files.Kernel
 	ring  [slots]uint64 // at the last look
 	empty bool          // it had no threads then
 }
@@ -29,7 +29,7 @@ func (h *history) absorb(p *process, now time.Duration) {
 
 // reach adds intervals up to now, and doubles their width whenever there would be too many.
 func (h *history) reach(now time.Duration) {
-	for (now-h.Start)/h.Interval >= trace.MaxStalls {
+	for (now-h.Start)/h.Interval >= files.MaxStalls {
 		wider := make([]time.Duration, (len(h.Stalls)+1)/2)
 		for i, stall := range h.Stalls {
 			wider[i/2] += stall

@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/trace"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 )
 
 // period is well within a turn of the rings. A later look loses no stall, but misplaces it.
@@ -52,7 +52,7 @@ func Start(dir string, ranks int) (*View, error) {
 		return nil, err
 	}
 	const others = 256 // such as the launcher's own, and a compiler's
-	p, err := attach(min(2*ranks+others, trace.MaxKernels))
+	p, err := attach(min(2*ranks+others, files.MaxKernels))
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (v *View) collect() (ended []uint64, err error) {
 	for entries.Next(&id, &p) {
 		h := v.histories[id]
 		if h == nil {
-			h = &history{Kernel: trace.Kernel{Host: v.host, Start: v.start, Interval: tick}}
+			h = &history{Kernel: files.Kernel{Host: v.host, Start: v.start, Interval: tick}}
 			v.histories[id] = h
 		}
 		// One that is just being added has no threads either, so it takes two looks.
@@ -130,7 +130,7 @@ func (v *View) findRanks() error {
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, "rank-") && strings.HasSuffix(name, ".json") && !v.traces[name] {
 			// Whoever reads the traces reports a damaged one.
-			if r, err := trace.ReadFile(filepath.Join(v.dir, name)); err == nil {
+			if r, err := files.ReadTrace(filepath.Join(v.dir, name)); err == nil {
 				v.traces[name] = true
 				if r.Host == v.host {
 					v.ranks[r.PID] = true
@@ -147,17 +147,17 @@ func (v *View) write() error {
 	for _, h := range v.histories {
 		holders[h.PID]++
 	}
-	var ranks []trace.Kernel
+	var ranks []files.Kernel
 	for _, h := range v.histories {
-		if v.ranks[h.PID] && holders[h.PID] == 1 && len(ranks) < trace.MaxKernels {
+		if v.ranks[h.PID] && holders[h.PID] == 1 && len(ranks) < files.MaxKernels {
 			ranks = append(ranks, h.Kernel)
 		}
 	}
 	if len(ranks) == 0 {
 		return nil
 	}
-	slices.SortFunc(ranks, func(a, b trace.Kernel) int { return cmp.Compare(a.PID, b.PID) })
-	return trace.WriteKernel(v.dir, v.host, ranks)
+	slices.SortFunc(ranks, func(a, b files.Kernel) int { return cmp.Compare(a.PID, b.PID) })
+	return files.WriteKernel(v.dir, v.host, ranks)
 }
 
 func now() time.Duration {

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 )
 
@@ -198,19 +199,19 @@ func asRanks(t *testing.T, v *View, children ...*child) {
 	}
 }
 
-func stop(t *testing.T, v *View) map[int]trace.Kernel {
+func stop(t *testing.T, v *View) map[int]files.Kernel {
 	t.Helper()
 	check(t, v.Stop())
-	ranks, err := trace.ReadKernel(v.dir)
+	ranks, err := files.ReadKernel(v.dir)
 	check(t, err)
-	byPID := map[int]trace.Kernel{}
+	byPID := map[int]files.Kernel{}
 	for _, k := range ranks {
 		byPID[k.PID] = k
 	}
 	return byPID
 }
 
-func stalled(k trace.Kernel) (total time.Duration) {
+func stalled(k files.Kernel) (total time.Duration) {
 	for _, stall := range k.Stalls {
 		total += stall
 	}
@@ -300,7 +301,7 @@ func TestWithoutThePrivilege(t *testing.T) {
 
 func TestIntervalsWidenAndLoseNothing(t *testing.T) {
 	const start = 5 * tick // so soon after boot that the ring reaches back before it
-	h := history{Kernel: trace.Kernel{Start: start, Interval: tick}}
+	h := history{Kernel: files.Kernel{Start: start, Interval: tick}}
 	var p process
 	p.Stalls[8] = uint64(2*tick + 7)
 	h.absorb(&p, 9*tick)
@@ -316,7 +317,7 @@ func TestIntervalsWidenAndLoseNothing(t *testing.T) {
 		h.absorb(&p, now)
 	}
 	n := len(h.Stalls)
-	if n > trace.MaxStalls || n <= trace.MaxStalls/2 || start+time.Duration(n)*h.Interval <= now || stalled(h.Kernel) != want {
+	if n > files.MaxStalls || n <= files.MaxStalls/2 || start+time.Duration(n)*h.Interval <= now || stalled(h.Kernel) != want {
 		t.Errorf("after an hour, %d intervals of %v hold %v, want %v", n, h.Interval, stalled(h.Kernel), want)
 	}
 }

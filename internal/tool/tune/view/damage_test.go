@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -36,7 +37,7 @@ func writeExchange(t *testing.T, dir string) {
 			t.Fatal(err)
 		}
 	}
-	if err := trace.WriteKernel(dir, "h", []trace.Kernel{{PID: 1, Interval: time.Millisecond, Stalls: []time.Duration{0, 5}}}); err != nil {
+	if err := files.WriteKernel(dir, "h", []files.Kernel{{PID: 1, Interval: time.Millisecond, Stalls: []time.Duration{0, 5}}}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -61,8 +62,8 @@ func TestNoNumberInATraceMakesItsViewsFailOrGrow(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		ranks, err := trace.ReadDir(dir)
-		kernel, kernelErr := trace.ReadKernel(dir)
+		ranks, err := files.ReadTraces(dir)
+		kernel, kernelErr := files.ReadKernel(dir)
 		if err != nil || kernelErr != nil {
 			continue
 		}
@@ -71,7 +72,7 @@ func TestNoNumberInATraceMakesItsViewsFailOrGrow(t *testing.T) {
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
-		views := bytes.NewBuffer(a.Profile().Format())
+		views := bytes.NewBuffer(files.FormatProfile(a.Profile()))
 		if err := errors.Join(a.WriteText(views), WriteHTML(views, a), WriteEvents(views, a)); err != nil || views.Len() > 100_000 {
 			t.Errorf("seed %d: the views have %d bytes: %v", seed, views.Len(), err)
 		}

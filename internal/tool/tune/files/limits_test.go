@@ -1,4 +1,4 @@
-package trace
+package files
 
 import (
 	"errors"
@@ -15,13 +15,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/sys/arena"
+	"github.com/tryst/tryst/internal/trace"
 )
 
 const traceFile, kernelFile = "rank-0.json", "kernel-h-1.json"
 
 // readers reads a folder, by the name of a file that it looks at.
 var readers = map[string]func(dir string) error{
-	traceFile:  func(dir string) error { _, err := ReadDir(dir); return err },
+	traceFile:  func(dir string) error { _, err := ReadTraces(dir); return err },
 	kernelFile: func(dir string) error { _, err := ReadKernel(dir); return err },
 }
 
@@ -35,29 +36,29 @@ func sparseFile(path string, size int64) error {
 
 func TestDamageIsRefusedInLittleMemory(t *testing.T) {
 	type damage struct{ file, text, want string }
-	trace := func(fields, want string) damage {
+	withFields := func(fields, want string) damage {
 		return damage{traceFile, `{"Version":1,"Trace":{"Size":1,"Sites":[{}],` + fields + `}}`, want}
 	}
 	many := array("{}", 140_000)
 	cases := []damage{
-		trace(`"Streams":[{"Phases":`+many+`}]`, "Phases has over 131072"),
-		trace(`"Messages":`+array("0", 50_000), "Messages has over 4096"),
-		trace(`"mEſſages":`+many+`,"Messages":[]`, "Messages has over 4096"),
-		trace(`"\u004dessages":`+many, "backslash"),
-		trace(strings.Repeat(`"Links":[{}],`, 50_000)+`"PID":1`, "Links has over 8192"),
-		trace(`"Streams":`+array(`{"Phases":`+array("{}", maxPhases)+`}`, maxStreams), "too few for its 139265 records"),
-		trace(`"Streams":[{"Phases":`+array("{}", maxPhases+1)+`}]`, "Streams[0] is out of range"),
-		trace(`"Streams":[{},{"Sends":true},{}]`, "Streams[2] repeats"),
-		trace(`"Other":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000), "nested"),
-		trace(`"Size":1000000000000`, "Rank or Size"),
+		withFields(`"Streams":[{"Phases":`+many+`}]`, "Phases has over 131072"),
+		withFields(`"Messages":`+array("0", 50_000), "Messages has over 4096"),
+		withFields(`"mEſſages":`+many+`,"Messages":[]`, "Messages has over 4096"),
+		withFields(`"\u004dessages":`+many, "backslash"),
+		withFields(strings.Repeat(`"Links":[{}],`, 50_000)+`"PID":1`, "Links has over 8192"),
+		withFields(`"Streams":`+array(`{"Phases":`+array("{}", trace.MaxPhases)+`}`, trace.MaxStreams), "too few for its 139265 records"),
+		withFields(`"Streams":[{"Phases":`+array("{}", trace.MaxPhases+1)+`}]`, "Streams[0] is out of range"),
+		withFields(`"Streams":[{},{"Sends":true},{}]`, "Streams[2] repeats"),
+		withFields(`"Other":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000), "nested"),
+		withFields(`"Size":1000000000000`, "Rank or Size"),
 		{traceFile, `{"Trace":{"Messages":` + many + `},"Version":2}`, "use a newer one"},
 		{kernelFile, `{"Version":1,"Ranks":` + many + `}`, "Ranks has over 4096"},
 		{kernelFile, `{"Version":1,"Ranks":[{"Stalls":` + array("0", MaxKernels*MaxStalls+1) + `}]}`, "Stalls has over 2097152"},
 		{kernelFile, `{"Ranks":` + many + `,"Version":2}`, "use a newer one"},
 	}
-	for field := range reflect.TypeFor[Rank]().Fields() {
+	for field := range reflect.TypeFor[trace.Rank]().Fields() {
 		if field.Type.Kind() == reflect.Slice {
-			cases = append(cases, trace(fmt.Sprintf("%q:%s", field.Name, array("{}", 20_000)), field.Name+" has over"))
+			cases = append(cases, withFields(fmt.Sprintf("%q:%s", field.Name, array("{}", 20_000)), field.Name+" has over"))
 		}
 	}
 	for _, c := range cases {
@@ -92,7 +93,7 @@ func TestOnlyRegularFilesWithinTheLimitAreOpened(t *testing.T) {
 			if err := c.create(path); err != nil {
 				t.Fatal(err)
 			}
-			_, alone := ReadFile(path)
+			_, alone := ReadTrace(path)
 			for _, err := range []error{alone, read(filepath.Dir(path))} {
 				if err == nil || !strings.Contains(err.Error(), c.want) {
 					t.Errorf("%s: got %v, want %q", file, err, c.want)
@@ -117,30 +118,30 @@ func TestAFolderThatCannotFitIsRefusedUnread(t *testing.T) {
 	}
 }
 
-func TestReadDirStopsAtTheSecondTraceOfARank(t *testing.T) {
-	dir := writeAll(t, Rank{Size: 3})
+func TestReadTracesStopsAtTheSecondTraceOfARank(t *testing.T) {
+	dir := writeAll(t, trace.Rank{Size: 3})
 	err := errors.Join(os.Symlink(traceFile, filepath.Join(dir, "rank-1.json")), sparseFile(filepath.Join(dir, "rank-2.json"), 1))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := ReadDir(dir); err == nil || !strings.Contains(err.Error(), "two traces of rank 0") {
+	if _, err := ReadTraces(dir); err == nil || !strings.Contains(err.Error(), "two traces of rank 0") {
 		t.Errorf("got %v", err)
 	}
 }
 
 // Zeros make the shortest records, and so the files that come nearest to having too many for their length.
 func TestTheFullestFilesOpenWhole(t *testing.T) {
-	full := Rank{
-		Size: maxStreams, Sites: make([]Site, maxSites), Links: make([]Link, MaxLinks),
-		Messages: make([]Message, maxMessages), Collectives: make([]Collective, maxSites),
+	full := trace.Rank{
+		Size: trace.MaxStreams, Sites: make([]trace.Site, trace.MaxSites), Links: make([]trace.Link, trace.MaxLinks),
+		Messages: make([]trace.Message, trace.MaxMessages), Collectives: make([]trace.Collective, trace.MaxSites),
 	}
-	for peer := range maxStreams {
-		full.Streams = append(full.Streams, Stream{Peer: peer})
+	for peer := range trace.MaxStreams {
+		full.Streams = append(full.Streams, trace.Stream{Peer: peer})
 	}
-	full.Streams[0].Phases = make([]Phase, maxPhases)
-	dense := Rank{Size: 1, Sites: []Site{{Function: strings.Repeat("f", 1000)}}, Collectives: full.Collectives}
-	for _, want := range []Rank{full, dense} {
-		if got, err := ReadDir(writeAll(t, want)); err != nil || !reflect.DeepEqual(got[0], want) {
+	full.Streams[0].Phases = make([]trace.Phase, trace.MaxPhases)
+	dense := trace.Rank{Size: 1, Sites: []trace.Site{{Function: strings.Repeat("f", 1000)}}, Collectives: full.Collectives}
+	for _, want := range []trace.Rank{full, dense} {
+		if got, err := ReadTraces(writeAll(t, want)); err != nil || !reflect.DeepEqual(got[0], want) {
 			t.Errorf("a trace of %d streams was not read back: %v", len(want.Streams), err)
 		}
 	}

@@ -3,7 +3,7 @@
 // A limit on the text's length does not do that: the three bytes of "{}," become a whole struct.
 // So a reader has the text's elements counted first, which allocates nothing for them.
 //
-// It is a part of the engine; programs import package engine instead.
+// It is a part of the tryst command, not API.
 package jsonlimit
 
 import (

@@ -1,4 +1,4 @@
-package inspect
+package look
 
 import (
 	"context"
@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
@@ -35,10 +36,10 @@ func (j fakeJob) Size() int                                 { return j.size }
 func (j fakeJob) Card(context.Context, int) (string, error) { return j.card, nil }
 
 // serveJob serves a rank for each function.
-func serveJob(t *testing.T, ranks ...func() Snapshot) {
+func serveJob(t *testing.T, ranks ...func() inspect.Snapshot) {
 	card := rand.Text()
 	for rank, take := range ranks {
-		s, err := Serve(t.Context(), fakeJob{rank, len(ranks), card}, take)
+		s, err := inspect.Serve(t.Context(), fakeJob{rank, len(ranks), card}, take)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -55,35 +56,37 @@ func lookHere(t *testing.T, patience time.Duration) []JobReport {
 }
 
 // waiting is a rank with one blocked goroutine.
-func waiting(needs ...[]int) Snapshot { return Snapshot{Waits: []Wait{{Needs: needs}}} }
+func waiting(needs ...[]int) inspect.Snapshot {
+	return inspect.Snapshot{Waits: []inspect.Wait{{Needs: needs}}}
+}
 
-func always(s Snapshot) func() Snapshot { return func() Snapshot { return s } }
+func always(s inspect.Snapshot) func() inspect.Snapshot { return func() inspect.Snapshot { return s } }
 
 func TestCycles(t *testing.T) {
-	on := func(rank int) Snapshot { return waiting([]int{rank}) }
-	with := func(s Snapshot, change func(*Snapshot)) Snapshot {
+	on := func(rank int) inspect.Snapshot { return waiting([]int{rank}) }
+	with := func(s inspect.Snapshot, change func(*inspect.Snapshot)) inspect.Snapshot {
 		change(&s)
 		return s
 	}
 	for name, c := range map[string]struct {
-		ranks []Snapshot
+		ranks []inspect.Snapshot
 		want  string // the stuck ranks, and the cycles
 	}{
-		"pair":                     {[]Snapshot{on(1), on(0)}, "[0 1] [[0 1]]"},
-		"itself":                   {[]Snapshot{on(0)}, "[0] [[0]]"},
-		"chain to a running rank":  {[]Snapshot{on(1), on(2), {}}, "[] []"},
-		"chain to another host":    {[]Snapshot{on(1), on(2)}, "[] []"},
-		"two, and a rank behind":   {[]Snapshot{on(1), on(2), on(1), on(4), on(3)}, "[0 1 2 3 4] [[1 2] [3 4]]"},
-		"any source, one runs":     {[]Snapshot{waiting([]int{1, 2}), on(0), {}}, "[] []"},
-		"any source, one far away": {[]Snapshot{waiting([]int{1, 2}), on(0)}, "[] []"},
-		"any source, all stuck":    {[]Snapshot{waiting([]int{1, 2}), on(0), on(1)}, "[0 1 2] [[0 1]]"},
-		"both, and one runs":       {[]Snapshot{waiting([]int{2}, []int{1}), on(0), {}}, "[0 1] [[0 1]]"},
-		"only a transfer":          {[]Snapshot{on(1), waiting()}, "[] []"},
-		"a goroutine may go on":    {[]Snapshot{on(1), {Waits: []Wait{on(0).Waits[0], on(2).Waits[0]}}, {}}, "[] []"},
-		"bytes on their way":       {[]Snapshot{on(1), with(on(0), func(s *Snapshot) { s.Moving = true })}, "[] []"},
-		"waits left out":           {[]Snapshot{on(1), with(on(0), func(s *Snapshot) { s.Omitted.Waits = 1 })}, "[] []"},
+		"pair":                     {[]inspect.Snapshot{on(1), on(0)}, "[0 1] [[0 1]]"},
+		"itself":                   {[]inspect.Snapshot{on(0)}, "[0] [[0]]"},
+		"chain to a running rank":  {[]inspect.Snapshot{on(1), on(2), {}}, "[] []"},
+		"chain to another host":    {[]inspect.Snapshot{on(1), on(2)}, "[] []"},
+		"two, and a rank behind":   {[]inspect.Snapshot{on(1), on(2), on(1), on(4), on(3)}, "[0 1 2 3 4] [[1 2] [3 4]]"},
+		"any source, one runs":     {[]inspect.Snapshot{waiting([]int{1, 2}), on(0), {}}, "[] []"},
+		"any source, one far away": {[]inspect.Snapshot{waiting([]int{1, 2}), on(0)}, "[] []"},
+		"any source, all stuck":    {[]inspect.Snapshot{waiting([]int{1, 2}), on(0), on(1)}, "[0 1 2] [[0 1]]"},
+		"both, and one runs":       {[]inspect.Snapshot{waiting([]int{2}, []int{1}), on(0), {}}, "[0 1] [[0 1]]"},
+		"only a transfer":          {[]inspect.Snapshot{on(1), waiting()}, "[] []"},
+		"a goroutine may go on":    {[]inspect.Snapshot{on(1), {Waits: []inspect.Wait{on(0).Waits[0], on(2).Waits[0]}}, {}}, "[] []"},
+		"bytes on their way":       {[]inspect.Snapshot{on(1), with(on(0), func(s *inspect.Snapshot) { s.Moving = true })}, "[] []"},
+		"waits left out":           {[]inspect.Snapshot{on(1), with(on(0), func(s *inspect.Snapshot) { s.Omitted.Waits = 1 })}, "[] []"},
 	} {
-		ranks := map[int]*Snapshot{}
+		ranks := map[int]*inspect.Snapshot{}
 		for rank := range c.ranks {
 			ranks[rank] = &c.ranks[rank]
 		}
@@ -96,7 +99,7 @@ func TestCycles(t *testing.T) {
 // Two ranks that play ping-pong can each be caught waiting for the other.
 func TestRanksThatGoOnAreNoCycle(t *testing.T) {
 	var activity atomic.Uint64
-	serveJob(t, always(waiting([]int{1})), func() Snapshot {
+	serveJob(t, always(waiting([]int{1})), func() inspect.Snapshot {
 		s := waiting([]int{0})
 		s.Activity = activity.Add(1)
 		return s
@@ -113,16 +116,16 @@ func TestHeldLockIsReported(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
 	var takers atomic.Int32
-	serveJob(t, func() Snapshot {
+	serveJob(t, func() inspect.Snapshot {
 		takers.Add(1)
 		<-release
-		return Snapshot{}
+		return inspect.Snapshot{}
 	})
 	for patience, seen := 20*time.Millisecond, 0; seen < 2; patience *= 2 {
 		switch r := lookHere(t, patience)[0].Ranks[0]; r.Problem {
-		case Text(errLocked.Error()):
+		case inspect.Text(errLocked.Error()):
 			seen++
-		case Text(errSilent.Error()): // this machine is slow
+		case inspect.Text(errSilent.Error()): // this machine is slow
 		default:
 			t.Fatalf("got %+v", r)
 		}
@@ -132,7 +135,7 @@ func TestHeldLockIsReported(t *testing.T) {
 	}
 }
 
-func listenAs(t *testing.T, n name) net.Listener {
+func listenAs(t *testing.T, n inspect.Name) net.Listener {
 	listener, err := net.Listen("unix", n.String())
 	if err != nil {
 		t.Error(err)
@@ -141,23 +144,23 @@ func listenAs(t *testing.T, n name) net.Listener {
 	return listener
 }
 
-func ownName() name {
-	return name{uid: os.Geteuid(), pid: os.Getpid(), job: uint64(time.Now().UnixNano()), rank: 2, size: 3}
+func ownName() inspect.Name {
+	return inspect.Name{UID: os.Geteuid(), PID: os.Getpid(), Job: uint64(time.Now().UnixNano()), Rank: 2, Size: 3}
 }
 
 func TestSilentRankIsReported(t *testing.T) {
 	listenAs(t, ownName())
 	jobs := lookHere(t, 50*time.Millisecond)
-	if len(jobs) != 1 || jobs[0].Size != 3 || jobs[0].Ranks[0].Rank != 2 || jobs[0].Ranks[0].Problem != Text(errSilent.Error()) {
+	if len(jobs) != 1 || jobs[0].Size != 3 || jobs[0].Ranks[0].Rank != 2 || jobs[0].Ranks[0].Problem != inspect.Text(errSilent.Error()) {
 		t.Errorf("got %+v", jobs)
 	}
 }
 
 func TestJobsThatWereNotAskedForAreNotContacted(t *testing.T) {
 	otherProcess, otherUser := ownName(), ownName()
-	otherProcess.pid = 1 << 30
-	otherUser.uid++
-	otherUser.job++
+	otherProcess.PID = 1 << 30
+	otherUser.UID++
+	otherUser.Job++
 	listeners := []net.Listener{listenAs(t, otherProcess), listenAs(t, otherUser)}
 	if jobs := lookHere(t, time.Second); len(jobs) != 0 {
 		t.Errorf("got %+v", jobs)
@@ -189,12 +192,12 @@ func asNobody(t *testing.T, f func()) {
 }
 
 func TestAnotherUserGetsNothing(t *testing.T) {
-	serveJob(t, always(Snapshot{}))
+	serveJob(t, always(inspect.Snapshot{}))
 	table, _ := os.ReadFile("/proc/net/unix")
 	var conn net.Conn
 	err := errors.New("the rank has no socket")
 	for n := range parseNames(string(table)) {
-		if n.pid == os.Getpid() {
+		if n.PID == os.Getpid() {
 			asNobody(t, func() { conn, err = net.Dial("unix", n.String()) })
 		}
 	}
@@ -202,7 +205,7 @@ func TestAnotherUserGetsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if err := key.Prove(conn); !handshake.Dropped(err) || errors.Is(err, handshake.ErrBusy) {
+	if err := inspect.Key.Prove(conn); !handshake.Dropped(err) || errors.Is(err, handshake.ErrBusy) {
 		t.Errorf("the handshake gave %v", err)
 	}
 }
@@ -225,10 +228,10 @@ func TestAnotherUsersSocketIsToldNothing(t *testing.T) {
 }
 
 func TestEverySliceAndMapOfAReplyIsBounded(t *testing.T) {
-	const tooMany = 2*MaxWaitRanks + 1
+	const tooMany = 2*inspect.MaxWaitRanks + 1
 	array, object := "["+strings.Repeat("null,", tooMany)+"null]", "{"+strings.Repeat(`"a":null,`, tooMany)+`"a":null}`
 	replies := map[string]string{"needs has over": `{"format":1,"waits":[{"needs":[` + array + `]}]}`, "format 2, not 1": `{"peers":` + array + `,"format":2}`}
-	for field := range reflect.TypeFor[Snapshot]().Fields() {
+	for field := range reflect.TypeFor[inspect.Snapshot]().Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if value, grows := map[reflect.Kind]string{reflect.Slice: array, reflect.Map: object}[field.Type.Kind()]; grows {
 			replies[key+" has over"] = `{"format":1,"` + key + `":` + value + `}`
@@ -242,14 +245,14 @@ func TestEverySliceAndMapOfAReplyIsBounded(t *testing.T) {
 }
 
 func TestTheFullestReplyIsRead(t *testing.T) {
-	text, err := json.Marshal(Snapshot{
-		Format: Format, Requests: make([]Request, MaxRows), Unexpected: make([]Message, MaxRows), Revoked: make([]int, MaxRows),
-		Peers: make([]Peer, MaxPeers), Waits: []Wait{{Needs: slices.Repeat([][]int{{1}}, MaxWaitRanks-1)}},
+	text, err := json.Marshal(inspect.Snapshot{
+		Format: inspect.Format, Requests: make([]inspect.Request, inspect.MaxRows), Unexpected: make([]inspect.Message, inspect.MaxRows), Revoked: make([]int, inspect.MaxRows),
+		Peers: make([]inspect.Peer, inspect.MaxPeers), Waits: []inspect.Wait{{Needs: slices.Repeat([][]int{{1}}, inspect.MaxWaitRanks-1)}},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s, err := readSnapshot(strings.NewReader(string(text))); err != nil || len(s.Peers) != MaxPeers {
+	if s, err := readSnapshot(strings.NewReader(string(text))); err != nil || len(s.Peers) != inspect.MaxPeers {
 		t.Errorf("got %v", err)
 	}
 }

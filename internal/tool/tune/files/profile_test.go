@@ -1,4 +1,4 @@
-package profile
+package files
 
 import (
 	"reflect"
@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/rendezvous"
 )
 
@@ -18,9 +19,9 @@ recv heat/heat.go:40 1MiB 3 100 auto 0s 2us 0s
 end
 `
 
-var parsed = &Profile{Build: "12ab", Machine: "AMD EPYC", Ranks: 4, Entries: []Entry{
+var parsed = &profile.Profile{Build: "12ab", Machine: "AMD EPYC", Ranks: 4, Entries: []profile.Entry{
 	{
-		File: "heat/heat.go", Line: 42, Sends: true, Class: 17, Rank: EveryRank, Protocol: rendezvous.SenderGet,
+		File: "heat/heat.go", Line: 42, Sends: true, Class: 17, Rank: profile.EveryRank, Protocol: rendezvous.SenderGet,
 		SenderAway: 1500 * time.Microsecond, ReceiverLate: -30 * time.Microsecond,
 	},
 	{File: "heat/heat.go", Line: 40, Class: 20, Rank: 3, From: 100, ReceiverAway: 2 * time.Microsecond},
@@ -35,7 +36,7 @@ func TestEditedTextReadsAlike(t *testing.T) {
 		"case":           strings.NewReplacer("send", "SEND", "KiB", "kib", "all", "All", "30us", "30µs").Replace(sample),
 		"no last return": strings.TrimSpace(sample),
 	} {
-		if got, err := Parse("p", []byte(text)); err != nil || !reflect.DeepEqual(got, parsed) {
+		if got, err := profile.Parse("p", []byte(text)); err != nil || !reflect.DeepEqual(got, parsed) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -43,17 +44,9 @@ func TestEditedTextReadsAlike(t *testing.T) {
 
 func TestOddNamesSurvive(t *testing.T) {
 	for _, name := range []string{"", "my dir/a b.go", "a#b", `"q"\`, "c:/x:7", "\t\n\x1b\xff", "é\u00a0\u2028", "end"} {
-		want := &Profile{Build: name, Machine: name, Ranks: 1, Entries: []Entry{{File: name, Class: maxClass}}}
-		if got, err := Parse("p", want.Format()); err != nil || !reflect.DeepEqual(got, want) {
+		want := &profile.Profile{Build: name, Machine: name, Ranks: 1, Entries: []profile.Entry{{File: name, Class: 62}}}
+		if got, err := profile.Parse("p", FormatProfile(want)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, %v", name, got, err)
-		}
-	}
-}
-
-func TestEveryClassIsReadByItsName(t *testing.T) {
-	for class := range maxClass + 1 {
-		if got, err := parseClass(ClassName(class)); err != nil || got != class {
-			t.Errorf("%s is read as class %d, %v; want %d", ClassName(class), got, err, class)
 		}
 	}
 }
@@ -80,31 +73,31 @@ func TestDamageIsNamed(t *testing.T) {
 		{" -30us", strings.Repeat(" 0", 1000), "p:5: the line has over 64 words"},
 		{"end\n", "", "p:6: the profile is cut off"},
 		{"end\n", "end\nend", `p:8: there is more after the "end" of line 7`},
-		{"end\n", "end\n" + strings.Repeat(" ", MaxBytes), "at most 16 MiB"},
+		{"end\n", "end\n" + strings.Repeat(" ", profile.MaxBytes), "at most 16 MiB"},
 	} {
-		if _, err := Parse("p", []byte(strings.Replace(sample, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := profile.Parse("p", []byte(strings.Replace(sample, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
 }
 
 func TestEveryCutIsNoticed(t *testing.T) {
-	text := parsed.Format()
+	text := FormatProfile(parsed)
 	for n := range len(text) - 1 {
-		if _, err := Parse("p", text[:n]); err == nil {
+		if _, err := profile.Parse("p", text[:n]); err == nil {
 			t.Errorf("accepted %q", text[:n])
 		}
 	}
 }
 
-func FuzzParse(f *testing.F) {
+func FuzzParseProfile(f *testing.F) {
 	f.Add([]byte(sample))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		p, err := Parse("p", text)
+		p, err := profile.Parse("p", text)
 		if err != nil {
 			return
 		}
-		if again, err := Parse("p", p.Format()); err != nil || !reflect.DeepEqual(again, p) {
+		if again, err := profile.Parse("p", FormatProfile(p)); err != nil || !reflect.DeepEqual(again, p) {
 			t.Fatalf("%+v came back as %+v, %v", p, again, err)
 		}
 	})

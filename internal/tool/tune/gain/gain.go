@@ -1,4 +1,7 @@
-package main
+// Package gain measures what one way of running a job gains over another, by running them in turns.
+//
+// It is a part of the tryst command, not API.
+package gain
 
 import (
 	"fmt"
@@ -10,14 +13,14 @@ import (
 	"github.com/montanaflynn/stats"
 )
 
-// minRuns is the fewest pairs whose signs can be all alike less than 5% of the time.
-const minRuns = 6
+// MinRuns is the fewest pairs whose signs can be all alike less than 5% of the time.
+const MinRuns = 6
 
 // A change is by how much one way of running takes longer than another, as a fraction, with
 // its 95% confidence interval.
 type change struct{ low, estimate, high float64 }
 
-// pairedChange compares minRuns or more times, each with the base's of the same turn. It is the
+// pairedChange compares MinRuns or more times, each with the base's of the same turn. It is the
 // Hodges–Lehmann estimate of their ratio with Wilcoxon's interval, which a disturbed run hardly moves.
 func pairedChange(times, base []float64) change {
 	var logs, means []float64
@@ -45,22 +48,23 @@ func (c change) describe(neither string) string {
 	return fmt.Sprintf("%s beyond noise: %+.1f%% in time (%+.1f%% to %+.1f%%)", neither, 100*c.estimate, 100*c.low, 100*c.high)
 }
 
-// A comparison is of two variants that have run. Its text is for when they do not differ.
-type comparison struct {
-	of, against *variant
-	neither     string
+// A Comparison is of two variants that have run. Neither is its text for when they do not differ.
+type Comparison struct {
+	Of, Against *Variant
+	Neither     string
 }
 
-func writeGains(out io.Writer, variants []*variant, comparisons []comparison) error {
+// Write prints the times of variants that have run, and the comparisons between them.
+func Write(out io.Writer, variants []*Variant, comparisons []Comparison) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "\nSeconds\tmedian\tleast\tmost")
 	for _, v := range variants {
 		median, _ := stats.Median(v.seconds)
-		fmt.Fprintf(w, "%s\t%.3f\t%.3f\t%.3f\n", v.name, median, slices.Min(v.seconds), slices.Max(v.seconds))
+		fmt.Fprintf(w, "%s\t%.3f\t%.3f\t%.3f\n", v.Name, median, slices.Min(v.seconds), slices.Max(v.seconds))
 	}
 	fmt.Fprintln(w, "\nMeasured, with 95% confidence intervals:")
 	for _, c := range comparisons {
-		fmt.Fprintf(w, "%s against %s:\t%s\n", c.of.name, c.against.name, pairedChange(c.of.seconds, c.against.seconds).describe(c.neither))
+		fmt.Fprintf(w, "%s against %s:\t%s\n", c.Of.Name, c.Against.Name, pairedChange(c.Of.seconds, c.Against.seconds).describe(c.Neither))
 	}
 	return w.Flush()
 }

@@ -1,4 +1,4 @@
-package profile
+package files
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/tryst/tryst/internal/profile"
 )
 
 const legend = `# Each line below gives the protocol for the calls at one place, of sizes over half of SIZE and
@@ -15,31 +17,23 @@ const legend = `# Each line below gives the protocol for the calls at one place,
 # how long after the sender the receiver starts.
 `
 
-var sizeUnits = []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
-
-// ClassName returns the longest size of a class, such as 64KiB.
-func ClassName(class int) string {
-	class = min(max(class, 0), maxClass)
-	return strconv.Itoa(1<<(class%10)) + sizeUnits[class/10]
-}
-
-// Format returns the text that Parse reads.
-func (p *Profile) Format() []byte {
+// FormatProfile returns the text that profile.Parse reads.
+func FormatProfile(p *profile.Profile) []byte {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "tryst profile %d\nbuild %s\nmachine %s\nranks %d\n\n", version, quote(p.Build), quote(p.Machine), p.Ranks)
+	fmt.Fprintf(&b, "tryst profile %d\nbuild %s\nmachine %s\nranks %d\n\n", profile.Version, quote(p.Build), quote(p.Machine), p.Ranks)
 	b.WriteString(legend)
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "#\t"+strings.Join(columns, "\t"))
+	fmt.Fprintln(w, "#\t"+strings.Join(profile.Columns, "\t"))
 	for _, e := range p.Entries {
 		side, rank := "recv", "all"
 		if e.Sends {
 			side = "send"
 		}
-		if e.Rank != EveryRank {
+		if e.Rank != profile.EveryRank {
 			rank = strconv.Itoa(e.Rank)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", side, quote(e.File+":"+strconv.Itoa(e.Line)),
-			ClassName(e.Class), rank, e.From, e.Protocol, ascii(e.SenderAway), ascii(e.ReceiverAway), ascii(e.ReceiverLate))
+			profile.ClassName(e.Class), rank, e.From, e.Protocol, ascii(e.SenderAway), ascii(e.ReceiverAway), ascii(e.ReceiverLate))
 	}
 	w.Flush()
 	b.WriteString("end\n")

@@ -1,8 +1,10 @@
-package inspect
+package look
 
 import (
 	"maps"
 	"slices"
+
+	"github.com/tryst/tryst/internal/inspect"
 )
 
 // findCycles returns the ranks that cannot go on, and the cycles that keep them.
@@ -10,11 +12,11 @@ import (
 // It starts from all that are blocked, and frees each that has a goroutine whose needs
 // free ranks could meet. A rank of which too little is known, as one on another host, is
 // free, so a receive from any source is stuck only if every possible sender is.
-func findCycles(ranks map[int]*Snapshot) (stuckRanks []int, cycles [][]int) {
+func findCycles(ranks map[int]*inspect.Snapshot) (stuckRanks []int, cycles [][]int) {
 	stuck := maps.Clone(ranks)
-	maps.DeleteFunc(stuck, func(_ int, s *Snapshot) bool { return len(s.Waits) == 0 || s.Omitted.Waits > 0 || s.Moving })
+	maps.DeleteFunc(stuck, func(_ int, s *inspect.Snapshot) bool { return len(s.Waits) == 0 || s.Omitted.Waits > 0 || s.Moving })
 	// unmet returns a need that only stuck ranks could meet, or nil.
-	unmet := func(w Wait) []int {
+	unmet := func(w inspect.Wait) []int {
 		for _, need := range w.Needs {
 			if len(need) > 0 && !slices.ContainsFunc(need, func(rank int) bool { return stuck[rank] == nil }) {
 				return need
@@ -24,8 +26,8 @@ func findCycles(ranks map[int]*Snapshot) (stuckRanks []int, cycles [][]int) {
 	}
 	for before := -1; len(stuck) != before; {
 		before = len(stuck)
-		maps.DeleteFunc(stuck, func(_ int, s *Snapshot) bool {
-			return slices.ContainsFunc(s.Waits, func(w Wait) bool { return unmet(w) == nil })
+		maps.DeleteFunc(stuck, func(_ int, s *inspect.Snapshot) bool {
+			return slices.ContainsFunc(s.Waits, func(w inspect.Wait) bool { return unmet(w) == nil })
 		})
 	}
 

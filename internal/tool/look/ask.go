@@ -1,4 +1,4 @@
-package inspect
+package look
 
 import (
 	"context"
@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tryst/tryst/internal/jsonlimit"
+	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/startup/handshake"
+	"github.com/tryst/tryst/internal/tool/jsonlimit"
 )
 
 var (
@@ -20,9 +21,28 @@ var (
 	errLocked  = errors.New("no answer: the process runs, but its engine's lock is held")
 )
 
+const (
+	maxNames = 4096 // in each map
+	maxReply = 16 << 20
+)
+
+// snapshotLimits hold a reply to the bounds of a snapshot, in every slice and map.
+var snapshotLimits = []jsonlimit.Limit{
+	{Key: "requests", Most: inspect.MaxRows},
+	{Key: "unexpected", Most: inspect.MaxRows},
+	{Key: "revoked", Most: inspect.MaxRows},
+	{Key: "peers", Most: inspect.MaxPeers},
+	{Key: "waits", Most: inspect.MaxWaitRanks},
+	{Key: "needs", Most: 2 * inspect.MaxWaitRanks}, // a need counts, and so does each of its ranks
+	{Key: "messages", Most: maxNames},
+	{Key: "moved", Most: maxNames},
+	{Key: "counters", Most: maxNames},
+	{Key: "devices", Most: maxNames},
+}
+
 // ask returns by the end of ctx. It finds nothing if the rank has exited, or is not this user's.
-func ask(ctx context.Context, n name) (rank Rank, found bool) {
-	rank.Rank = n.rank
+func ask(ctx context.Context, n inspect.Name) (rank Rank, found bool) {
+	rank.Rank = n.Rank
 	problem := errSilent
 	for ; ctx.Err() == nil; handshake.Pause(ctx, 20*time.Millisecond) {
 		switch err := rank.attach(ctx, n); {
@@ -33,16 +53,16 @@ func ask(ctx context.Context, n name) (rank Rank, found bool) {
 		case errors.Is(err, errLocked):
 			problem = errLocked
 		case ctx.Err() == nil && !handshake.Dropped(err) && !errors.Is(err, syscall.EAGAIN):
-			rank.Problem = clean(err.Error())
+			rank.Problem = inspect.Clean(err.Error())
 			return rank, true
 		}
 	}
-	rank.Problem = Text(problem.Error())
+	rank.Problem = inspect.Text(problem.Error())
 	return rank, true
 }
 
 // attach makes one attempt, and fills in what it learns.
-func (r *Rank) attach(ctx context.Context, n name) error {
+func (r *Rank) attach(ctx context.Context, n inspect.Name) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", n.String())
 	if err != nil {
 		return err
@@ -56,7 +76,7 @@ func (r *Rank) attach(ctx context.Context, n name) error {
 	if r.Program = p.program; p.stopped {
 		return errStopped
 	}
-	if err := key.Prove(conn); err != nil {
+	if err := inspect.Key.Prove(conn); err != nil {
 		return err
 	}
 	// The handshake needs no lock, and the snapshot nothing else.
@@ -67,10 +87,10 @@ func (r *Rank) attach(ctx context.Context, n name) error {
 	return err
 }
 
-func readSnapshot(r io.Reader) (*Snapshot, error) {
+func readSnapshot(r io.Reader) (*inspect.Snapshot, error) {
 	reply := &io.LimitedReader{R: r, N: maxReply}
 	var text json.RawMessage
-	s := new(Snapshot)
+	s := new(inspect.Snapshot)
 	err := json.NewDecoder(reply).Decode(&text)
 	if err == nil {
 		err = decodeSnapshot(text, s)
@@ -78,8 +98,8 @@ func readSnapshot(r io.Reader) (*Snapshot, error) {
 	switch {
 	case reply.N == 0:
 		return nil, fmt.Errorf("its reply is over the limit of %d bytes", maxReply)
-	case s.Format != Format && (err == nil || s.Format != 0):
-		return nil, fmt.Errorf("its reply has format %d, not %d; use the tryst command of the version that it was built with", s.Format, Format)
+	case s.Format != inspect.Format && (err == nil || s.Format != 0):
+		return nil, fmt.Errorf("its reply has format %d, not %d; use the tryst command of the version that it was built with", s.Format, inspect.Format)
 	case err != nil:
 		return nil, fmt.Errorf("reading its reply: %w", err)
 	}
@@ -87,7 +107,7 @@ func readSnapshot(r io.Reader) (*Snapshot, error) {
 }
 
 // decodeSnapshot fills in only the Format of a snapshot that is past the bounds, which another format may have raised.
-func decodeSnapshot(text []byte, s *Snapshot) error {
+func decodeSnapshot(text []byte, s *inspect.Snapshot) error {
 	if _, err := jsonlimit.Check(text, snapshotLimits); err != nil {
 		var head struct{ Format int }
 		_ = json.Unmarshal(text, &head) // err says more

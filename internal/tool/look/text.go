@@ -1,4 +1,4 @@
-package main
+package look
 
 import (
 	"fmt"
@@ -13,10 +13,16 @@ import (
 	"github.com/tryst/tryst/internal/inspect"
 )
 
+// whereRanksShow explains an empty report.
 const whereRanksShow = "a rank shows from the end of start-up until Close, in its own network namespace"
 
-// printInspection may print ranks' texts as they are, since decoding has cleaned them.
-func printInspection(out io.Writer, report inspect.Report) error {
+// NoRankBelow is the error for a Look that found nothing at pids.
+func NoRankBelow(pids []int) error {
+	return fmt.Errorf("no rank of yours runs as or below process %s; %s", runs(pids), whereRanksShow)
+}
+
+// WriteText prints the report for a terminal. It may print ranks' texts as they are, since decoding has cleaned them.
+func (report Report) WriteText(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if len(report.Jobs) == 0 {
 		fmt.Fprintf(w, "You have no running rank here; %s.\n", whereRanksShow)
@@ -37,7 +43,7 @@ func printInspection(out io.Writer, report inspect.Report) error {
 	return w.Flush()
 }
 
-func printJobSummary(w io.Writer, job inspect.JobReport) {
+func printJobSummary(w io.Writer, job JobReport) {
 	fmt.Fprintf(w, "job %s, size %d\n  RANK\tPID\tPROGRAM\tSTATE\n", job.ID, job.Size)
 	for _, r := range job.Ranks {
 		state := string(r.Problem)

@@ -1,4 +1,4 @@
-package main
+package gain
 
 import (
 	"context"
@@ -15,16 +15,16 @@ import (
 	"github.com/tryst/tryst/internal/tool/launch"
 )
 
-// A variant is one way to run a job, and how long its runs took.
-type variant struct {
-	name    string
-	env     []string
+// A Variant is one way to run a job, and how long its runs took.
+type Variant struct {
+	Name    string
+	Env     []string
 	seconds []float64
 }
 
-// runInTurns times each variant once a turn, so that a drift of the machine's speed reaches all
+// RunInTurns times each variant once a turn, so that a drift of the machine's speed reaches all
 // alike. Every run gets the same input, and only a failing one's standard error is shown.
-func runInTurns(ctx context.Context, job launch.Job, input io.ReaderAt, variants []*variant, turns int) error {
+func RunInTurns(ctx context.Context, job launch.Job, input io.ReaderAt, variants []*Variant, turns int) error {
 	// launch.Run passes these on, but a program that takes one for a request to finish would be run again.
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
@@ -33,13 +33,13 @@ func runInTurns(ctx context.Context, job launch.Job, input io.ReaderAt, variants
 	for turn := range turns {
 		for _, i := range turnOrder(turn, len(variants)) {
 			v, run := variants[i], job
-			run.Env, run.Stdin = slices.Concat(job.Env, v.env), io.NewSectionReader(input, 0, math.MaxInt64)
+			run.Env, run.Stdin = slices.Concat(job.Env, v.Env), io.NewSectionReader(input, 0, math.MaxInt64)
 			took, err := timeQuietly(ctx, run)
 			if err == nil && len(stop) > 0 {
 				err = errors.New("interrupted")
 			}
 			if err != nil {
-				return fmt.Errorf("run %d of %d (%s): %w", turn+1, turns, v.name, err)
+				return fmt.Errorf("run %d of %d (%s): %w", turn+1, turns, v.Name, err)
 			}
 			v.seconds = append(v.seconds, took.Seconds())
 		}
@@ -65,7 +65,7 @@ func turnOrder(turn, variants int) []int {
 }
 
 func timeQuietly(ctx context.Context, job launch.Job) (time.Duration, error) {
-	kept, err := scratchFile()
+	kept, err := ScratchFile()
 	if err != nil {
 		return 0, err
 	}
@@ -80,8 +80,8 @@ func timeQuietly(ctx context.Context, job launch.Job) (time.Duration, error) {
 	return time.Since(start), nil
 }
 
-// scratchFile has no name, so it goes however the command ends.
-func scratchFile() (*os.File, error) {
+// ScratchFile has no name, so it goes however the command ends.
+func ScratchFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "tryst-tune")
 	if err != nil {
 		return nil, err

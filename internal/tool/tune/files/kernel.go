@@ -1,4 +1,4 @@
-package trace
+package files
 
 import (
 	"encoding/json"
@@ -10,7 +10,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/tryst/tryst/internal/jsonlimit"
+	"github.com/tryst/tryst/internal/tool/jsonlimit"
+	"github.com/tryst/tryst/internal/trace"
 )
 
 const (
@@ -47,15 +48,8 @@ type kernelView struct {
 // WriteKernel puts in dir what this process has seen of ranks, as kernel-HOST-PID.json, since the
 // commands of one job may share the folder. A reader finds either the old file or the new.
 func WriteKernel(dir, host string, ranks []Kernel) error {
-	text, err := json.Marshal(kernelView{kernelVersion, ranks})
-	if err != nil {
-		return err
-	}
 	path := filepath.Join(dir, fmt.Sprintf("kernel-%s-%d.json", url.PathEscape(host), os.Getpid()))
-	if err := os.WriteFile(path+".new", text, 0o666); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return trace.WriteJSON(path, kernelView{kernelVersion, ranks})
 }
 
 // ReadKernel returns the kernel views in dir, or nothing if there is none.

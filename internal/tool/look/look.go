@@ -1,4 +1,9 @@
-package inspect
+// Package look is the asking side of tryst inspect. It finds the sockets of this host's ranks
+// (look.go), asks each for its snapshot (ask.go), and works out which ranks wait for each
+// other (cycle.go). text.go prints the result.
+//
+// It is a part of the tryst command, not API.
+package look
 
 import (
 	"cmp"
@@ -12,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
@@ -40,10 +46,10 @@ type JobReport struct {
 type Rank struct {
 	Rank int `json:"rank"`
 	// PID is 0 if the process cannot be seen from here.
-	PID      int       `json:"pid"`
-	Program  Text      `json:"program,omitempty"`
-	Problem  Text      `json:"problem,omitempty"`
-	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	PID      int               `json:"pid"`
+	Program  inspect.Text      `json:"program,omitempty"`
+	Problem  inspect.Text      `json:"problem,omitempty"`
+	Snapshot *inspect.Snapshot `json:"snapshot,omitempty"`
 }
 
 // Look asks this user's ranks for their state, giving each patience to answer. Given
@@ -53,14 +59,14 @@ func Look(ctx context.Context, pids []int, patience time.Duration) (Report, erro
 	if err != nil {
 		return Report{}, fmt.Errorf("listing this host's sockets: %w", err)
 	}
-	jobs := map[uint64][]name{}
+	jobs := map[uint64][]inspect.Name{}
 	for n := range parseNames(string(table)) {
-		if n.uid == os.Geteuid() {
-			jobs[n.job] = append(jobs[n.job], n)
+		if n.UID == os.Geteuid() {
+			jobs[n.Job] = append(jobs[n.Job], n)
 		}
 	}
-	maps.DeleteFunc(jobs, func(_ uint64, names []name) bool {
-		return len(pids) > 0 && !slices.ContainsFunc(names, func(n name) bool { return descends(n.pid, pids) })
+	maps.DeleteFunc(jobs, func(_ uint64, names []inspect.Name) bool {
+		return len(pids) > 0 && !slices.ContainsFunc(names, func(n inspect.Name) bool { return descends(n.PID, pids) })
 	})
 
 	reports := make([]JobReport, len(jobs))
@@ -69,10 +75,24 @@ func Look(ctx context.Context, pids []int, patience time.Duration) (Report, erro
 		looking.Go(func() { reports[i] = lookAtJob(ctx, jobs[id], patience) })
 	}
 	looking.Wait()
-	return Report{Format, slices.DeleteFunc(reports, func(j JobReport) bool { return len(j.Ranks) == 0 })}, ctx.Err()
+	return Report{inspect.Format, slices.DeleteFunc(reports, func(j JobReport) bool { return len(j.Ranks) == 0 })}, ctx.Err()
 }
 
-func lookAtJob(ctx context.Context, names []name, patience time.Duration) JobReport {
+// parseNames reads /proc/net/unix, which lists a name once more for each connection.
+func parseNames(table string) map[inspect.Name]bool {
+	names := map[inspect.Name]bool{}
+	for line := range strings.Lines(table) {
+		var n inspect.Name
+		path := strings.TrimSpace(line[strings.LastIndexByte(line, ' ')+1:])
+		_, err := fmt.Sscanf(path, inspect.NameFormat, &n.UID, &n.PID, &n.Job, &n.Rank, &n.Size, &n.Nonce)
+		if err == nil && n.String() == path && n.Rank >= 0 && n.Rank < n.Size {
+			names[n] = true
+		}
+	}
+	return names
+}
+
+func lookAtJob(ctx context.Context, names []inspect.Name, patience time.Duration) JobReport {
 	job := askAll(ctx, names, patience)
 	stuck, _ := findCycles(snapshots(job))
 	if len(stuck) == 0 {
@@ -82,14 +102,14 @@ func lookAtJob(ctx context.Context, names []name, patience time.Duration) JobRep
 	handshake.Pause(ctx, secondLook)
 	job = askAll(ctx, names, patience)
 	unchanged := snapshots(job)
-	maps.DeleteFunc(unchanged, func(rank int, s *Snapshot) bool {
+	maps.DeleteFunc(unchanged, func(rank int, s *inspect.Snapshot) bool {
 		return !slices.Contains(stuck, rank) || s.Activity != before[rank].Activity
 	})
 	job.Stuck, job.Cycles = findCycles(unchanged)
 	return job
 }
 
-func askAll(ctx context.Context, names []name, patience time.Duration) JobReport {
+func askAll(ctx context.Context, names []inspect.Name, patience time.Duration) JobReport {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var job JobReport
@@ -100,7 +120,7 @@ func askAll(ctx context.Context, names []name, patience time.Duration) JobReport
 			if rank, found := ask(ctx, n); found {
 				mu.Lock()
 				defer mu.Unlock()
-				job.ID, job.Size, job.Ranks = fmt.Sprintf("%016x", n.job), n.size, append(job.Ranks, rank)
+				job.ID, job.Size, job.Ranks = fmt.Sprintf("%016x", n.Job), n.Size, append(job.Ranks, rank)
 			}
 		})
 	}
@@ -109,8 +129,8 @@ func askAll(ctx context.Context, names []name, patience time.Duration) JobReport
 	return job
 }
 
-func snapshots(job JobReport) map[int]*Snapshot {
-	byRank := map[int]*Snapshot{}
+func snapshots(job JobReport) map[int]*inspect.Snapshot {
+	byRank := map[int]*inspect.Snapshot{}
 	for _, r := range job.Ranks {
 		if r.Snapshot != nil {
 			byRank[r.Rank] = r.Snapshot
@@ -121,7 +141,7 @@ func snapshots(job JobReport) map[int]*Snapshot {
 
 // A process is what /proc says of one; the zero value if it is not there.
 type process struct {
-	program Text
+	program inspect.Text
 	stopped bool
 	parent  int
 }
@@ -136,7 +156,7 @@ func describeProcess(pid int) process {
 	if _, err := fmt.Sscan(stat[to+1:], &state, &p.parent); err != nil || from < 0 || to < from {
 		return process{}
 	}
-	p.program, p.stopped = clean(stat[from+1:to]), strings.EqualFold(state, "T")
+	p.program, p.stopped = inspect.Clean(stat[from+1:to]), strings.EqualFold(state, "T")
 	return p
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,7 +48,7 @@ func Scatter[T Element](ctx context.Context, c *Comm, root int, out [][]T, in []
 	}
 	invalid, j := c.checkRoot(root), &joined[T]{in: in[:0]}
 	if root == c.Rank() {
-		invalid = c.checkParts(len(out))
+		invalid = c.checkParts("out", len(out))
 	}
 	return j.result(c.core().Collective(ctx, invalid,
 		func() collective.Signature { return signature[T]("Scatter", anyCount, root) },
@@ -69,7 +70,7 @@ func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts
 			break
 		}
 	}
-	invalid := c.checkParts(len(out))
+	invalid := c.checkParts("out", len(out))
 	if invalid == nil && counts != nil {
 		invalid = c.checkCounts(counts)
 	}
@@ -80,9 +81,42 @@ func Alltoall[T Element](ctx context.Context, c *Comm, out [][]T, in []T, counts
 		}))
 }
 
-func (c *Comm) checkParts(parts int) error {
+// AlltoallInto is [Alltoall] for ranks that know what they will get: rank r's part goes straight into
+// in[r], which has that part's length, or else the call fails with [ErrMismatch]. The parts of in
+// must not overlap each other. A part of out may overlap them, at the cost of a copy.
+func AlltoallInto[T Element](ctx context.Context, c *Comm, out, in [][]T) error {
+	if c == nil {
+		return errs.ErrNilComm
+	}
+	return c.core().Collective(ctx, cmp.Or(c.checkParts("out", len(out)), c.checkParts("in", len(in))),
+		func() collective.Signature { return signature[T]("AlltoallInto", anyCount, NoRank) },
+		func(g collective.Group) error {
+			out := apartFrom(in, out)
+			return collective.AlltoallInto(g,
+				func(rank int) []byte { return bytesOf(out[rank]) }, func(rank int) []byte { return bytesOf(in[rank]) })
+		})
+}
+
+// apartFrom returns out, with copies in place of the parts that overlap one of in.
+func apartFrom[T Element](in, out [][]T) [][]T {
+	var apart [][]T
+	for rank, part := range out {
+		if slices.ContainsFunc(in, func(other []T) bool { return overlap(part, other) }) {
+			if apart == nil {
+				apart = slices.Clone(out)
+			}
+			apart[rank] = slices.Clone(part)
+		}
+	}
+	if apart == nil {
+		return out
+	}
+	return apart
+}
+
+func (c *Comm) checkParts(name string, parts int) error {
 	if parts != c.Size() {
-		return fmt.Errorf("%w: out has %d parts for %d ranks", ErrInvalid, parts, c.Size())
+		return fmt.Errorf("%w: %s has %d parts for %d ranks", ErrInvalid, name, parts, c.Size())
 	}
 	return nil
 }

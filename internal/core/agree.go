@@ -9,6 +9,7 @@ import (
 	"github.com/tryst/tryst/internal/core/agreement"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/recovery"
+	"github.com/tryst/tryst/internal/core/rounds"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -59,9 +60,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 func (c *Comm) decide(ctx context.Context, vote agreement.Value) (agreement.Value, error) {
 	c.engine.sched.Lock()
 	defer c.engine.unlock()
-	result, err := c.agreements.Decide(ctx, vote, votesNo, errOverlapped)
-	if errors.Is(err, errOverlapped) || errors.Is(err, errs.ErrCanceled) {
-		c.breakRounds(c.round+1, err)
+	result, err := c.agreements.Decide(ctx, vote, votesNo, rounds.ErrOverlapped)
+	if errors.Is(err, rounds.ErrOverlapped) || errors.Is(err, errs.ErrCanceled) {
+		c.rounds.BreakLater(err)
 	} else if err == nil && result.Flags&(callsAgree|callsShrink) == callsAgree|callsShrink {
 		err = fmt.Errorf("%w: some ranks called Agree, and others Shrink", errs.ErrMismatch)
 	}

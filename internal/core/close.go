@@ -81,7 +81,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		e.unlock()
 		return e.awaitClosed(ctx)
 	}
-	e.phase = closing
+	e.phase, e.spare.rounds.Memory = closing, nil
 	e.failures.Close()
 	defer close(e.closed)
 	if l, ok := e.network.(leaver); ok {
@@ -107,6 +107,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		// A peer that is copying into our memory must finish first, or be resumed to.
 		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
+	_ = e.sched.AwaitCondition(context.Background(), e.spare.rounds.Idle) // No message is left for a helper to wait for.
 	e.phase, e.sources = stopped, nil
 	e.spare.buffers = buffer.Pool{}
 	e.sched.Stop()

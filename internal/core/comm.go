@@ -7,6 +7,7 @@ import (
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/planned"
 	"github.com/tryst/tryst/internal/core/recovery"
+	"github.com/tryst/tryst/internal/core/rounds"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -29,7 +30,7 @@ type Comm struct {
 	ranks   map[int32]int // of members by world rank, made when first needed
 	users   map[int]user  // by world rank
 	watched int           // members after this one, in a circle, that are known to be gone
-	rounds
+	rounds  rounds.Queue
 	notices
 	agreements *recovery.Agreements
 	channels   *planned.Set
@@ -63,7 +64,7 @@ func (e *Engine) newComm(node uint64) *Comm {
 	c.agreements = recovery.New(recoveryComm{c}, &e.sched, e.failures)
 	c.messages.comm, c.messages.context = c, e.nextID
 	c.collectives.comm, c.collectives.context = c, e.nextID+1
-	c.stepper.box, c.nodes.Own = &c.collectives, node
+	c.rounds.Init(roundsComm{c}, &e.sched, &e.spare.rounds, node)
 	c.channels = e.planned.NewSet(plannedComm{c})
 	e.comms[e.nextID] = c
 	e.nextID += 2
@@ -101,8 +102,6 @@ func (b *mailbox) barred() error {
 		return errs.ErrClosed
 	case c.revoked:
 		return errs.ErrRevoked
-	case b == &c.collectives && c.broken != nil && c.broken.Seq <= c.round:
-		return c.brokenError()
 	}
 	return nil
 }

@@ -103,7 +103,9 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.Agreement:
 		return p.onAgreement(c)
 	case wire.Broken:
-		p.onBroken(c)
+		if comm := p.engine.comms[c.Context]; comm != nil {
+			comm.rounds.Hear(c)
+		}
 	case wire.DeadlockProbe:
 		return p.engine.checker.OnProbe(p.rank, c)
 	case wire.AskTime:

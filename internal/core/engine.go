@@ -21,6 +21,7 @@ import (
 	"github.com/tryst/tryst/internal/core/clocksync"
 	"github.com/tryst/tryst/internal/core/failure"
 	"github.com/tryst/tryst/internal/core/planned"
+	"github.com/tryst/tryst/internal/core/rounds"
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
@@ -98,7 +99,7 @@ type spares struct {
 	receivings list.Pool[receiving]
 	messages   list.Pool[message]
 	buffers    buffer.Pool
-	scratch    []byte // A collective has last used this block.
+	rounds     rounds.Shared
 
 	// These hold the heads of records, which would escape to the heap through a Link.
 	envelope [wire.EnvelopeSize]byte
@@ -117,6 +118,7 @@ func New(config Config) *Engine {
 	e.failures = failure.New(e.rank, config.Size, port{e}, e.log)
 	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})
 	e.planned = planned.NewRank(plannedHost{e}, &e.sched, e.memory, e.clocks)
+	e.spare.rounds.Memory = e.memory
 	e.startObservers(config)
 	e.world = e.newComm(config.Node)
 	e.world.rank, e.world.members = e.rank, make([]member, config.Size)

@@ -32,6 +32,7 @@ const (
 	syncSendOp
 	recvOp
 	probeOp
+	collectiveOp // It is the request of a whole round, and only rounds.Queue holds it.
 )
 
 // An op is one send, receive or probe, from its call until its outcome is reported.
@@ -216,6 +217,8 @@ func (o *op) abort(cause error) {
 	}
 	o.cause = cause
 	switch {
+	case o.kind == collectiveOp:
+		o.box.comm.rounds.Cancel(o.tag, cause)
 	case o.sentBy != rendezvous.Auto:
 		// It is on its way. Only shared memory promises enough for that to be worth a wait.
 		if !o.peer.traits.Maps {
@@ -226,7 +229,9 @@ func (o *op) abort(cause error) {
 		o.finish(cause)
 	case o.sending != nil:
 		if c := o.box.comm; o.box == &c.collectives {
-			c.forewarn(o.rank, cause)
+			// Without this warning the peer would take the next message for this one, and blame a mismatch.
+			c.rounds.Break(o.tag, cause)
+			c.tell(user{o.peer, c.members[o.rank].context})
 		}
 		o.sending.retract()
 	case o.posted.Pending():

@@ -82,6 +82,9 @@ func (r Request) Test() (Status, bool, error) {
 		} else {
 			e.Progress()
 		}
+		if r.op.kind == collectiveOp {
+			e.sched.YieldToHelpers()
+		}
 		e.sched.EndCall()
 		if r.pending() {
 			return Status{}, false, nil

@@ -11,13 +11,12 @@ import (
 )
 
 // notices are what every member of a communicator must learn: that it is revoked, or
-// that its collectives are broken (round.go). They spread over an overlay of its members, like that of
+// that its collectives are broken (package rounds). They spread over an overlay of its members, like that of
 // package failure, which is connected only when there is one to spread.
 type notices struct {
 	revoked bool
-	broken  *wire.Control // the earliest Broken record sent or received
-	told    map[int]bool  // the ranks of the world that have been sent the latest
-	knowing map[int]bool  // those that have sent us the revocation, and so pass it on themselves
+	told    map[int]bool // the ranks of the world that have been sent the latest
+	knowing map[int]bool // those that have sent us the revocation, and so pass it on themselves
 }
 
 // revocationPatience is how long the world's Close stays for a neighbour that does not confirm
@@ -117,6 +116,6 @@ func (c *Comm) tell(u user) {
 		u.peer.post(&wire.Control{Kind: wire.Revoked, Context: u.context})
 		return
 	}
-	c.broken.Context = u.context
-	u.peer.post(c.broken)
+	c.rounds.Broken.Context = u.context
+	u.peer.post(c.rounds.Broken)
 }

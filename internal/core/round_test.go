@@ -48,7 +48,7 @@ func TestACancelledStepWarnsBeforeItRetracts(t *testing.T) {
 		if s.world.engine.transfers == 0 {
 			return
 		}
-		if cancel(); s.world.broken != nil {
+		if cancel(); s.world.rounds.Broken != nil {
 			s.onPoll = nil
 			s.receiver.Deliver((&wire.Control{Kind: wire.Retracted, Seq: 1}).Put(new([wire.MaxControlSize]byte)))
 		}

@@ -55,7 +55,7 @@ func (o *op) startSend() {
 	}
 	// Polling, here or for the other half of an exchange, may have brought a notice that
 	// aborted what was pending, and o was not yet among that.
-	switch barred, how := o.box.barred(), c.departureOf(o.rank); {
+	switch barred, how := o.barred(), c.departureOf(o.rank); {
 	case barred != nil:
 		o.finish(barred)
 	case how != nil:

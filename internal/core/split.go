@@ -41,5 +41,5 @@ func (e *Engine) reserveComm() (*Comm, error) {
 	case e.nextID == math.MaxUint32-1:
 		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", errs.ErrLimit, math.MaxUint32/2)
 	}
-	return e.newComm(e.world.nodes.Own), nil
+	return e.newComm(e.world.rounds.Node()), nil
 }

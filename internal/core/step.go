@@ -1,82 +1,61 @@
 package core
 
 import (
-	"context"
 	"errors"
-	"math"
 
 	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/rounds"
 )
 
-// Scratch space is kept for the next call: this much by each communicator, and one
-// block by the engine. That one is Alloc's memory, which peers copy fastest.
-const (
-	keptHeapScratch   = 32 << 10
-	keptSharedScratch = 64 << 20
-)
-
-// A stepper is the collective.Link of a communicator's running call.
+// A stepper is the collective.Link of a call.
 type stepper struct {
-	box          *mailbox
-	ctx          context.Context
-	requests     []Request
-	heap, shared []byte
+	*rounds.Call
+	box      *mailbox
+	requests []Request
 }
 
-func (s *stepper) check() error {
-	if err := s.box.barred(); err != nil {
-		return err
+// Swap implements collective.Link.
+func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
+	c, e := s.box.comm, s.box.comm.engine
+	e.sched.Lock()
+	recvs := []collective.Part{{Rank: src, Bytes: in}}[:min(src-collective.Nobody, 1)]
+	switch {
+	case dst != collective.Nobody && (c.isTroubled() || !s.box.sendFast(dst, s.Tag, out)):
+		err = s.transfer([]collective.Part{{Rank: dst, Bytes: out}}, recvs)
+	case src == collective.Nobody:
+	case c.isTroubled() || s.Request() != nil:
+		err = s.transfer(nil, recvs)
+	default:
+		o := e.newOp(recvOp, s.box, src, s.Tag, Buffer{Bytes: in})
+		if o.run(s.Context); o.err != nil || o.status.Count != len(in) {
+			err = o.settle(&recvs[0])
+		}
+		_, _ = o.release() // Its outcome is in err.
 	}
-	if err := s.ctx.Err(); err != nil {
-		return errs.Canceled(err)
-	}
-	return nil
+	s.Posted = true
+	e.unlock()
+	return err
 }
 
 // Step implements collective.Link.
 func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
-	box, c := s.box, s.box.comm
+	c := s.box.comm
 	c.engine.sched.Lock()
-	if tag := s.tag(); !c.isTroubled() {
-		for len(sends) > 0 && box.sendFast(sends[0].Rank, tag, sends[0].Bytes) {
-			sends = sends[1:]
-		}
+	for len(sends) > 0 && !c.isTroubled() && s.box.sendFast(sends[0].Rank, s.Tag, sends[0].Bytes) {
+		sends = sends[1:]
 	}
 	if len(sends)+len(recvs) > 0 {
 		err = s.transfer(sends, recvs)
 	}
+	s.Posted = true
 	c.engine.unlock()
 	return err
 }
 
-// Swap implements collective.Link.
-func (s *stepper) Swap(dst int, out []byte, src int, in []byte) error {
-	var sends, recvs []collective.Part
-	if dst != collective.Nobody {
-		sends = []collective.Part{{Rank: dst, Bytes: out}}
-	}
-	if src != collective.Nobody {
-		recvs = []collective.Part{{Rank: src, Bytes: in}}
-	}
-	return s.Step(sends, recvs)
-}
-
-func (s *stepper) tag() int { return int(s.box.comm.round & math.MaxInt32) }
-
-// settlePart takes the message of a part, which is in buf as far as it fits.
-func settlePart(part *collective.Part, buf []byte, length int) error {
-	if part.AnyLength && length <= len(buf) {
-		part.Bytes = buf[:length]
-	} else if length != len(part.Bytes) {
-		return collective.OtherLength(part.Rank, length, len(part.Bytes))
-	}
-	return nil
-}
-
 // transfer is a step for the messages that need ops.
 func (s *stepper) transfer(sends, recvs []collective.Part) error {
-	if err := s.check(); err != nil {
+	if err := s.Err(); err != nil {
 		return err
 	}
 	for _, part := range recvs {
@@ -85,21 +64,21 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 	for _, part := range sends {
 		s.start(sendOp, part, len(sends)+len(recvs) > 1)
 	}
+	s.Posted = true
 	// Once one fails, the others must not wait for a rank that waits for this one.
-	e := s.box.comm.engine
 	pending, failure := s.outcome(recvs)
-	for pending > 0 && failure == nil && e.awaitRequests(s.ctx, s.requests, 1) == nil {
+	for pending > 0 && failure == nil && s.awaitOne() == nil {
 		pending, failure = s.outcome(recvs)
 	}
 	if pending > 0 {
 		// The step fails even if these go through after all, as aborting may tell other ranks so.
 		if failure == nil {
-			failure = errs.Canceled(s.ctx.Err())
+			failure = errs.Canceled(s.Context.Err())
 		}
 		for _, r := range s.requests {
 			r.op.abort(failure)
 		}
-		e.completeRequests(s.ctx, s.requests)
+		s.box.comm.engine.completeRequests(s.Context, s.requests)
 	}
 	for _, r := range s.requests {
 		r.op.limit, r.op.busy, r.op.hot = 0, false, false
@@ -111,19 +90,42 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 
 func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
 	e := s.box.comm.engine
-	o := e.newOp(kind, s.box, part.Rank, s.tag(), Buffer{Bytes: part.Bytes})
-	o.hot = part.Hot && !e.sched.Oversubscribed() // a relay needs both ranks on a CPU at once
-	o.blocking, o.busy = true, busy
+	o := e.newOp(kind, s.box, part.Rank, s.Tag, Buffer{Bytes: part.Bytes})
+	o.blocking, o.busy = s.Request() == nil || s.Request().Awaited(), busy
+	o.hot = part.Hot && o.blocking && !e.sched.Oversubscribed() // a relay needs both ranks on a CPU at once
 	if part.AnyLength {
 		o.limit = collective.MaxBundle
 	}
 	s.requests = append(s.requests, Request{o, o.generation})
-	// Starting the one before may have brought a notice, which aborts only what is pending.
-	if err := s.box.barred(); err != nil {
-		o.finish(err)
-	} else {
+	switch {
+	case s.box.comm.isTroubled() && s.Err() != nil:
+		o.finish(s.Err()) // Starting the one before has brought a notice, which aborts only what is pending.
+	case o.blocking || len(o.buf) <= smallLimit:
 		o.start()
+	default:
+		o.startLong()
 	}
+}
+
+// awaitOne waits until another of the step's messages is done, or the context ends.
+func (s *stepper) awaitOne() error {
+	e := s.box.comm.engine
+	if s.Request() == nil {
+		return e.awaitRequests(s.Context, s.requests, 1)
+	}
+	// A helper does not enlist, which would tell the selector that this rank has stopped computing.
+	w := e.sched.NewWaiter(1)
+	for _, r := range s.requests {
+		if r.pending() {
+			r.op.waiters = append(r.op.waiters, w)
+		}
+	}
+	e.sched.Rest(w, s.Request())
+	for _, r := range s.requests {
+		r.op.waiters = r.op.waiters[:0]
+	}
+	e.sched.Release(w)
+	return nil
 }
 
 // outcome returns how many of the step's messages are under way, and the first failure.
@@ -133,8 +135,8 @@ func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) 
 		case !o.done:
 			pending++
 		case failure != nil:
-		case o.kind == recvOp && (o.err == nil || errors.Is(o.err, errs.ErrTruncated)):
-			failure = settlePart(&recvs[i], o.buf, o.status.Count)
+		case o.kind == recvOp:
+			failure = o.settle(&recvs[i])
 		default:
 			failure = o.err
 		}
@@ -142,26 +144,12 @@ func (s *stepper) outcome(recvs []collective.Part) (pending int, failure error) 
 	return pending, failure
 }
 
-// Scratch implements collective.Link.
-func (s *stepper) Scratch(size int) []byte {
-	if size <= keptHeapScratch {
-		if size > len(s.heap) {
-			s.heap = alignedBytes(min(2*size, keptHeapScratch))
-		}
-		return s.heap[:size:size]
+// settle returns the outcome of a part's receive, which is done.
+func (o *op) settle(part *collective.Part) error {
+	if o.err != nil && !errors.Is(o.err, errs.ErrTruncated) {
+		return o.err
 	}
-	e := s.box.comm.engine
-	e.sched.Lock()
-	s.shared, e.spare.scratch = e.spare.scratch, nil
-	if size > len(s.shared) && e.phase == running {
-		e.freeScratch(s.shared)
-		s.shared, _ = e.memory.Alloc(size) // else the heap will do
-	}
-	e.unlock()
-	if size > len(s.shared) {
-		return alignedBytes(size)
-	}
-	return s.shared[:size:size]
+	return part.Settle(o.buf, o.status.Count)
 }
 
 // Mappable implements collective.Link.
@@ -170,19 +158,4 @@ func (s *stepper) Mappable(b []byte) bool {
 	e.sched.Lock()
 	defer e.unlock()
 	return e.shared(b)
-}
-
-func (s *stepper) returnScratch() {
-	e := s.box.comm.engine
-	if len(s.shared) <= keptSharedScratch {
-		s.shared, e.spare.scratch = e.spare.scratch, s.shared
-	}
-	e.freeScratch(s.shared)
-	s.shared = nil
-}
-
-func (e *Engine) freeScratch(block []byte) {
-	if block != nil && e.phase == running {
-		e.memory.Free(block)
-	}
 }

@@ -77,6 +77,30 @@ func Alltoall(g Group, part func(rank int) []byte, result Result) error {
 	return g.exchangeLong(part, joined, inlineLimit)
 }
 
+// AlltoallInto gives each rank's in the part that every rank has for it. Every pair exchanges a
+// message, even an empty one, so a length that is not the expected one always shows.
+func AlltoallInto(g Group, out, in func(rank int) []byte) error {
+	from, to := out(g.rank), in(g.rank)
+	if len(from) != len(to) {
+		return OtherLength(g.rank, len(from), len(to))
+	}
+	copy(to, from)
+	if g.size == 2 {
+		return g.Exchange(1-g.rank, out(1-g.rank), in(1-g.rank))
+	}
+	for distance := 1; distance < g.size; distance++ {
+		dst, src := g.outer(g.rank+distance), g.outer(g.rank+g.size-distance)
+		g.recv(src, in(src))
+		g.send(dst, out(dst))
+		if distance%window == 0 {
+			if err := g.step(); err != nil {
+				return err
+			}
+		}
+	}
+	return g.step()
+}
+
 // labelled returns the length of the part that a message has or announces, or -1 if it is of another kind.
 func labelled(message []byte) int {
 	if len(message) < labelSize {

@@ -19,6 +19,16 @@ type Part struct {
 	Hot bool
 }
 
+// Settle takes a receive's message of the given length, which is in buf as far as it fits.
+func (p *Part) Settle(buf []byte, length int) error {
+	if p.AnyLength && length <= len(buf) {
+		p.Bytes = buf[:length]
+	} else if length != len(p.Bytes) {
+		return OtherLength(p.Rank, length, len(p.Bytes))
+	}
+	return nil
+}
+
 // A Link carries one call's messages, in order between each pair of ranks.
 type Link interface {
 	// Step starts all of the messages, and waits for them.
@@ -44,6 +54,7 @@ type Call struct {
 	sends, recvs []Part
 	entries      []entry
 	lengths      []int  // for a Result
+	leaders      []int  // those of the nodes, with the root for its own
 	room         []byte // for bundles; see take
 	roomUsed     int
 	checking     checkingLink // link points to one of these two while it is in use

@@ -15,11 +15,13 @@ type Nodes struct {
 	barriers int
 	nodeOf   []int   // by rank
 	members  [][]int // by node
-	leaders  []int   // the first member of each node, but the latest root for its own,
-	rootNode int     // which is this one
+	leaders  []int   // the first member of each node
 	order    []int   // all ranks, node by node
 	position []int   // of each rank in order
 }
+
+// Known reports whether they have found out. From then on calls only read n, and so may run at once.
+func (n *Nodes) Known() bool { return n.known }
 
 // learnNodes is called on the group of all ranks.
 func (g Group) learnNodes() error {
@@ -72,13 +74,21 @@ func (g Group) levels(root int) (node, leaders level) {
 		return level{}, level{g, root, false}
 	}
 	own, rootNode := n.nodeOf[g.rank], n.nodeOf[root]
-	n.leaders[n.rootNode] = n.members[n.rootNode][0]
-	n.leaders[rootNode], n.rootNode = root, rootNode
-	if n.leaders[own] == g.rank {
-		leaders = level{Group{g.call, &n.leaders, own, len(n.leaders)}, rootNode, false}
+	leader := n.leaders[own]
+	if own == rootNode {
+		leader = root
+	}
+	if leader == g.rank {
+		ranks := &n.leaders
+		if n.leaders[rootNode] != root {
+			ranks = &g.call.leaders
+			*ranks = append((*ranks)[:0], n.leaders...)
+			(*ranks)[rootNode] = root
+		}
+		leaders = level{Group{g.call, ranks, own, len(n.leaders)}, rootNode, false}
 	}
 	members := n.members[own]
-	return level{Group{g.call, &n.members[own], slices.Index(members, g.rank), len(members)}, slices.Index(members, n.leaders[own]), true}, leaders
+	return level{Group{g.call, &n.members[own], slices.Index(members, g.rank), len(members)}, slices.Index(members, leader), true}, leaders
 }
 
 // byNode renumbers the group of all ranks, and root, so that the lower branches of a tree stay within nodes.

@@ -3,6 +3,10 @@ package collective
 // Long is the length from which the bytes that a call moves matter more than its steps.
 const Long = 32 << 10
 
+// cachedBlock is the most that a rank combines at a time in an Allreduce. A longer buffer goes piece by
+// piece, so that a block is still in the cache when it is combined, and when it is sent on.
+const cachedBlock = 256 << 10
+
 // An Op combines buffers.
 type Op struct {
 	// Combine folds in into acc.
@@ -220,7 +224,18 @@ func Allreduce(g Group, buf []byte, op Op) error {
 	if err := g.prepare(Nobody, buf, &op); err != nil {
 		return err
 	}
-	return g.allreduce(buf, g.call.link.Scratch(len(buf)), &op)
+	if op.Unit == 0 {
+		return g.allreduce(buf, g.call.link.Scratch(len(buf)), &op)
+	}
+	piece := min(len(buf), g.size*cachedBlock)
+	scratch := g.call.link.Scratch(piece)
+	for ; len(buf) > 0; buf = buf[piece:] {
+		piece = min(piece, len(buf))
+		if err := g.allreduce(buf[:piece], scratch[:piece], &op); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (g Group) allreduce(buf, scratch []byte, op *Op) error {

@@ -81,8 +81,9 @@ type Scheduler struct {
 	driver     *Waiter
 	parked     list.List[*Waiter]
 	conditions list.List[*Waiter]
-	waking     int // Waiters that have been woken and have yet to run.
-	watchers   int // Pending requests that have a Done channel.
+	resting    list.List[*Waiter] // Those of helpers.
+	waking     int                // Waiters that have been woken and have yet to run.
+	watchers   int                // Pending requests that have a Done channel.
 	spare      list.Pool[Waiter]
 
 	spinner    spinner

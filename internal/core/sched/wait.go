@@ -16,6 +16,7 @@ type Waiter struct {
 	node      list.Node[*Waiter] // In Scheduler.parked.
 	condition list.Node[*Waiter] // In Scheduler.conditions.
 	reached   func() bool
+	request   Request // It is set while a helper rests.
 	wake      chan struct{}
 	turns     int // The times that it was woken only to drive.
 }

@@ -15,7 +15,7 @@ var layers = [][]string{
 		"internal/trial", "internal/transport", "internal/startup/handshake", "internal/sys/machine",
 		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
-	{"eager", "rendezvous", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
+	{"eager", "rendezvous", "internal/core/rounds", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
 	{"internal/settings", "internal/profile", "internal/core/recovery", "internal/core/snapshot"},
 	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
 	{"internal/core/callsite", "internal/core/clocksync"},
@@ -51,7 +51,7 @@ var bans = []struct {
 		who: []string{
 			"eager", "rendezvous", "selector", "internal/core/match", "internal/core/collective", "internal/core/agreement",
 			"internal/core/planned/admission", "internal/wire", "internal/startup/pmi", "internal/profile", "internal/list",
-			"internal/core/sched", "internal/core/planned", "internal/core/check", "internal/core/callsite", "internal/core/clocksync",
+			"internal/core/rounds", "internal/core/sched", "internal/core/planned", "internal/core/check", "internal/core/callsite", "internal/core/clocksync",
 		},
 		what: []string{"os/...", "net/...", "syscall", "golang.org/x/sys/unix"},
 		why:  "it does no I/O",

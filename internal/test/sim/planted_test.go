@@ -77,10 +77,10 @@ var plants = []plant{
 		right: "if !s.Arm() {", wrong: "if s == nil {"},
 
 	// Collectives.
-	{name: "other ranks are not told that a collective has failed", file: "core/round.go",
-		right: "c.breakRounds(breaks, err)", wrong: "_ = breaks"},
-	{name: "collectives of two goroutines run at once", file: "core/round.go",
-		right: "if c.running {", wrong: "if false {"},
+	{name: "other ranks are not told that a collective has failed", file: "core/rounds/rounds.go",
+		right: "q.breakFrom(breaks, err)", wrong: "_ = breaks"},
+	{name: "collectives of two goroutines run at once", file: "core/rounds/rounds.go",
+		right: "if c.node.Listed() {", wrong: "if false {"},
 	{name: "Reduce combines into every rank's buffer", file: "core/collective/reduce.go",
 		right: "if g.rank == root {\n\t\tin =", wrong: "if true {\n\t\tin ="},
 

@@ -1,0 +1,91 @@
+package rounds
+
+import (
+	"slices"
+	"unsafe"
+)
+
+// Scratch space is kept for later calls: this much on the heap by each Call, and this much of
+// Alloc's memory, which peers copy fastest, by the rank.
+const (
+	keptHeap   = 32 << 10
+	keptMapped = 64 << 20
+)
+
+// Memory is where long scratch space comes from.
+type Memory interface {
+	Alloc(size int) ([]byte, error)
+	Free(block []byte) bool
+}
+
+// Shared is what the queues of one rank have in common.
+type Shared struct {
+	// Memory is nil once the rank is closing.
+	Memory Memory
+
+	blocks   [][]byte // They are free, and the most recently used is last.
+	bytes    int
+	requests int
+}
+
+// Idle reports whether every call that does not block has ended.
+func (s *Shared) Idle() bool { return s.requests == 0 }
+
+// get returns a block of at least size bytes, or nil.
+func (s *Shared) get(size int) []byte {
+	if s.Memory == nil {
+		return nil
+	}
+	for i, block := range slices.Backward(s.blocks) {
+		if len(block) >= size {
+			s.blocks, s.bytes = slices.Delete(s.blocks, i, i+1), s.bytes-len(block)
+			return block
+		}
+	}
+	// The new block replaces one that has proved too short, so there are never more than calls at once.
+	if len(s.blocks) > 0 {
+		s.freeOldest()
+	}
+	block, _ := s.Memory.Alloc(size) // Without it, the heap will do.
+	return block
+}
+
+func (s *Shared) put(block []byte) {
+	if s.Memory == nil {
+		return
+	}
+	s.blocks, s.bytes = append(s.blocks, block), s.bytes+len(block)
+	for s.bytes > keptMapped {
+		s.freeOldest()
+	}
+}
+
+func (s *Shared) freeOldest() {
+	s.Memory.Free(s.blocks[0])
+	s.bytes -= len(s.blocks[0])
+	s.blocks = slices.Delete(s.blocks, 0, 1)
+}
+
+// Scratch implements that of collective.Link, and takes the lock itself.
+func (c *Call) Scratch(size int) []byte {
+	if size <= keptHeap {
+		if size > len(c.heap) {
+			c.heap = aligned(min(2*size, keptHeap))
+		}
+		return c.heap[:size:size]
+	}
+	q := c.queue
+	q.sched.Lock()
+	c.mapped = q.shared.get(size)
+	q.comm.Unlock()
+	if c.mapped == nil {
+		return aligned(size)
+	}
+	return c.mapped[:size:size]
+}
+
+// aligned returns memory that may be viewed as any element type: it is aligned for the widest, and
+// the collector expects no pointers in it.
+func aligned(size int) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))), size)
+}

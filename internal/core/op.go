@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/check"
 	"github.com/tryst/tryst/internal/core/errs"
@@ -184,7 +185,7 @@ func (o *op) accept(from *peer, tag, length int) []byte {
 func (o *op) overflow(length int) {
 	if o.limit > len(o.buf) {
 		whole := (min(length, o.limit, arena.MachineMemory()) + 1<<o.shift - 1) >> o.shift << o.shift
-		o.buf = alignedBytes(max(whole, len(o.buf)))
+		o.buf = buffer.Aligned(max(whole, len(o.buf)))
 	}
 	if length <= len(o.buf) {
 		return

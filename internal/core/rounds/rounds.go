@@ -10,6 +10,7 @@
 package rounds
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -52,15 +53,13 @@ type Queue struct {
 	// Broken is the earliest notice sent or received, or nil. The caller may set its Context.
 	Broken *wire.Control
 
-	comm    Comm
-	sched   *sched.Scheduler
-	shared  *Shared
-	last    uint64           // It is the round of the latest call.
-	pending list.List[*Call] // They are in the order of their rounds.
-	spare   []*Call
-
-	blocking   Call
-	overlapped bool // Another blocking call has begun beside that one.
+	comm     Comm
+	sched    *sched.Scheduler
+	shared   *Shared
+	last     uint64           // It is the round of the latest call.
+	pending  list.List[*Call] // They are in the order of their rounds.
+	spare    []*Call
+	blocking Call
 
 	// Calls write to nodes until they have learned them, and so run one at a time until then.
 	nodes      collective.Nodes
@@ -147,9 +146,7 @@ func (q *Queue) mayStart(c *Call) bool {
 
 // leave ends c, whose failure breaks the rounds from breaks on, and returns its outcome.
 func (q *Queue) leave(c *Call, breaks uint64, err error) error {
-	if c == &q.blocking && q.overlapped {
-		q.overlapped, err = false, ErrOverlapped
-	}
+	err = cmp.Or(c.cause, err) // Other ranks have been told of a cause, even if it came too late to stop c.
 	c.end(err)
 	if err != nil {
 		q.breakFrom(breaks, err)
@@ -175,7 +172,6 @@ func (q *Queue) overlap() error {
 	if err := q.comm.Halted(); err != nil {
 		return err
 	}
-	q.overlapped = true
 	q.Cancel(q.blocking.Tag, ErrOverlapped)
 	return ErrOverlapped
 }

@@ -2,7 +2,8 @@ package rounds
 
 import (
 	"slices"
-	"unsafe"
+
+	"github.com/tryst/tryst/internal/core/buffer"
 )
 
 // Scratch space is kept for later calls: this much on the heap by each Call, and this much of
@@ -70,7 +71,7 @@ func (s *Shared) freeOldest() {
 func (c *Call) Scratch(size int) []byte {
 	if size <= keptHeap {
 		if size > len(c.heap) {
-			c.heap = aligned(min(2*size, keptHeap))
+			c.heap = buffer.Aligned(min(2*size, keptHeap))
 		}
 		return c.heap[:size:size]
 	}
@@ -79,13 +80,7 @@ func (c *Call) Scratch(size int) []byte {
 	c.mapped = q.shared.get(size)
 	q.comm.Unlock()
 	if c.mapped == nil {
-		return aligned(size)
+		return buffer.Aligned(size)
 	}
 	return c.mapped[:size:size]
-}
-
-// aligned returns memory that may be viewed as any element type: it is aligned for the widest, and
-// the collector expects no pointers in it.
-func aligned(size int) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))), size)
 }

@@ -91,7 +91,7 @@ var onlyIn = map[string][]string{
 		"eager/word.go",
 		"engine/unsafe.go",
 		"internal/sys/arena/mapping.go",
-		"internal/core/buffers.go",
+		"internal/core/buffer/aligned.go",
 		"internal/sys/cpu/cpu_amd64.go", "internal/sys/cpu/publish_amd64.go",
 		"internal/tool/tune/kernelview/probes.go", "internal/tool/tune/kernelview/programs.go",
 		"internal/sys/poller/syscall.go",

@@ -75,6 +75,7 @@ type member struct {
 	in      []byte   // gets the result
 	terms   []uint32 // in, for an Allreduce
 	out     [][]byte // by rank, for an Alltoall
+	parts   [][]byte // in, likewise
 	samples []float64
 }
 
@@ -128,6 +129,7 @@ func newMember(c *engine.Comm, k Case) (m *member, err error) {
 	case Alltoall:
 		for rank := range c.Size() {
 			m.out = append(m.out, m.block[outStart+rank*k.Size:][:k.Size])
+			m.parts = append(m.parts, m.in[rank*k.Size:][:k.Size])
 		}
 	}
 	return m, err
@@ -161,15 +163,14 @@ func (m *member) round(ctx context.Context, iterations int) (time.Duration, erro
 	})
 }
 
-func (m *member) call(ctx context.Context) (err error) {
+func (m *member) call(ctx context.Context) error {
 	switch m.Kind {
 	case Allreduce:
 		return engine.Allreduce(ctx, m.comm, m.terms, engine.Sum)
 	case Bcast:
 		return engine.Bcast(ctx, m.comm, 0, m.in)
 	case Alltoall:
-		m.in, err = engine.Alltoall(ctx, m.comm, m.out, m.in, nil)
-		return err
+		return engine.AlltoallInto(ctx, m.comm, m.out, m.parts)
 	}
 	return m.comm.Barrier(ctx)
 }
@@ -204,7 +205,7 @@ func (m *member) rewrite() {
 	case m.Kind == Alltoall:
 		for other, out := range m.out {
 			fill(out, m.seed(rank, other), 0)
-			fill(m.in[other*m.Size:][:m.Size], m.seed(other, rank), ^uint64(0))
+			fill(m.parts[other], m.seed(other, rank), ^uint64(0))
 		}
 	}
 }
@@ -226,11 +227,8 @@ func (m *member) check() error {
 			return wrongByte(at, m.Size, 0, rank)
 		}
 	case Alltoall:
-		if len(m.in) != ranks*m.Size {
-			return fmt.Errorf("validation failed: rank %d got %d bytes, not %d", rank, len(m.in), ranks*m.Size)
-		}
 		for other := range ranks {
-			if at := firstWrongByte(m.in[other*m.Size:][:m.Size], m.seed(other, rank)); at >= 0 {
+			if at := firstWrongByte(m.parts[other], m.seed(other, rank)); at >= 0 {
 				return wrongByte(at, m.Size, other, rank)
 			}
 		}

@@ -195,11 +195,8 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 
 func TestEveryKernelRunsAndChecksItsData(t *testing.T) {
 	for s := exchange; s <= oneWay; s++ {
-		if s == alltoall || s == training {
-			continue
-		}
 		k := kernel{Shape: s, Size: 16 * KiB, Work: work(1, 3), Order: order(s % 3), Figure: whole, Batch: 3}
-		if s.pingPong() {
+		if s.pingPong() || s == alltoall {
 			k.Size = 8
 		}
 		enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {

@@ -127,6 +127,9 @@ func (o options) kernelRows() (rows []*row) {
 		{"halo/calls", kernel{Shape: halo, Work: work(200, 200), Figure: inCalls}, ahead, []int{512 * KiB}},
 		{"halo-turns/run", kernel{Shape: halo, Work: work(150, 300), Order: alternating, Figure: whole}, targets{installed: 0.85}, []int{512 * KiB}},
 		{"allreduce-fresh", kernel{Shape: allreduce, Figure: inCalls}, ahead, []int{64 * KiB, MiB, 64 * MiB}},
+		{"transpose/calls", kernel{Shape: alltoall, Work: work(500, 500), Figure: inCalls}, ahead, []int{2 * MiB}},
+		{"alltoall-fresh", kernel{Shape: alltoall, Figure: inCalls}, level, []int{8, 256 * KiB}},
+		{"training/run", kernel{Shape: training, Work: work(250, 250), Figure: whole}, targets{installed: 0.8}, []int{MiB}},
 	} {
 		for _, size := range line.sizes {
 			for _, a := range o.placements() {

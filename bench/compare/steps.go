@@ -94,6 +94,7 @@ type stepper struct {
 	words            int // of a message
 	out, in          []float64
 	outs, ins        [][]float64 // for the parts of an alltoall
+	requests         []engine.Request
 	serial, draws    int // the steps so far, and those since the random work began anew
 	worked, inCalls  time.Duration
 	epoch            time.Time
@@ -220,6 +221,33 @@ func (s *stepper) step(ctx context.Context) (err error) {
 	case allreduce:
 		s.work()
 		err = s.reduce(ctx, s.in, mine, sum)
+	case alltoall:
+		s.work()
+		for _, out := range s.outs {
+			write(out, mine)
+		}
+		s.enter()
+		err = engine.AlltoallInto(ctx, c, s.outs, s.ins)
+		s.leave()
+		for r, in := range s.ins {
+			s.read(in, s.value(r))
+		}
+	case training:
+		for range layers / 2 { // the forward pass
+			s.work()
+		}
+		s.requests = s.requests[:0]
+		for layer := range layers {
+			s.work()
+			write(s.part(s.in, layer), mine)
+			s.enter()
+			s.requests = append(s.requests, engine.Iallreduce(c, s.part(s.in, layer), engine.Sum))
+			s.leave()
+		}
+		s.enter()
+		err = engine.WaitAll(ctx, s.requests...)
+		s.leave()
+		s.read(s.in, sum)
 	case oneWay:
 		if s.work(); s.rank == 0 {
 			write(s.out, mine)

@@ -94,7 +94,8 @@ static void step(struct stepper *s) {
 		break;
 	case TRANSPOSITION:
 		work(s);
-		write_words(s->out, s->total, mine);
+		for (int r = 0; r < ranks; r++)
+			write_words(part(s, s->out, r), s->words, mine);
 		enter(s);
 		MPI_Alltoall(s->out, s->words, MPI_DOUBLE, s->in, s->words, MPI_DOUBLE, WORLD);
 		leave(s);

@@ -6,10 +6,16 @@ import "github.com/tryst/tryst/internal/wire"
 // Region; the receiver reads; Taken.
 //
 // This suits a sender that would block on a late receiver. It can also begin as
-// sender-put: if Staged crosses the CTS, both sides let Staged win.
+// sender-put or first-come: if Staged crosses the CTS, both sides let Staged win.
 var hybrid = spec{name: "hybrid", buffers: true, start: startHybrid, accept: acceptHybrid, play: playHybrid}
 
 func startHybrid(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) { s.port.Post(rts) }
+
+// MayStage reports whether the sender may yet turn to hybrid, as far as it knows.
+func (s *Sender) MayStage() bool { return s.open && s.protocol != SenderGet }
+
+// Seize comes before Staged, and reports false if the receiver has begun to read the original.
+func (s *Sender) Seize() bool { return s.protocol != FirstCome || s.claims.seize() }
 
 // Staged is the event that the Port now holds a copy of the message.
 func (s *Sender) Staged() {

@@ -28,6 +28,8 @@ type Port interface {
 	// side and out of it on the receiving side. Moved follows, but not from within.
 	// With the zero Region the bytes are relayed.
 	Move(peer wire.Region, from, to int)
+	// Volunteer asks for a call of Claim, once this side has time to copy. Move and Finish withdraw that.
+	Volunteer()
 	// Finish ends this side. It is the machine's last action.
 	Finish()
 }
@@ -39,6 +41,8 @@ type ReceiverPort interface {
 	Reads(rts *wire.Control) bool
 	// Clearance returns what a CTS is to say of the receive.
 	Clearance() wire.Control
+	// PeerClaim returns the sender's word with an index, or the zero Claim if there is none.
+	PeerClaim(index int) Claim
 }
 
 // A Plan is the selector's choice for a sender.
@@ -48,6 +52,7 @@ type Plan struct {
 	// Share of it, which is between 0 and 1.
 	Relay bool
 	Share float64
+	Claim Claim // The sender sets it, for a protocol that Claims.
 }
 
 // A side is what both sides keep. It calls Finish exactly once, when neither part is outstanding.
@@ -59,6 +64,7 @@ type side struct {
 	mine     bool // This side's part is outstanding.
 	theirs   bool // The peer's part is, so it may touch this side's buffer.
 	open     bool // The protocol may yet change, by a CTS at the sender, and by Share or Staged at the receiver.
+	claims   claims
 }
 
 // Protocol returns the protocol that runs, as far as it is settled.
@@ -75,6 +81,10 @@ func (s *side) move(peer wire.Region, from, to int) {
 // Moved is the event that this side's part is in place.
 func (s *side) Moved() {
 	s.mine = false
+	if s.protocol == FirstCome {
+		s.pieceMoved()
+		return
+	}
 	s.port.Post(wire.Control{Kind: s.fin})
 	if !s.theirs {
 		s.port.Finish()
@@ -87,7 +97,11 @@ func (s *side) PeerMoved() error {
 		return ErrOutOfTurn
 	}
 	s.theirs = false
-	if !s.mine {
+	switch {
+	case s.mine:
+	case s.protocol == FirstCome:
+		s.settle()
+	default:
 		s.port.Finish()
 	}
 	return nil
@@ -114,9 +128,13 @@ func (s *Sender) Start(port Port, plan Plan, rts wire.Control, rtr *wire.Control
 // Open reports whether a CTS would be acted on.
 func (s *Sender) Open() bool { return s.open }
 
-// Clear goes on from a CTS, with a protocol that NeedsRTR.
-func (s *Sender) Clear(plan Plan, cts *wire.Control) {
-	s.start(plan, wire.Control{Kind: wire.Share}, cts)
+// Clear goes on from a CTS. Unless the protocol is settled, choose picks one that NeedsRTR.
+func (s *Sender) Clear(cts *wire.Control, choose func() Plan) {
+	if s.protocol == FirstCome {
+		s.join(cts)
+		return
+	}
+	s.start(choose(), wire.Control{Kind: wire.Share}, cts)
 }
 
 func (s *Sender) start(plan Plan, announcement wire.Control, target *wire.Control) {
@@ -138,16 +156,24 @@ type Receiver struct {
 // move bytes, which takes a receive that is already posted.
 func IsValid(rts *wire.Control) (valid, begun bool) {
 	p := Protocol(rts.Protocol)
-	if p <= Eager || p >= NumProtocols {
+	if p <= Eager || int(p) >= len(table) {
 		return false, false
 	}
-	return true, p.NeedsRTR()
+	return true, p.NeedsRTR() || rts.Flags&wire.Begun != 0
 }
 
 // Start takes an RTS that IsValid, for a receive that has room for length bytes of its message.
 func (r *Receiver) Start(port ReceiverPort, length int, rts *wire.Control) error {
 	*r = Receiver{side{port: port, fin: wire.Taken, protocol: Protocol(rts.Protocol), length: length}, port}
 	return table[r.protocol].accept(r, rts)
+}
+
+// clear sends a CTS.
+func (r *Receiver) clear() {
+	r.open, r.theirs = true, true
+	cts := r.choices.Clearance()
+	cts.Kind, cts.Length = wire.CTS, r.length
+	r.postExposed(cts)
 }
 
 // Handle takes a later record from the sender.
@@ -160,7 +186,7 @@ func (r *Receiver) Handle(record *wire.Control) error {
 	case record.Kind == wire.Staged:
 		r.readStaged(record.Region)
 		return nil
-	case r.theirs && p < NumProtocols && p.NeedsRTR(): // A Share answers our CTS.
+	case r.protocol == SenderPut && p < NumProtocols && p.NeedsRTR(): // A Share answers our CTS.
 		r.protocol, r.open = p, false
 		return table[p].accept(r, record)
 	}

@@ -44,6 +44,8 @@ func (s *recorder) Move(peer wire.Region, from, to int) {
 }
 
 func (s *recorder) Reads(*wire.Control) bool { return !s.clears }
+func (*recorder) Volunteer()                 {}
+func (*recorder) PeerClaim(int) Claim        { return Claim{} }
 func (*recorder) Clearance() wire.Control    { return wire.Control{} }
 
 // A pair is the two sides of a message of 1024 bytes, whose receive has room for 512.
@@ -66,7 +68,7 @@ func (p *pair) receiverReads() error { p.receiver.Moved(); return p.PeerMoved() 
 func (p *pair) senderStages() error  { p.Staged(); return p.receiver.Handle(&p.s.last) }
 
 func (p *pair) senderPuts() error {
-	p.Clear(Plan{Protocol: ReceiverPut}, &p.r.last)
+	p.Clear(&p.r.last, func() Plan { return Plan{Protocol: ReceiverPut} })
 	return p.senderWrites()
 }
 
@@ -106,7 +108,7 @@ func TestTranscripts(t *testing.T) {
 		{"cooperative from a CTS", Cooperative, func(p *pair) error {
 			plan := Plan{Protocol: Cooperative, Share: 0.25}
 			err := p.begin(plan, nil)
-			p.Clear(plan, &p.r.last)
+			p.Clear(&p.r.last, func() Plan { return plan })
 			return errors.Join(err, p.receiver.Handle(&p.s.last), p.receiverReads(), p.senderWrites())
 		}, "S RTS, R CTS+region, S Share+region, S moves 0-128, R moves 128-512, R Taken, S Written, S ends, R ends"},
 		{"cooperative relay", Cooperative, func(p *pair) error {
@@ -162,7 +164,7 @@ func TestRecordsOutOfTurnAreErrors(t *testing.T) {
 }
 
 func TestEveryRendezvousHasAWholeRow(t *testing.T) {
-	for _, p := range Forceable()[1:] {
+	for p := range All {
 		if row := table[p]; row.name == "" || row.start == nil || row.accept == nil || row.play == nil {
 			t.Errorf("protocol %d has %+v", p, row)
 		}

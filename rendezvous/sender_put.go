@@ -15,10 +15,8 @@ func startSenderPut(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) {
 }
 
 func acceptSenderPut(r *Receiver, _ *wire.Control) error {
-	r.protocol, r.open, r.theirs = SenderPut, true, true
-	cts := r.choices.Clearance()
-	cts.Kind, cts.Length = wire.CTS, r.length
-	r.postExposed(cts)
+	r.protocol = SenderPut
+	r.clear()
 	return nil
 }
 

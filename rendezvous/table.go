@@ -20,10 +20,13 @@ const (
 	Hybrid
 	Cooperative
 	NumProtocols
+
+	// FirstCome ends as one of the others, so it cannot be forced and no trace has its number.
+	FirstCome = NumProtocols
 )
 
 // table has a row for each protocol. Settings, profiles, the selector, the tools and the simulation all read it.
-var table = [NumProtocols]spec{
+var table = [...]spec{
 	Auto:        {name: "auto"},
 	Eager:       eager,
 	SenderGet:   senderGet,
@@ -31,6 +34,7 @@ var table = [NumProtocols]spec{
 	ReceiverPut: receiverPut,
 	Hybrid:      hybrid,
 	Cooperative: cooperative,
+	FirstCome:   firstCome,
 }
 
 // A spec is all that there is to a protocol.
@@ -39,6 +43,7 @@ type spec struct {
 	needsRTR bool
 	buffers  bool
 	together bool
+	claims   bool
 
 	// start takes the sender's first step. The announcement is an RTS, or after a CTS a Share. The
 	// target is that CTS or an RTR, and is nil if the receive is not known.
@@ -51,7 +56,7 @@ type spec struct {
 
 // String returns the name that settings and statistics use.
 func (p Protocol) String() string {
-	if p >= NumProtocols {
+	if int(p) >= len(table) {
 		return "protocol " + strconv.Itoa(int(p))
 	}
 	return table[p].name
@@ -66,6 +71,16 @@ func (p Protocol) Buffers() bool { return table[p].buffers }
 
 // Together reports whether the message ends only once both sides have come to wait.
 func (p Protocol) Together() bool { return table[p].together }
+
+// Claims reports whether the sender needs a Claim.
+func (p Protocol) Claims() bool { return table[p].claims }
+
+// All yields every rendezvous.
+func All(yield func(Protocol) bool) {
+	for p := Eager + 1; int(p) < len(table) && yield(p); {
+		p++
+	}
+}
 
 // Forceable lists the values of the protocol setting: Auto, and then each rendezvous.
 func Forceable() []Protocol {

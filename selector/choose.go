@@ -56,16 +56,21 @@ func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
 	return plan
 }
 
-// cheapest tries each protocol of the table that may run. After a CTS those are the ones that need an
-// RTR. Receiver-put wins a tie, since without an RTR it leaves the most choices for later.
+// cheapest tries each protocol of the table that may run. Receiver-put wins a tie, since without an RTR it
+// leaves the most choices for later; but one that Claims beats that, since it relies on no prediction.
 func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rendezvous.Protocol {
 	best, least := rendezvous.ReceiverPut, c.cost(m, t, rendezvous.ReceiverPut)
-	for p := rendezvous.Eager + 1; p < rendezvous.NumProtocols; p++ {
-		if cleared && !p.NeedsRTR() || p.Buffers() && !c.mayBuffer(m) || p.Together() && (!c.bothWait(m) || c.savesWork(m)) {
-			continue
-		}
-		if cost := c.cost(m, t, p); cost < least {
-			best, least = p, cost
+	bothWait := c.bothWait(m)
+	for p := range rendezvous.All {
+		switch {
+		case p == rendezvous.ReceiverPut, cleared && !p.NeedsRTR():
+		case p.Buffers() && !c.mayBuffer(m):
+		case p.Together() && (!bothWait || c.savesWork(m)):
+		case p.Claims() && (bothWait || !m.HasClaim || c.link.MoveRate == 0):
+		default:
+			if cost := c.cost(m, t, p); cost < least || p.Claims() && !best.Buffers() {
+				best, least = p, cost
+			}
 		}
 	}
 	return best

@@ -38,6 +38,8 @@ type Message struct {
 	// Hot says that the bytes have just been written, and both buffers are about to be. Where
 	// cores share no cache, one copy between such lines is far slower than a relay's two.
 	Hot bool
+	// HasClaim says that the sender has a rendezvous.Claim to spare.
+	HasClaim bool
 	// Forced is the protocol setting, or else what a profile advises.
 	Forced rendezvous.Protocol
 }

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"sync/atomic"
+
 	"github.com/tryst/tryst/eager"
 	"github.com/tryst/tryst/internal/sys/cpu"
 )
@@ -48,4 +50,12 @@ func (l *link) holdBack() {
 	} else {
 		l.hold = min(l.hold+holdStep, maxHold)
 	}
+}
+
+// ClaimWord implements transport.FastPath.
+func (l *link) ClaimWord(own bool, index int) *atomic.Uint64 {
+	if own {
+		return eager.Word(l.here.claims, 8*index)
+	}
+	return eager.Word(l.there.claims, 8*index)
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/tryst/tryst/eager"
 	"github.com/tryst/tryst/internal/sys/arena"
+	"github.com/tryst/tryst/internal/sys/cpu"
+	"github.com/tryst/tryst/internal/transport"
 )
 
 const (
@@ -67,6 +69,8 @@ type slot struct {
 	// Set by the peer.
 	writing   *atomic.Uint64 // it is copying into the owner's memory
 	wantsRoom *atomic.Uint64 // it is to be rung when the owner has consumed something
+	// Changed by both, in a cache line of their own.
+	claims []byte
 }
 
 // The states of a slot.
@@ -82,5 +86,6 @@ func (s segment) slot(index int) slot {
 	return slot{
 		state: eager.Word(memory, 0), consumed: eager.Word(memory, 8),
 		writing: eager.Word(memory, eager.Apart), wantsRoom: eager.Word(memory, eager.Apart+8),
+		claims: memory[cpu.CacheLine:][:8*transport.ClaimWords],
 	}
 }

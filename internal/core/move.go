@@ -20,16 +20,31 @@ const (
 
 // A part is what one side moves of a message.
 type part struct {
-	node     list.Node[*part] // in peer.direct or peer.relayed
-	move     transport.Move
-	owner    interface{ moved() } // nil when it serves a Fetch
-	active   bool
-	reported bool // its last Data record has said that it is done
-	shared   bool // the peer's buffer is from Alloc
+	node         list.Node[*part] // It is in peer.direct or peer.relayed.
+	move         transport.Move
+	owner        partOwner // It is nil for a part that serves a Fetch.
+	active       bool
+	volunteering bool // It waits for its turn to claim a piece.
+	claims       bool // It is moved in such pieces, so none is known to be the last.
+	reported     bool // Its last Data record has said that it is done.
+	shared       bool // The peer's buffer is from Alloc.
 }
 
-func (p *peer) startPart(pt *part, owner interface{ moved() }, write bool, seq uint64, local []byte, remote wire.Region, from, to int) {
-	pt.node.Value, pt.owner, pt.active = pt, owner, true
+// A partOwner is a rendezvous.Sender or Receiver.
+type partOwner interface {
+	Claim() bool
+	Moved()
+}
+
+func (p *peer) volunteer(pt *part, owner partOwner) {
+	pt.node.Value, pt.owner, pt.volunteering, pt.claims = pt, owner, true, true
+	p.direct.Push(&pt.node)
+	p.markBusy()
+}
+
+func (p *peer) startPart(pt *part, owner partOwner, write bool, seq uint64, local []byte, remote wire.Region, from, to int) {
+	pt.node.Remove()
+	pt.node.Value, pt.owner, pt.active, pt.volunteering = pt, owner, true, false
 	pt.move = transport.Move{Write: write, Local: local[from:to], Remote: remote, Offset: from, ID: seq}
 	if from == to || uint64(to) <= remote.Len {
 		p.direct.Push(&pt.node)
@@ -56,7 +71,7 @@ func (pt *part) finish() {
 	pt.node.Remove()
 	pt.active = false
 	if pt.owner != nil {
-		pt.owner.moved()
+		pt.owner.Moved()
 	}
 }
 
@@ -77,6 +92,12 @@ func (p *peer) launch() {
 func (p *peer) moveDirect() (worked bool) {
 	for p.direct.Len() > 0 {
 		pt := p.direct.First().Value
+		if pt.volunteering {
+			pt.node.Remove()
+			if !pt.owner.Claim() || p.direct.Last() != &pt.node {
+				return true
+			}
+		}
 		if len(pt.move.Local) == 0 {
 			pt.finish()
 			return true
@@ -145,7 +166,7 @@ func (p *peer) relay() (worked bool) {
 		m := &pt.move
 		if piece := m.Local[m.Done:min(len(m.Local), m.Done+p.traits.Chunk)]; len(piece) > 0 {
 			head := wire.Piece{Kind: wire.Data, Seq: m.ID, Offset: m.Offset + m.Done}
-			if pt.owner != nil && m.Done+len(piece) == len(m.Local) {
+			if pt.owner != nil && !pt.claims && m.Done+len(piece) == len(m.Local) {
 				head.Flags = wire.Last
 			}
 			if !p.trySend(p.pieceHead(head), piece) {

@@ -65,7 +65,8 @@ type peer struct {
 	deferred    list.List[*sending]
 	sendings    map[uint64]*sending
 	staged      int
-	copier      trial.Copier // It says how to write staging copies.
+	claimants   [transport.ClaimWords]*sending // They have our claim words.
+	copier      trial.Copier                   // It says how to write staging copies.
 	rtrs        match.RTRs
 
 	// These are about its messages to us.

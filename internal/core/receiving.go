@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
@@ -74,6 +75,15 @@ func (r *receiving) Clearance() wire.Control {
 	return cts
 }
 
+func (r *receiving) PeerClaim(index int) rendezvous.Claim {
+	if r.peer.fastPath == nil || index >= transport.ClaimWords {
+		return rendezvous.Claim{}
+	}
+	return rendezvous.Claim{Word: r.peer.fastPath.ClaimWord(false, index), Seq: r.seq}
+}
+
+func (r *receiving) Volunteer() { r.peer.volunteer(&r.own, &r.machine) }
+
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
 	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
@@ -87,7 +97,7 @@ func (r *receiving) Expose() (wire.Region, wire.Flags) {
 }
 
 func (r *receiving) Move(source wire.Region, from, to int) {
-	r.peer.startPart(&r.own, r, false, r.seq, r.buf, source, from, to)
+	r.peer.startPart(&r.own, &r.machine, false, r.seq, r.buf, source, from, to)
 }
 
 func (r *receiving) Finish() {
@@ -103,8 +113,6 @@ func (r *receiving) Finish() {
 		pulled.completed(buf, 0)
 	}
 }
-
-func (r *receiving) moved() { r.machine.Moved() }
 
 func (r *receiving) release() {
 	p := r.peer

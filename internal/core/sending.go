@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/list"
@@ -31,7 +32,7 @@ type sending struct {
 	machine    rendezvous.Sender
 	region     wire.Region
 	retracting bool
-	node       list.Node[*sending] // in Engine.impatient or peer.deferred
+	node       list.Node[*sending] // It is in Engine.stager or peer.deferred.
 
 	history         *selector.History
 	arrival         selector.Arrival
@@ -65,7 +66,12 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 	} else {
 		s.arrival, m.Receiver.Compute = selector.Late, s.history.ReceiverCompute()
 	}
+	index := slices.Index(p.claimants[:], nil)
+	m.HasClaim = index >= 0 && p.fastPath != nil
 	plan := p.costs.Choose(m, rtr)
+	if plan.Protocol.Claims() {
+		p.claimants[index], plan.Claim = s, rendezvous.Claim{Word: p.fastPath.ClaimWord(true, index), Index: index, Seq: s.seq}
+	}
 	if plan.Protocol.Buffers() && !s.stageAtOnce() {
 		plan.Protocol = rendezvous.SenderGet
 	}
@@ -91,10 +97,18 @@ func (s *sending) onCTS(cts *wire.Control) {
 		s.arrival = selector.Early
 	}
 	s.dropStaging()
-	m := s.op.asSender()
-	m.Receiver = party(cts)
-	s.own.shared = m.Receiver.Shared
-	s.machine.Clear(s.peer.costs.Choose(&m, cts), cts)
+	s.own.shared = party(cts).Shared
+	s.machine.Clear(cts, func() rendezvous.Plan {
+		m := s.op.asSender()
+		m.Receiver = party(cts)
+		return s.peer.costs.Choose(&m, cts)
+	})
+}
+
+func (s *sending) dropClaim() {
+	if index := slices.Index(s.peer.claimants[:], s); index >= 0 {
+		s.peer.claimants[index] = nil
+	}
 }
 
 func (s *sending) onTaken(taken *wire.Control) error {
@@ -150,7 +164,7 @@ func (s *sending) onReturned(kind wire.Kind) error {
 	return nil
 }
 
-// Post implements rendezvous.Port, as do Expose, Move and Finish.
+// Post implements rendezvous.Port, as do Expose, Move, Finish and Volunteer.
 func (s *sending) Post(record wire.Control) {
 	if record.Kind == wire.Written && s.own.reported {
 		return
@@ -164,7 +178,7 @@ func (s *sending) Expose() (wire.Region, wire.Flags) {
 }
 
 func (s *sending) Move(target wire.Region, from, to int) {
-	s.peer.startPart(&s.own, s, true, s.seq, s.data, target, from, to)
+	s.peer.startPart(&s.own, &s.machine, true, s.seq, s.data, target, from, to)
 }
 
 func (s *sending) Finish() {
@@ -173,7 +187,7 @@ func (s *sending) Finish() {
 	s.succeed(s.machine.Protocol())
 }
 
-func (s *sending) moved() { s.machine.Moved() }
+func (s *sending) Volunteer() { s.peer.volunteer(&s.own, &s.machine) }
 
 func (s *sending) succeed(protocol rendezvous.Protocol) {
 	confirmed := s.kind == syncSending || protocol == rendezvous.SenderGet // the receiver needs no further record
@@ -191,6 +205,7 @@ func (s *sending) release() *op {
 	p, o := s.peer, s.op
 	p.unexpose(&s.region)
 	s.dropStaging()
+	s.dropClaim()
 	s.own.node.Remove()
 	s.fetched.node.Remove()
 	if o != nil {

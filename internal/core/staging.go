@@ -40,8 +40,7 @@ func (s *sending) stagesAtOnce() bool { return s.node.Listed() && s.machine.Prot
 // sender's idle time is better spent on a copy that sets it free.
 func (s *sending) blocks() {
 	e := s.peer.engine
-	if s.machine.Open() && s.machine.Protocol() == rendezvous.SenderPut && e.forced == rendezvous.Auto &&
-		s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
+	if s.machine.MayStage() && e.forced == rendezvous.Auto && s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
 		s.stageAt = e.now() + s.peer.costs.Patience(len(s.data), s.history)
 		e.stager.blocked.Push(&s.node)
 	}
@@ -108,8 +107,14 @@ func (s *sending) stage() {
 }
 
 func (s *sending) staged() {
+	if !s.machine.Seize() {
+		s.dropStaging()
+		return
+	}
 	o := s.op
 	s.node.Remove()
+	s.dropClaim()
+	s.peer.unexpose(&s.region)
 	s.data, s.op, o.sending = s.staging, nil, nil
 	s.peer.staged++
 	s.history.ReceiverCame(s.arrival, s.history.ReceiverCompute())

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/tryst/tryst/internal/wire"
@@ -87,10 +88,15 @@ type Link interface {
 	Close()
 }
 
-// A FastPath is a Link on which a small record costs so little that the calls around it matter.
+// ClaimWords is the number of words that each end of a FastPath has.
+const ClaimWords = 8
+
+// A FastPath is a Link in shared memory, where a small record costs so little that the calls around it matter.
 type FastPath interface {
 	// Put is Send and then Flush, for a head of two little-endian words.
 	Put(first, second uint64, body []byte) bool
+	// ClaimWord returns one of this end's words, or of the peer's. Both ends may change both, until Close.
+	ClaimWord(own bool, index int) *atomic.Uint64
 }
 
 // A Receiver takes what arrives on one link.

@@ -87,6 +87,8 @@ const (
 	Last
 	// Checking on a Hello says that the rank checks the others.
 	Checking
+	// Begun on an RTS says that the sender has had an RTR, and may be writing.
+	Begun
 )
 
 // Sizes of the fixed parts of records.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/binary"
+	"sync/atomic"
 
 	"github.com/tryst/tryst/internal/transport"
 )
@@ -23,4 +24,11 @@ func (l *fastLink) Put(first, second uint64, body []byte) bool {
 	}
 	l.Flush()
 	return true
+}
+
+func (l *fastLink) ClaimWord(own bool, index int) *atomic.Uint64 {
+	if own {
+		return &l.claims[index]
+	}
+	return &l.other.claims[index]
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tryst/tryst/internal/transport"
@@ -15,6 +16,8 @@ const maxPieces = 4
 type mover struct {
 	exposed map[uint64]exposure
 	remains map[uint64][]byte // of those, once its process is dead
+
+	claims [transport.ClaimWords]atomic.Uint64
 
 	pieces map[*transport.Move]int // in flight
 	flight int                     // their sum

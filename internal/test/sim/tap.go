@@ -25,6 +25,7 @@ func branch(name Branch) Branch {
 var (
 	offerCrossed       = branch("an RTR crossed its envelope")
 	offerUsed          = branch("an RTR was used")
+	leftToClaims       = branch("a message was left to whichever side came first")
 	retractionWon      = branch("a retraction won")
 	retractionLost     = branch("a retraction lost")
 	stagedCrossed      = branch("a CTS crossed Staged")
@@ -111,6 +112,8 @@ func (l *link) sending(record []byte) {
 	case !c.Parse(record):
 	case c.Kind == wire.RTS && rendezvous.Protocol(c.Protocol) == rendezvous.Eager:
 		l.saw(creditExhausted)
+	case c.Kind == wire.RTS && rendezvous.Protocol(c.Protocol).Claims():
+		l.saw(leftToClaims)
 	case c.Kind == wire.RTS && rendezvous.Protocol(c.Protocol).NeedsRTR():
 		l.saw(offerUsed)
 	case c.Kind == wire.CTS && c.Flags&wire.Crossed != 0:

@@ -116,10 +116,10 @@ func (r Request) Done() <-chan struct{} {
 	if !r.pending() {
 		return closedChannel
 	}
+	e.sched.Watch(r.op.signal == nil)
 	if r.op.signal == nil {
 		r.op.signal = make(chan struct{})
 		e.reviewStallsSoon()
-		e.sched.Watch()
 	}
 	return r.op.signal
 }

@@ -4,7 +4,7 @@ import "time"
 
 // The background goroutine either naps, or listens: it then sleeps until a transport has something.
 type background struct {
-	called      bool // A call has come since its last look.
+	calls       uint // It is Scheduler.calls at its last look.
 	hurried     bool // Progress is wanted without the delay of a nap.
 	listening   bool
 	interrupted bool // It is about to look anyway.
@@ -43,8 +43,8 @@ func (s *Scheduler) sleepLimit() time.Duration {
 // look does what needs doing, and reports whether the transports are armed.
 func (s *Scheduler) look() (armed bool) {
 	b := &s.background
-	active := b.called
-	b.called = false
+	active := b.calls != s.calls
+	b.calls = s.calls
 	for worked := false; !b.stopped; s.YieldLock() {
 		s.machine.Check()
 		s.work.Tick()
@@ -56,7 +56,7 @@ func (s *Scheduler) look() (armed bool) {
 			s.YieldLock()
 		}
 		s.work.Flush()
-		load, awaited := s.work.Load(), s.parked.Len() > 0 || s.watchers > 0
+		load, awaited := s.work.Load(), s.parked.Len()+s.resting.Len()+s.watch.channels > 0
 		needed := awaited || b.hurried || load.Queued || worked && load.Transfers
 		if !s.Unattended() || !needed && (active || worked) {
 			s.lengthenNap(awaited)

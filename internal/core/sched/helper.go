@@ -30,7 +30,6 @@ func (s *Scheduler) Rest(w *Waiter, request Request) {
 	}
 	w.request = request
 	s.resting.Push(&w.node)
-	s.watchers++
 	if s.findDriver(); s.Unattended() {
 		s.Hurry()
 	}
@@ -38,7 +37,6 @@ func (s *Scheduler) Rest(w *Waiter, request Request) {
 	s.machine.Await(w.wake, nil)
 	s.Lock()
 	s.waking--
-	s.watchers--
 	w.request = nil
 }
 

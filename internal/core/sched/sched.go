@@ -77,17 +77,18 @@ type Scheduler struct {
 	contenders atomic.Int32 // Goroutines that wait for mu, which a driver holds while it spins.
 	machine    Machine
 	work       Work
+	calls      uint // It counts the calls of Lock.
 
 	driver     *Waiter
 	parked     list.List[*Waiter]
 	conditions list.List[*Waiter]
 	resting    list.List[*Waiter] // Those of helpers.
 	waking     int                // Waiters that have been woken and have yet to run.
-	watchers   int                // Pending requests that have a Done channel.
 	spare      list.Pool[Waiter]
 
 	spinner    spinner
 	yields     yields
+	watch      watch
 	background background
 	compute    computeClock
 }
@@ -103,6 +104,7 @@ func (s *Scheduler) Start(machine Machine, work Work, contended bool) {
 	if machine.Processors() == 1 {
 		s.spinner.firstYield = onlyProcessorYield
 	}
+	s.watch.run = s.driveForChannels
 	s.background.done = make(chan struct{})
 	machine.Go(s.runBackground)
 }
@@ -118,7 +120,7 @@ func (s *Scheduler) Lock() {
 	if !s.mu.TryLock() {
 		s.contend()
 	}
-	s.background.called = true
+	s.calls++
 }
 
 func (s *Scheduler) contend() {

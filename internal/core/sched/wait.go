@@ -48,6 +48,8 @@ func (s *Scheduler) Await(ctx context.Context, w *Waiter) (err error) {
 	s.BeginCall()
 	if s.waking|s.yields.waiters != 0 {
 		s.yieldToWaiters(w)
+	} else if s.yields.company {
+		s.yieldToCompany()
 	}
 	for w.Remaining > 0 && err == nil {
 		if s.Unattended() {
@@ -105,6 +107,7 @@ func (s *Scheduler) drive(ctx context.Context, w *Waiter) {
 		s.Interrupt()
 	}
 	s.spinner.reset()
+	calls := s.calls
 	for {
 		worked := s.progress()
 		if w.Remaining <= 0 || s.waking > 0 {
@@ -116,6 +119,7 @@ func (s *Scheduler) drive(ctx context.Context, w *Waiter) {
 		}
 	}
 	s.driver = nil
+	s.yields.company = s.yields.company || s.calls != calls
 }
 
 func (s *Scheduler) park(ctx context.Context, w *Waiter) {
@@ -167,12 +171,3 @@ func (s *Scheduler) Waking() bool { return s.waking > 0 }
 func (s *Scheduler) WantsMore() bool {
 	return s.driver == nil || s.driver.Remaining > 0 || s.parked.Len() > 0
 }
-
-// Watch says that a goroutine may wait for a channel instead of as a Waiter, until Unwatch.
-func (s *Scheduler) Watch() {
-	s.watchers++
-	s.Hurry()
-}
-
-// Unwatch says that such a channel has been closed.
-func (s *Scheduler) Unwatch() { s.watchers-- }

@@ -7,6 +7,7 @@ import "time"
 type yields struct {
 	waiters   int           // Waiters that have yielded instead of parking.
 	streams   int           // Streams that have yielded with no need to wait.
+	company   bool          // Another goroutine has made a call during a recent wait.
 	turnBegan time.Duration // A reading of the clock since the last yield.
 	keepUntil time.Duration // Nobody yields before this time, to make up for a long turn.
 }
@@ -64,6 +65,16 @@ func (s *Scheduler) yieldToWaiters(w *Waiter) {
 		}
 		s.progress()
 	}
+}
+
+// yieldToCompany lets a goroutine run that the caller may just have woken, as by handing it the last
+// message. It is often the one whose call the wait depends on.
+func (s *Scheduler) yieldToCompany() {
+	calls := s.calls
+	s.work.Flush()
+	s.yields.turnBegan = s.Now()
+	s.yieldTurn()
+	s.yields.company = s.calls != calls
 }
 
 // Quiet reports whether no other goroutine is in a blocking call.

@@ -44,6 +44,8 @@ func TestCheckReportsCollectivesThatDisagree(t *testing.T) {
 	ctx, and := t.Context(), func(acc, in []int) { acc[0] &= in[0] }
 	for want, odd := range map[string]func(c *engine.Comm) (string, error){
 		"Barrier":                 func(c *engine.Comm) (string, error) { return here(), c.Barrier(ctx) },
+		"Ibarrier":                func(c *engine.Comm) (string, error) { return here(), errOf(c.Ibarrier().Wait(ctx)) },
+		"Scan of 1 int with Sum":  func(c *engine.Comm) (string, error) { return here(), engine.Scan(ctx, c, []int{1}, engine.Sum) },
 		"Split or Dup":            func(c *engine.Comm) (string, error) { return here(), errOf(c.Dup(ctx)) },
 		"Allreduce of 1 int with": func(c *engine.Comm) (string, error) { return here(), engine.Allreduce(ctx, c, []int{1}, engine.Sum) },
 		"Gather of int (root 1)": func(c *engine.Comm) (string, error) {

@@ -10,7 +10,9 @@
 //
 //   - Blocking: [Send], [Ssend], [Recv], [RecvGrow], [Sendrecv] and [Probe].
 //   - Not blocking: [Isend], [Issend] and [Irecv], which return a [Request], and [Iprobe].
-//   - Collective: [Bcast], [Reduce], [Allreduce], [Gather], [Allgather], [Scatter] and [Alltoall].
+//   - Collective: [Bcast], [Reduce], [Allreduce], [ReduceScatter], [Scan], [Exscan], [Gather],
+//     [Allgather], [Scatter], [Alltoall] and [AlltoallInto].
+//   - Collective and not blocking: [Ibcast] and [Iallreduce], like the method [Comm.Ibarrier].
 //   - Planned in advance, for streams of one size: [NewChannel].
 //
 // # Matching
@@ -43,7 +45,8 @@
 // that failed first returns the cause.
 //
 // A blocking collective that begins while another on that communicator is blocking has
-// no order: both fail with [ErrInvalid].
+// no order: both fail with [ErrInvalid]. One that does not block takes its place in the
+// order when it is called, and any number of those may be pending.
 //
 // The messages of collectives never match the program's own receives.
 //

@@ -6,7 +6,7 @@ import (
 	"github.com/tryst/tryst/internal/core"
 )
 
-// A Request is a send or receive that has been started. It ends when Wait, Test,
+// A Request is a send, receive or collective that has been started. It ends when Wait, Test,
 // [WaitAll] or [WaitAny] reports its outcome; using it after that gives [ErrInvalid].
 // It is a small value that may be copied. The zero Request has already succeeded.
 type Request struct{ core core.Request }
@@ -28,6 +28,7 @@ func (r Request) Test() (Status, bool, error) {
 // Cancel asks for the request to end with [ErrCanceled] and nothing transferred. If
 // it is too late for that, the request ends as usual. Either way it must still be
 // waited for. Cancel is safe beside Wait, and does nothing once the request has ended.
+// A cancelled collective leaves its buffer undefined, and breaks its communicator's later ones.
 func (r Request) Cancel() { r.core.Cancel() }
 
 // Done returns a channel that is closed once Wait would return at once, for use in a

@@ -83,9 +83,12 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 		call func(context.Context, *script)
 		want string
 	}{
-		"probe":      {func(ctx context.Context, s *script) { _, _ = s.world.Probe(ctx, 1, 0, 0) }, "[{[[1]] false}]"},
-		"agreement":  {func(ctx context.Context, s *script) { _, _ = s.world.Agree(ctx, true) }, "[{[] true}]"},
-		"barrier":    {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, nil, collective.Barrier) }, "[{[[1]] false}]"},
+		"probe":     {func(ctx context.Context, s *script) { _, _ = s.world.Probe(ctx, 1, 0, 0) }, "[{[[1]] false}]"},
+		"agreement": {func(ctx context.Context, s *script) { _, _ = s.world.Agree(ctx, true) }, "[{[] true}]"},
+		"barrier":   {func(ctx context.Context, s *script) { _ = s.world.Collective(ctx, nil, nil, collective.Barrier) }, "[{[[1]] false}]"},
+		"started barrier": {func(ctx context.Context, s *script) {
+			_ = WaitAll(ctx, []Request{s.world.StartCollective(nil, nil, collective.Barrier)})
+		}, "[{[[1]] false}]"},
 		"any source": {func(ctx context.Context, s *script) { _, _ = recv(s, AnySource).Wait(ctx) }, "[{[[1]] false}]"},
 		"both halves": {func(ctx context.Context, s *script) {
 			_, _ = s.world.Sendrecv(ctx, 1, 0, bytesOf(long), 0, 0, bytesOf(8), Caller{})
@@ -102,6 +105,15 @@ func TestSnapshotSaysWhomAGoroutineNeeds(t *testing.T) {
 		if fmt.Sprint(got.Waits) != c.want || !got.Requests[0].Blocked {
 			t.Errorf("%s: got %v, want %s, with %+v", name, got.Waits, c.want, got.Requests)
 		}
+	}
+}
+
+func TestSnapshotTakesNoHelperForABlockedGoroutine(t *testing.T) {
+	s := newScript(t, rendezvous.Auto)
+	s.world.StartCollective(nil, nil, collective.Barrier)
+	got := s.engine.Snapshot()
+	if len(got.Requests) != 1 || !got.Requests[0].Collective || got.Requests[0].Blocked || got.Waits != nil {
+		t.Errorf("the requests are %+v, and the waits %+v", got.Requests, got.Waits)
 	}
 }
 

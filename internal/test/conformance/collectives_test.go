@@ -17,6 +17,7 @@ var collectiveCases = []testCase{
 	{name: "Bcast from every root", ranks: 3, run: bcastFromEveryRoot},
 	{name: "every number of ranks", ranks: 7, traits: smallOnly, run: everyNumberOfRanks},
 	{name: "Allreduce of big buffers", ranks: 3, run: allreduceBig},
+	{name: "Iallreduce of many buffers at once", ranks: 3, run: manyIallreduces},
 	{name: "Sum, Prod, Min and Max", ranks: 3, traits: smallOnly, run: builtInOps},
 	{name: "the same bits on every rank and in every run", ranks: 5, traits: smallOnly, run: sameBits},
 	{name: "a user's op sees whole buffers", ranks: 3, run: userOpSeesAll},
@@ -32,6 +33,22 @@ func (t *rank) sumRanks(c *engine.Comm, n int) {
 	for i, got := range buf {
 		if want := int64(i*size + 1<<size - 1); got != want {
 			t.Fatalf("Allreduce of %d elements on %d ranks: element %d is %d, want %d", n, size, i, got, want)
+		}
+	}
+}
+
+func manyIallreduces(t *rank, c *engine.Comm) {
+	var bufs [][]int64
+	var requests []engine.Request
+	for _, n := range []int{1, 200_003, 0, 5000, 40_000, 2} {
+		buf := generate(n, func(i int) int64 { return int64(i + c.Rank()) })
+		bufs, requests = append(bufs, buf), append(requests, engine.Iallreduce(c, buf, engine.Sum))
+	}
+	t.sumRanks(c, 5000)
+	t.ok(engine.WaitAll(t.ctx, requests...))
+	for _, buf := range bufs {
+		if !slices.Equal(buf, generate(len(buf), func(i int) int64 { return int64(3*i + 3) })) {
+			t.Errorf("the sum of %d elements is wrong", len(buf))
 		}
 	}
 }

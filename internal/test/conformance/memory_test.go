@@ -159,7 +159,8 @@ func requestRound(ctx context.Context, c *engine.Comm, out, in []byte) error {
 
 func collectiveRound(ctx context.Context, c *engine.Comm, out, in []byte) error {
 	_, err := engine.Alltoall(ctx, c, [][]byte{out[:1], out[:2]}, in, nil)
-	return cmp.Or(err, c.Barrier(ctx), engine.Bcast(ctx, c, 0, out), engine.Allreduce(ctx, c, out, engine.Sum))
+	return cmp.Or(err, c.Barrier(ctx), engine.Bcast(ctx, c, 0, out), engine.Allreduce(ctx, c, out, engine.Sum), engine.Scan(ctx, c, out, engine.Sum),
+		engine.AlltoallInto(ctx, c, [][]byte{out[:1], out[1:2]}, [][]byte{in[:1], in[1:2]}))
 }
 
 // steadily counts the process's allocations over batches of rounds. The first

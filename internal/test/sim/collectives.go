@@ -30,6 +30,7 @@ var (
 	forms   = []form{
 		barrier, {"Bcast", (*turn).bcast}, {"Reduce", (*turn).reduce}, {"Allreduce", (*turn).allreduce},
 		{"Gather", (*turn).gather}, {"Allgather", (*turn).allgather}, {"Scatter", (*turn).scatter}, {"Alltoall", (*turn).alltoall},
+		{"Scan", (*turn).scan}, {"Exscan", (*turn).exscan}, {"ReduceScatter", (*turn).reduceScatter}, {"AlltoallInto", (*turn).alltoallInto},
 	}
 )
 
@@ -62,16 +63,58 @@ func (r *rank) collective(j joint, patience time.Duration) error {
 		r.markCanceled(p)
 	}
 	r.blocking(patience, []*pending{p}, func(ctx context.Context) {
-		err := p.comm().Collective(ctx, invalid, collective.Named(j.form.name), algorithm)
-		if err == nil && r.alive() && (!bytes.Equal(t.result, want) || !slices.Equal(t.counts, t.lengths)) {
-			r.fail("%v has the wrong result", p.call)
-		}
-		for _, b := range t.buffers {
-			b.reclaim()
-		}
-		r.end(p, nil, err)
+		t.conclude(want, p.comm().Collective(ctx, invalid, collective.Named(j.form.name), algorithm))
 	})
 	return p.err
+}
+
+func (t *turn) conclude(want []byte, err error) {
+	if err == nil && t.alive() && (!bytes.Equal(t.result, want) || !slices.Equal(t.counts, t.lengths)) {
+		t.fail("%v has the wrong result", t.call.call)
+	}
+	for _, b := range t.buffers {
+		b.reclaim()
+	}
+	t.end(t.call, nil, err)
+}
+
+// start makes a call that does not block, and returns the wait for it.
+func (r *rank) start(j joint) (wait func(patience time.Duration)) {
+	p := r.beginCollective("non-blocking "+j.form.name, j.group)
+	t := &turn{rank: r, joint: j, call: p}
+	algorithm, want := j.form.prepare(t)
+	p.started, p.request = true, p.comm().StartCollective(nil, collective.Named(j.form.name), algorithm)
+	return func(patience time.Duration) {
+		r.blocking(patience, []*pending{p}, func(ctx context.Context) {
+			if r.chance(30) {
+				r.process.Await(p.request.Done(), ctx.Done())
+			}
+			_, err := p.request.Wait(ctx)
+			if gaveUp(err) {
+				p.request.Cancel()
+				_, err = p.request.Wait(context.Background())
+			}
+			t.conclude(want, err)
+		})
+	}
+}
+
+// beside makes a blocking call while others are pending, and then waits for those in any order.
+func (r *rank) beside(started []joint, j joint, patience time.Duration) {
+	var waits []func(time.Duration)
+	for _, s := range started {
+		waits = append(waits, r.start(s))
+		r.process.pause(r.upTo(20 * time.Microsecond))
+	}
+	r.random.Shuffle(len(waits), func(i, k int) { waits[i], waits[k] = waits[k], waits[i] })
+	if len(waits) > 0 && r.chance(50) {
+		waits[0](patience)
+		waits, patience = waits[1:], 0
+	}
+	_ = r.collective(j, patience)
+	for _, wait := range waits {
+		wait(0)
+	}
 }
 
 // overlapping begins a second collective, in another thread, while the first may be running.
@@ -110,6 +153,7 @@ func (t *turn) join(lengths []int, total int) ([]byte, error) {
 }
 
 func (t *turn) isRoot() bool  { return t.id == t.root }
+func (t *turn) ownRank() int  { return t.group.seats[t.id].rank }
 func (t *turn) rootRank() int { return t.group.seats[t.root].rank }
 
 // whole is a rank's buffer in a call whose buffers have one length.
@@ -146,9 +190,11 @@ func (t *turn) op() collective.Op {
 	return collective.Op{Combine: xor, Unit: oneOf(t.scheduler, 0, 1, 1, 1, 1, 1, 1, 1)}
 }
 
-func (t *turn) combined() []byte {
+func (t *turn) combined() []byte { return t.combinedBelow(len(t.group.members)) }
+
+func (t *turn) combinedBelow(rank int) []byte {
 	sum := make([]byte, t.size)
-	for _, id := range t.group.members {
+	for _, id := range t.group.members[:rank] {
 		xor(sum, t.whole(id))
 	}
 	return sum
@@ -198,4 +244,38 @@ func (t *turn) scatter() (func(collective.Group) error, []byte) {
 func (t *turn) alltoall() (func(collective.Group) error, []byte) {
 	out := t.ownPieces()
 	return func(g collective.Group) error { return collective.Alltoall(g, out, t.join) }, t.piecesFor(t.id, t.group.members...)
+}
+
+func (t *turn) scan() (func(collective.Group) error, []byte) {
+	t.call.partial, t.result = true, t.lendCopy(t.whole(t.id), true)
+	return func(g collective.Group) error { return collective.Scan(g, t.result, t.op()) }, t.combinedBelow(t.ownRank() + 1)
+}
+
+func (t *turn) exscan() (func(collective.Group) error, []byte) {
+	t.call.partial, t.result = true, t.lendCopy(t.whole(t.id), true)
+	return func(g collective.Group) error { return collective.Exscan(g, t.result, t.op()) }, t.combinedBelow(t.ownRank())
+}
+
+// reduceScatter gives the later ranks the longer parts.
+func (t *turn) reduceScatter() (func(collective.Group) error, []byte) {
+	ranks, buf := len(t.group.members), t.lendCopy(t.whole(t.id), true)
+	starts := make([]int, ranks+1)
+	for rank := range starts {
+		starts[rank] = t.size * rank * rank / (ranks * ranks)
+	}
+	from, to := starts[t.ownRank()], starts[t.ownRank()+1]
+	t.result = buf[from:to]
+	return func(g collective.Group) error { return collective.ReduceScatter(g, buf, starts, t.op()) }, t.combined()[from:to]
+}
+
+func (t *turn) alltoallInto() (func(collective.Group) error, []byte) {
+	out, want := t.ownPieces(), t.piecesFor(t.id, t.group.members...)
+	rest, _ := t.join(t.lengths, len(want)) // which never fails
+	var in [][]byte
+	for _, length := range t.lengths {
+		in, rest = append(in, rest[:length]), rest[length:]
+	}
+	return func(g collective.Group) error {
+		return collective.AlltoallInto(g, out, func(rank int) []byte { return in[rank] })
+	}, want
 }

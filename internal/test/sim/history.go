@@ -88,6 +88,7 @@ type call struct {
 	shift   uint8
 	vote    bool
 	partial bool // a collective that may end before every rank has begun it
+	started bool // a collective that does not block
 
 	// ended stays never if the rank died first.
 	began, canceled, ended moment
@@ -131,9 +132,10 @@ func (c *call) precedes(later *call) bool {
 	return c.kind == collectiveCall && c.rank == later.rank && c.group == later.group && c.tag < later.tag
 }
 
-// overlaps reports whether c and other are collectives that one rank was in at once, on one group.
+// overlaps reports whether c and other are blocking collectives that one rank was in at once, on one group.
 func (c *call) overlaps(other *call) bool {
-	return other.kind == collectiveCall && (c.precedes(other) && other.began < c.ended || c.kind == other.kind && other.precedes(c) && c.began < other.ended)
+	return other.kind == collectiveCall && !c.started && !other.started &&
+		(c.precedes(other) && other.began < c.ended || c.kind == other.kind && other.precedes(c) && c.began < other.ended)
 }
 
 // blames returns the rank of the world that the call's PeerError names.

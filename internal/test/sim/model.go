@@ -285,7 +285,10 @@ func (h *history) judgeCollective(c *call) error {
 	if c.result == "false" && !vetoed {
 		return errors.New("it gave false, which nobody had voted")
 	}
-	if c.kind == collectiveCall && h.some(func(earlier *call) bool { return earlier.precedes(c) && earlier.err != nil }) {
+	if c.kind == collectiveCall && h.some(func(earlier *call) bool {
+		// One that was still pending may have failed since.
+		return earlier.precedes(c) && earlier.err != nil && (!earlier.started && !c.started || earlier.ended < c.began)
+	}) {
 		return errors.New("an earlier one had failed")
 	}
 	return nil

@@ -213,12 +213,16 @@ func (a *actor) cancelAfter(p *pending, patience time.Duration) {
 func (p *planner) addCollective(g *group) {
 	newJoint := func() joint { return joint{oneOf(p.scheduler, forms...), g, p.pick(g), oneOf(p.scheduler, p.sizes...)} }
 	first, second, both, quitter := newJoint(), newJoint(), p.chance(20), p.pick(g)
+	var started []joint
+	for !both && p.chance(40) {
+		started = append(started, newJoint())
+	}
 	for _, id := range g.members {
 		var patience time.Duration
 		if id == quitter {
 			patience = p.patience()
 		}
-		run := func(a *actor) { _ = a.collective(first, patience) }
+		run := func(a *actor) { a.beside(started, first, patience) }
 		if both {
 			run = func(a *actor) { a.overlapping(first, second, patience) }
 		}

@@ -10,6 +10,9 @@ import (
 
 // checkBuffer reports the first use of start's buffer that comes while it is the engine's.
 func (u *unit) checkBuffer(start call) {
+	if len(start.buffers()) == 0 {
+		return
+	}
 	target, statement := u.destination(start)
 	buffer := u.region(start.buffer())
 	if target == nil || isBlank(target) || buffer.base == nil {
@@ -43,7 +46,7 @@ func (u *unit) checkBuffer(start call) {
 func (u *unit) reportAccess(step ast.Node, start call, buffer region) bool {
 	for _, a := range u.accesses(step) {
 		// A buffer being sent may be read.
-		if !a.writes && start.name != "Irecv" || !u.overlap(buffer, a.region) {
+		if !a.writes && !start.fills() || !u.overlap(buffer, a.region) {
 			continue
 		}
 		verb, round := "read", ""

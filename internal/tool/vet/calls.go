@@ -29,18 +29,29 @@ var operands = map[string][]operand{
 	"Sendrecv": {{4, false}, {7, true}},
 	"Bcast":    {{3, false}}, "Reduce": {{3, false}}, "Allreduce": {{2, true}},
 	"Gather": {{3, false}}, "Allgather": {{2, false}},
+	"Ibcast": {{2, false}}, "Iallreduce": {{1, true}},
+	"Scan": {{2, true}}, "Exscan": {{2, true}}, "ReduceScatter": {{2, true}},
 	"Free": {{1, true}},
 }
 
-func (c call) starts() bool { return c.name == "Isend" || c.name == "Issend" || c.name == "Irecv" }
+func (c call) starts() bool {
+	return c.startsMessage() || c.name == "Ibarrier" || c.name == "Ibcast" || c.name == "Iallreduce"
+}
+
+func (c call) startsMessage() bool {
+	return c.name == "Isend" || c.name == "Issend" || c.name == "Irecv"
+}
 
 func (c call) ends() bool {
 	return slices.Contains([]string{"Wait", "Test", "Done", "WaitAll", "WaitAny"}, c.name)
 }
 
-// buffer and peer are those of a call that starts a request.
-func (c call) buffer() ast.Expr { return c.Args[3] }
-func (c call) peer() ast.Expr   { return c.Args[1] }
+// buffer and fills describe the operand of a call that starts a request, unless that is Ibarrier.
+func (c call) buffer() ast.Expr { return c.buffers()[0] }
+func (c call) fills() bool      { return operands[c.name][0].writes }
+
+// peer is that of a call that starts a message.
+func (c call) peer() ast.Expr { return c.Args[1] }
 
 func (c call) buffers() (buffers []ast.Expr) {
 	for _, o := range operands[c.name] {

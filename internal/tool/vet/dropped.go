@@ -9,7 +9,11 @@ import (
 
 // checkDropped reports a request that nothing ends.
 func (u *unit) checkDropped(start call) {
-	if how := u.dropped(start); how != "" {
+	switch how := u.dropped(start); {
+	case how == "":
+	case len(start.buffers()) == 0:
+		u.ReportRangef(start, "the request of %s %s; end it with Wait or WaitAll, or its error is lost", start.name, how)
+	default:
 		u.ReportRangef(start, "the request of %s on %s %s; end it with Wait or WaitAll, or its error is lost and the buffer stays the engine's",
 			start.name, types.ExprString(start.buffer()), how)
 	}
@@ -94,7 +98,7 @@ func (u *unit) aboutFailure(condition ast.Node) bool {
 
 // aboutPeer reports whether a condition could tell that start names NoRank, and so does nothing.
 func (u *unit) aboutPeer(condition ast.Node, start call) bool {
-	if peer := u.TypesInfo.Types[start.peer()]; peer.Value != nil {
+	if !start.startsMessage() || u.TypesInfo.Types[start.peer()].Value != nil {
 		return false
 	}
 	return u.mentionsAny(condition, u.variables(start.peer())) || contains(condition, func(n ast.Node) bool {

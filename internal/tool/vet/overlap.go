@@ -57,12 +57,13 @@ func (u *unit) adviseBlocking(c call) {
 // adviseWait suggests moving c down, if nothing yet overlaps with its requests.
 func (u *unit) adviseWait(c call) {
 	starts := u.startsOf(c)
-	if len(starts) == 0 {
+	// What follows a barrier relies on it in ways that no buffer shows.
+	if len(starts) == 0 || slices.ContainsFunc(starts, func(start call) bool { return start.name == "Ibarrier" }) {
 		return
 	}
 	var buffers []ast.Expr
 	for _, start := range starts {
-		buffers = append(buffers, start.buffer())
+		buffers = append(buffers, start.buffers()...)
 	}
 	s, ok := u.stall(c, buffers)
 	if !ok {

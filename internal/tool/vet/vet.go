@@ -13,7 +13,7 @@ import (
 	"golang.org/x/tools/go/analysis"
 )
 
-// Requests finds mistakes in the use of Isend, Issend and Irecv.
+// Requests finds mistakes in the use of the calls that return a Request.
 var Requests = &analysis.Analyzer{
 	Name: "requests",
 	Doc:  "report requests that are dropped, and buffers that are used before their Wait",

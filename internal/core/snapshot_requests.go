@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 
+	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/core/snapshot"
 	"github.com/tryst/tryst/internal/inspect"
 	"github.com/tryst/tryst/internal/list"
@@ -93,7 +94,7 @@ func (o *op) describeAt(stage opStage) snapshot.Op {
 	message := o.box.describe(peer, max(o.tag, inspect.Any), len(o.buf), inspect.Text(stage))
 	return snapshot.Op{
 		Request:   inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(o.waiters) > 0},
-		NeedsCall: stage == unmatched || stage == outOfCredit || stage == atPeersLimit, Waiters: o.waiters, Partners: o.partners,
+		NeedsCall: stage == unmatched || stage == outOfCredit || stage == atPeersLimit, Waiters: sched.Blocking(o.waiters), Partners: o.partners,
 	}
 }
 

@@ -168,6 +168,6 @@ func blockedOn(ops []*op) []*op {
 	}
 	return slices.DeleteFunc(ops, func(o *op) bool {
 		return !o.blocking && !o.needed && o.signal == nil &&
-			!slices.ContainsFunc(o.waiters, func(w *sched.Waiter) bool { return counts[w] > w.Spare && w.Blocks() })
+			!slices.ContainsFunc(sched.Blocking(o.waiters), func(w *sched.Waiter) bool { return counts[w] > w.Spare })
 	})
 }

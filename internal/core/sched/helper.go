@@ -1,5 +1,7 @@
 package sched
 
+import "slices"
+
 // A helper is a goroutine that works through a request of many steps. It never spins, since its
 // processor may be the one that the program computes on. Whoever makes progress wakes it.
 
@@ -50,5 +52,7 @@ func (s *Scheduler) findDriver() {
 // YieldToHelpers lets those that are ready run, which on one processor they otherwise would not.
 func (s *Scheduler) YieldToHelpers() { s.yield() }
 
-// Blocks reports whether w holds up a goroutine of the program.
-func (w *Waiter) Blocks() bool { return w.request == nil || w.request.Awaited() }
+// Blocking returns the waiters that hold up a goroutine of the program.
+func Blocking(waiters []*Waiter) []*Waiter {
+	return slices.DeleteFunc(slices.Clone(waiters), func(w *Waiter) bool { return w.request != nil && !w.request.Awaited() })
+}

@@ -34,8 +34,8 @@ func Waits(ops []Op) (waits []inspect.Wait, omitted int) {
 
 // needsOf takes the ranks that it names from room, and gives up once that is negative.
 func needsOf(w *sched.Waiter, ops []Op, room *int) (needs [][]int) {
-	if w.Remaining <= 0 || !w.Blocks() {
-		return nil // it has been served and has yet to run, or it is a helper that nobody waits for
+	if w.Remaining <= 0 {
+		return nil // it has been served, and has yet to run
 	}
 	// A collective wakes for either half of an exchange, only to wait for the other.
 	anyWillDo := w.Remaining < len(ops) && !ops[0].Collective

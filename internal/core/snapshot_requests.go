@@ -93,7 +93,7 @@ func (o *op) describeAt(stage opStage) snapshot.Op {
 	}
 	message := o.box.describe(peer, max(o.tag, inspect.Any), len(o.buf), inspect.Text(stage))
 	return snapshot.Op{
-		Request:   inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(o.waiters) > 0},
+		Request:   inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(sched.Blocking(o.waiters)) > 0},
 		NeedsCall: stage == unmatched || stage == outOfCredit || stage == atPeersLimit, Waiters: sched.Blocking(o.waiters), Partners: o.partners,
 	}
 }

@@ -1,6 +1,7 @@
 package planned
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (ch *Channel) Close(ctx context.Context) error {
 	case ch.set.halted != nil && !ch.saidEnd:
 		return ch.refusal()
 	case ok && !died.Exited:
-		return died
+		return cmp.Or(ch.set.halted, error(died)) // A rank that closes its world cuts the links itself.
 	}
 	return nil
 }
@@ -199,6 +200,9 @@ func (l *Link) HandedOver() bool {
 // Halt ends the channels of a communicator that has been closed or revoked, with the error for that.
 func (s *Set) Halt(why error) {
 	s.declared, s.halted = nil, why
+	if s.stopReading != nil {
+		s.stopReading()
+	}
 	for _, ch := range s.channels.AppendTo(nil) {
 		ch.bar(why)
 		if errors.Is(why, errs.ErrRevoked) {

@@ -2,6 +2,7 @@ package planned
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"slices"
@@ -51,8 +52,11 @@ func (t *commit) compareClocks(rank int, l *Link, wantsRate bool) (_ bool, err e
 			l.traits = l.peer.Link().Traits()
 		}
 		t.rank.clocks.Read(l.peerRank, clockRounds, !l.traits.Maps)
+		ctx, cancel := context.WithCancel(t.ctx)
+		defer cancel()
+		t.stopReading = cancel
 		// If the peer goes or the call breaks, the next exchange fails.
-		_ = t.rank.sched.AwaitCondition(t.ctx, func() bool { return !l.clock.Reading() || !l.peer.Up() || t.comm.Broken() })
+		_ = t.rank.sched.AwaitCondition(ctx, func() bool { return !l.clock.Reading() || !l.peer.Up() || t.comm.Broken() })
 	})
 	return wantsRate || in[0] != 0, nil
 }

@@ -113,6 +113,10 @@ type Set struct {
 	declared []*Channel          // They wait for the next Commit.
 	channels list.List[*Channel] // They are here from Commit until their memory is freed.
 	halted   error               // Why the communicator may not be used any more.
+
+	// stopReading ends a Commit's wait for a peer's clock. An engine that is closing may make no
+	// further round of progress, in which the wait would see that for itself.
+	stopReading context.CancelFunc
 }
 
 // NewSet returns that of a communicator.

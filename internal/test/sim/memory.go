@@ -12,6 +12,7 @@ import (
 
 const (
 	maxLength = 160 << 10 // of a buffer
+	maxBlock  = 2 << 20   // of memory from Alloc
 	slabSize  = 32 << 20
 	guardSize = 16
 
@@ -20,8 +21,8 @@ const (
 )
 
 var (
-	blank  = bytes.Repeat([]byte{blankByte}, maxLength+2*guardSize)
-	poison = bytes.Repeat([]byte{poisonByte}, maxLength+2*guardSize)
+	blank  = bytes.Repeat([]byte{blankByte}, maxBlock+2*guardSize)
+	poison = bytes.Repeat([]byte{poisonByte}, maxBlock+2*guardSize)
 	noise  = func() []byte {
 		b := make([]byte, 2*maxLength)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(b)
@@ -112,7 +113,7 @@ type memory struct{ *process }
 
 var errNoMemory = errors.New("no memory")
 
-// Alloc serves the scratch space of collectives.
+// Alloc serves the scratch space of collectives, and the buffers of planned channels.
 func (m memory) Alloc(size int) ([]byte, error) {
 	if m.chance(m.refusals) {
 		return nil, errNoMemory
@@ -121,8 +122,11 @@ func (m memory) Alloc(size int) ([]byte, error) {
 }
 
 func (m memory) Free(block []byte) bool {
-	m.find(block).reclaim()
-	return true
+	b := m.find(block)
+	if b != nil {
+		b.reclaim()
+	}
+	return b != nil
 }
 
 func (m memory) Stage(size int) ([]byte, error) {

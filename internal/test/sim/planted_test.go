@@ -93,6 +93,16 @@ var plants = []plant{
 		right: "m.lead(voted)", wrong: "m.lead(true)"},
 	{name: "neither end of a cut link resigns", file: "core/failure/overlay.go",
 		right: "d.reportedDead(witness)", wrong: ""},
+
+	// Planned channels.
+	{name: "a message is ready before the receiver has copied its share", file: "core/planned/recv.go", always: true,
+		right: "if s.missing > 0 {", wrong: "if s.missing != 1 && ch.share < ch.size {"},
+	{name: "DropOldest drops the newest message", file: "core/planned/recv.go",
+		right: "ch.recycle(ch.ready.Pop())", wrong: "s.node.Remove()\n\t\tch.recycle(s)"},
+	{name: "a Close that has dropped messages gives io.EOF", file: "core/planned/close.go",
+		right: "ch.closed && !ch.stopped {", wrong: "ch.closed {"},
+	{name: "a Commit waits for a clock after its rank has ended", file: "core/planned/close.go",
+		right: "s.stopReading()", wrong: ""},
 }
 
 // overlay returns the file for go test -overlay.
@@ -129,8 +139,12 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			if !*plantAll && (!p.always || raceEnabled || testing.Short()) {
 				t.Skip("each takes a build; -plant runs all")
 			}
+			judge := "^TestRandomSchedules$"
+			if strings.HasPrefix(p.file, "core/planned/") {
+				judge = "^TestRandomChannels$"
+			}
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".",
-				"-run", "^TestRandomSchedules$", "-seeds", "30000").CombinedOutput() // which should fail
+				"-run", judge, "-seeds", "30000").CombinedOutput() // which should fail
 			if !verdict.Match(output) {
 				t.Fatalf("no run failed:\n%s", output)
 			}

@@ -6,7 +6,8 @@
 // that package transport allows. Random programs (traffic.go, recovery.go) make calls
 // (calls.go, requests.go, collectives.go, groups.go), which form a history (history.go).
 // A model that shares no code with the engine judges that (model.go, liveness.go), and a
-// ledger (memory.go) watches the buffers.
+// ledger (memory.go) watches the buffers. Planned channels have programs (channels.go) and
+// rules (channelrules.go) of their own.
 //
 // It is for tryst's own tests; docs/testing.md says how to run it.
 package sim

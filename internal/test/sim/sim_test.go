@@ -2,6 +2,7 @@ package sim
 
 import (
 	"flag"
+	"io"
 	"maps"
 	"os"
 	"strings"
@@ -31,27 +32,31 @@ func skipUnderRace(t *testing.T) {
 	}
 }
 
-func TestRandomSchedules(t *testing.T) {
+func TestRandomSchedules(t *testing.T) { trySeeds(t, Run, allBranches, 1) }
+
+// trySeeds runs the seeds that the flags ask for, and expects a full run to take all of some branches.
+// Runs that are so many times dearer than those of Run get as many times fewer seeds.
+func trySeeds(t *testing.T, run func(uint64, io.Writer) (map[Branch]int, error), expected []Branch, cost uint64) {
 	if *replay >= 0 {
-		if _, err := Run(uint64(*replay), os.Stdout); err != nil {
+		if _, err := run(uint64(*replay), os.Stdout); err != nil {
 			t.Fatal(err)
 		}
 		return
 	}
 	count, runsWith := uint64(0), map[Branch]int{}
-	for start := time.Now(); *soak == 0 && count < *seeds || time.Since(start) < *soak; count++ {
-		branches, err := Run(*first+count, nil)
+	for start := time.Now(); *soak == 0 && count*cost < *seeds || time.Since(start) < *soak; count++ {
+		branches, err := run(*first+count, nil)
 		if err != nil {
-			t.Fatalf("seed %d: %v\nto replay it: go test ./internal/test/sim -run RandomSchedules -seed %[1]d", *first+count, err)
+			t.Fatalf("seed %d: %v\nto replay it: go test ./internal/test/sim -run %s -seed %[1]d", *first+count, err, t.Name())
 		}
 		for b := range branches {
 			runsWith[b]++
 		}
 	}
 	t.Logf("%d schedules passed, from seed %d", count, *first)
-	for _, b := range allBranches {
+	for _, b := range expected {
 		t.Logf("%8d  %s", runsWith[b], b)
-		if runsWith[b] == 0 && count >= 6000 {
+		if runsWith[b] == 0 && count*cost >= 6000 {
 			t.Errorf("in no run: %s", b)
 		}
 	}

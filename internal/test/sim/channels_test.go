@@ -1,0 +1,5 @@
+package sim
+
+import "testing"
+
+func TestRandomChannels(t *testing.T) { trySeeds(t, runChannels, channelBranches, 3) }

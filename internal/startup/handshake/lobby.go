@@ -30,8 +30,7 @@ const (
 // A lobby holds connections until they prove the secret. Strangers can fill it,
 // so when a newcomer finds it full, those that have had their chance must leave.
 type lobby struct {
-	seats    chan struct{}
-	patience time.Duration
+	seats chan struct{}
 
 	mu     sync.Mutex
 	guests map[net.Conn]time.Time // until when each may stay
@@ -41,7 +40,7 @@ func newLobby() *lobby {
 	var descriptors unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // fails only for a bad argument
 	seats := min(max(descriptors.Cur/descriptorShare, 1), maxUnproven)
-	return &lobby{seats: make(chan struct{}, seats), patience: Patience, guests: map[net.Conn]time.Time{}}
+	return &lobby{seats: make(chan struct{}, seats), guests: map[net.Conn]time.Time{}}
 }
 
 // takeSeat waits for room. The end of Serve closes every guest, which makes some.
@@ -74,7 +73,7 @@ func (l *lobby) allow(conn net.Conn, grace time.Duration) {
 
 // admit reports whether conn proves k, and frees its seat. It closes conn if not.
 func (l *lobby) admit(conn net.Conn, k Key) bool {
-	_ = conn.SetReadDeadline(time.Now().Add(l.patience)) // what we write always fits
+	_ = conn.SetReadDeadline(time.Now().Add(Patience)) // what we write always fits
 	l.allow(conn, greetingGrace)
 	err := k.check(guest{conn, l})
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -25,53 +26,64 @@ func lobbyForOne() *lobby {
 }
 
 func TestSilentGuestMakesWayForANewcomer(t *testing.T) {
-	l := lobbyForOne()
-	silent, admitted := seat(t, l)
-	outcome := make(chan error)
-	go func() { outcome <- key.Prove(stream{silent, io.Discard}) }()
-	go l.takeSeat()
-	if err := <-outcome; !errors.Is(err, ErrBusy) || !Dropped(err) {
-		t.Errorf("the dialler was told: %v", err)
-	}
-	_ = silent.Close()
-	if <-admitted {
-		t.Error("it was admitted")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		l := lobbyForOne()
+		silent, admitted := seat(t, l)
+		outcome := make(chan error)
+		go func() { outcome <- key.Prove(stream{silent, io.Discard}) }()
+		go l.takeSeat()
+		if err := <-outcome; !errors.Is(err, ErrBusy) || !Dropped(err) {
+			t.Errorf("the dialler was told: %v", err)
+		}
+		_ = silent.Close()
+		if <-admitted {
+			t.Error("it was admitted")
+		}
+	})
 }
 
 func TestGuestThatHasGreetedGetsLonger(t *testing.T) {
-	l := lobbyForOne()
-	slow, admitted := seat(t, l)
-	began := time.Now()
-	_, writeErr := slow.Write(newGreeting())
-	_, readErr := readGreeting(slow)
-	if err := errors.Join(writeErr, readErr); err != nil {
-		t.Fatal(err)
-	}
-	go l.takeSeat()
-	if err := expect(slow, key.proof(acceptor, nil, nil)); !errors.Is(err, ErrBusy) || <-admitted {
-		t.Errorf("the dialler was told: %v", err)
-	}
-	if stayed := time.Since(began); stayed < proofGrace {
-		t.Errorf("it was put out after %v", stayed)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		l := lobbyForOne()
+		slow, admitted := seat(t, l)
+		began := time.Now()
+		_, writeErr := slow.Write(newGreeting())
+		_, readErr := readGreeting(slow)
+		if err := errors.Join(writeErr, readErr); err != nil {
+			t.Fatal(err)
+		}
+		go l.takeSeat()
+		if err := expect(slow, key.proof(acceptor, nil, nil)); !errors.Is(err, ErrBusy) || <-admitted {
+			t.Errorf("the dialler was told: %v", err)
+		}
+		if stayed := time.Since(began); stayed < proofGrace || stayed > proofGrace+greetingGrace {
+			t.Errorf("it was put out after %v", stayed)
+		}
+	})
 }
 
 func TestNobodyIsHurriedWhileThereIsRoom(t *testing.T) {
-	l := newLobby()
-	slow, admitted := seat(t, l)
-	time.Sleep(3 * greetingGrace)
-	seat(t, l)
-	if err := key.Prove(slow); err != nil || !<-admitted {
-		t.Error(err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		l := newLobby()
+		slow, admitted := seat(t, l)
+		time.Sleep(Patience - time.Millisecond)
+		seat(t, l)
+		if err := key.Prove(slow); err != nil || !<-admitted {
+			t.Error(err)
+		}
+	})
 }
 
 func TestDiallerThatSaysNothingIsDropped(t *testing.T) {
-	l := newLobby()
-	l.patience = time.Millisecond
-	conn, _ := seat(t, l)
-	if said, err := io.ReadAll(conn); string(said) != busy || err != nil {
-		t.Errorf("it was told %q, %v", said, err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		l := newLobby()
+		began := time.Now()
+		conn, _ := seat(t, l)
+		if said, err := io.ReadAll(conn); string(said) != busy || err != nil {
+			t.Errorf("it was told %q, %v", said, err)
+		}
+		if stayed := time.Since(began); stayed != Patience {
+			t.Errorf("it was dropped after %v", stayed)
+		}
+	})
 }

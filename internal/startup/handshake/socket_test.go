@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -16,14 +17,16 @@ func (s *slowSocket) Close() error {
 }
 
 func TestCloseWithIsEitherPreventedOrOver(t *testing.T) {
-	var early, late slowSocket
-	ctx, cancel := context.WithCancel(t.Context())
-	prevented, stop := CloseWith(ctx, &early)(), CloseWith(ctx, &late)
-	cancel()
-	if stop() || !late.closed.Load() {
-		t.Error("stop returned while the socket was being closed")
-	}
-	if !prevented || early.closed.Load() {
-		t.Error("a socket was closed after stop")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		var early, late slowSocket
+		ctx, cancel := context.WithCancel(t.Context())
+		prevented, stop := CloseWith(ctx, &early)(), CloseWith(ctx, &late)
+		cancel()
+		if stop() || !late.closed.Load() {
+			t.Error("stop returned while the socket was being closed")
+		}
+		if !prevented || early.closed.Load() {
+			t.Error("a socket was closed after stop")
+		}
+	})
 }

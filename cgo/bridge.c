@@ -86,7 +86,7 @@ int tv_notify(struct tv_cq *cq) {
 	return notify(cq, 0);
 }
 
-void tv_clear_notices(struct tv_comp_channel *ch) {
+void tv_clear_cq_events(struct tv_comp_channel *ch) {
 	struct tv_cq *cq;
 	void *user;
 	while (tv_get_cq_event(ch, &cq, &user) == 0)

@@ -67,7 +67,7 @@ int tv_dealloc_mw(struct tv_mw *mw);
 
 int tv_poll(struct tv_cq *cq, struct tv_batch *b, int n);
 int tv_notify(struct tv_cq *cq);
-void tv_clear_notices(struct tv_comp_channel *ch);
+void tv_clear_cq_events(struct tv_comp_channel *ch);
 
 // tv_next_event takes and acknowledges an event, and returns its type, or -1 if
 // there is none. It sets number to that of the queue pair or port, for the

@@ -51,7 +51,7 @@ func (q *queues) create(completions, receives int) (err error) {
 	if q.receives, err = C.tv_create_srq(q.device.domain, &attr); q.receives == nil { //nolint:gocritic // it reads cgo's expansion
 		return failed("ibv_create_srq", err)
 	}
-	return syscall.SetNonblock(q.NoticeFD(), true)
+	return syscall.SetNonblock(q.CQEventFD(), true)
 }
 
 func (b Buffer) entry() C.struct_tv_sge {
@@ -90,9 +90,9 @@ func (q *queues) Poll(into []Completion) (int, error) {
 	return n, nil
 }
 
-func (q *queues) Notify() error { return check("ibv_req_notify_cq", C.tv_notify(q.completions)) }
-func (q *queues) NoticeFD() int { return int(q.channel.fd) }
-func (q *queues) ClearNotices() { C.tv_clear_notices(q.channel) }
+func (q *queues) Notify() error  { return check("ibv_req_notify_cq", C.tv_notify(q.completions)) }
+func (q *queues) CQEventFD() int { return int(q.channel.fd) }
+func (q *queues) ClearCQEvents() { C.tv_clear_cq_events(q.channel) }
 
 func (q *queues) Close() error {
 	var errs []error

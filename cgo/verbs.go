@@ -52,11 +52,11 @@ type Queues interface {
 	// both Batch and len(into) only if no more were there.
 	Poll(into []Completion) (int, error)
 
-	// Notify makes NoticeFD readable at the next completion, once.
+	// Notify makes CQEventFD readable at the next completion, once.
 	Notify() error
-	NoticeFD() int
-	// ClearNotices empties NoticeFD.
-	ClearNotices()
+	CQEventFD() int
+	// ClearCQEvents empties CQEventFD.
+	ClearCQEvents()
 
 	// Close follows that of every pair.
 	Close() error

@@ -145,7 +145,7 @@ func (a *adapter) Close() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.watching {
-		a.host.Unwatch(a.queues.NoticeFD())
+		a.host.Unwatch(a.queues.CQEventFD())
 		a.host.Unwatch(a.device.EventFD())
 		a.watching = false
 	}

@@ -2,7 +2,7 @@ package rdma
 
 // packetWindow is how many packets of records a link may have sent that its peer has
 // not taken. No sender can then keep the shared receive queue empty for the others.
-// Notes need no credit, since each answers something that their receiver did.
+// Control messages need no credit, since each answers something that their receiver did.
 const packetWindow = receiveSlots / 2
 
 func (l *link) onCredit(taken uint32) bool {
@@ -19,13 +19,13 @@ func (l *link) countPacket() {
 		l.lent.lastUsed = l.adapter.lender.clock
 	}
 	l.takenPackets++
-	if l.owed&(1<<creditNote) == 0 {
-		l.reportedPackets = l.notes[creditNote].value
+	if l.owed&(1<<creditControl) == 0 {
+		l.reportedPackets = l.controls[creditControl].value
 	}
 	switch unreported := l.takenPackets - l.reportedPackets; {
 	case unreported >= packetWindow/2:
-		l.tell(creditNote, note{value: l.takenPackets})
+		l.tell(creditControl, control{value: l.takenPackets})
 	case unreported >= packetWindow/4:
-		l.mention(creditNote, note{value: l.takenPackets})
+		l.mention(creditControl, control{value: l.takenPackets})
 	}
 }

@@ -16,7 +16,7 @@ type arrival struct {
 	link    *link
 	slot    int
 	rest    []byte // what is undelivered; of a packet in a ring, nil at first
-	records bool   // it has had one, and not only notes
+	records bool   // it has had one, and not only control messages
 
 	inRing   bool
 	position uint32
@@ -47,7 +47,7 @@ func (a *adapter) deliver(all bool) {
 	}
 }
 
-// deliverNext hands on one record or note, and returns the receiver's hint.
+// deliverNext hands on one record or control message, and returns the receiver's hint.
 func (in *arrival) deliverNext() (more bool, err error) {
 	l := in.link
 	if in.inRing && in.rest == nil {
@@ -58,9 +58,9 @@ func (in *arrival) deliverNext() (more bool, err error) {
 	if record, rest, ok := cutRecord(in.rest); ok {
 		in.rest, in.records = rest, true
 		more = l.receiver.Deliver(record)
-	} else if kind, n, rest, ok := cutNote(in.rest); ok && (kind != leftNote || !in.inRing) {
+	} else if kind, n, rest, ok := cutControl(in.rest); ok && (kind != leftControl || !in.inRing) {
 		// A sender that leaves a ring says so by SEND, as that may free the ring.
-		in.rest, more, err = rest, true, l.onNote(kind, n)
+		in.rest, more, err = rest, true, l.onControl(kind, n)
 	} else {
 		return true, errMalformed
 	}

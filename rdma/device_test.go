@@ -244,7 +244,7 @@ func TestDeviceEvents(t *testing.T) {
 	c.Until("Down", func() bool { return a.Err != nil })
 	wantError(t, a.Err, "access violation")
 	exchange(c, b, far, 3)
-	if notices := a.Node.Notices.String(); strings.Count(notices, "is down") != 1 || strings.Count(notices, "is up again") != 1 {
-		t.Errorf("the notices are:\n%s", notices)
+	if warnings := a.Node.Log.String(); strings.Count(warnings, "is down") != 1 || strings.Count(warnings, "is up again") != 1 {
+		t.Errorf("the log has:\n%s", warnings)
 	}
 }

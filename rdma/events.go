@@ -14,8 +14,8 @@ func (a *adapter) watch() error {
 	if a.watching {
 		return nil
 	}
-	err := a.host.Watch(a.queues.NoticeFD(), unix.EPOLLIN, func() {
-		a.queues.ClearNotices()
+	err := a.host.Watch(a.queues.CQEventFD(), unix.EPOLLIN, func() {
+		a.queues.ClearCQEvents()
 		a.armed = false
 		a.host.Wake()
 	})
@@ -23,7 +23,7 @@ func (a *adapter) watch() error {
 		return err
 	}
 	if err := a.host.Watch(a.device.EventFD(), unix.EPOLLIN, a.readEvents); err != nil {
-		a.host.Unwatch(a.queues.NoticeFD())
+		a.host.Unwatch(a.queues.CQEventFD())
 		return err
 	}
 	a.watching = true
@@ -41,7 +41,7 @@ func (a *adapter) readEvents() {
 		switch l := a.links[event.Pair]; {
 		case event.Kind == cgo.DeviceFailed:
 			// A removed device's descriptors stay readable for ever.
-			a.host.Unwatch(a.queues.NoticeFD())
+			a.host.Unwatch(a.queues.CQEventFD())
 			a.host.Unwatch(a.device.EventFD())
 			a.failAll(errors.New(event.Text))
 		case event.Kind == cgo.PairFailed && l != nil:
@@ -61,7 +61,7 @@ func (a *adapter) readEvents() {
 	}
 }
 
-// onUnstartedQuiet notes that a queue pair is quiet, if its link has not started.
+// onUnstartedQuiet records that a queue pair is quiet, if its link has not started.
 func (a *adapter) onUnstartedQuiet(pair uint32) {
 	a.harvestAll()
 	a.mu.Lock()

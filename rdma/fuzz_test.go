@@ -75,23 +75,23 @@ func (recordReader) Deliver(record []byte) bool { return bytes.Count(record, []b
 
 // The steps of FuzzRings. Each is a byte for itself, one for the link, and three arguments.
 const (
-	stepNote       = iota // by SEND: kind, value, and loan and node
-	stepRingNote          // in the ring: kind, value and position
-	stepRingRecord        // length, the length that it claims, and position
-	stepRecall            // of the link's loan, by the rank itself
-	stepWrite             // by the rank itself, to the ring that it has been granted
+	stepControl     = iota // by SEND: kind, value, and loan and node
+	stepRingControl        // in the ring: kind, value and position
+	stepRingRecord         // length, the length that it claims, and position
+	stepRecall             // of the link's loan, by the rank itself
+	stepWrite              // by the rank itself, to the ring that it has been granted
 	ringSteps
 
 	ringStepSize = 5
 )
 
-// FuzzRings has three peers send any notes, and announce any packets in rings. The rank
+// FuzzRings has three peers send any control messages, and announce any packets in rings. The rank
 // must keep to its budget, write only within what it was granted, and free every ring.
 func FuzzRings(f *testing.F) {
-	lend := []byte{stepNote, 0, byte(wantNote), 0, 1, stepNote, 1, byte(wantNote), 0, 1, stepNote, 2, byte(wantNote), 0, 2}
-	use := []byte{stepRingRecord, 0, 100, 100, 0, stepNote, 0, byte(grantNote), 0, 1, stepWrite, 0, 9, 0, 0, stepRecall, 0, 0, 0, 0}
-	for kind := range byte(noteKinds + 1) {
-		f.Add(slices.Concat(lend, use, []byte{stepNote, 1, kind, 2, 1, stepRingNote, 0, kind, 2, 0}, lend))
+	lend := []byte{stepControl, 0, byte(wantControl), 0, 1, stepControl, 1, byte(wantControl), 0, 1, stepControl, 2, byte(wantControl), 0, 2}
+	use := []byte{stepRingRecord, 0, 100, 100, 0, stepControl, 0, byte(grantControl), 0, 1, stepWrite, 0, 9, 0, 0, stepRecall, 0, 0, 0, 0}
+	for kind := range byte(controlKinds + 1) {
+		f.Add(slices.Concat(lend, use, []byte{stepControl, 1, kind, 2, 1, stepRingControl, 0, kind, 2, 0}, lend))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		device := new(ledgerDevice)
@@ -108,7 +108,7 @@ func FuzzRings(f *testing.F) {
 				l.leaveLoan()
 			}
 			if loans := len(a.lender.loans); loans > a.lender.budget || loans != device.registered || len(a.telling) > len(links) {
-				t.Fatalf("%d loans, %d registrations, and %d links with notes", loans, device.registered, len(a.telling))
+				t.Fatalf("%d loans, %d registrations, and %d links with control messages", loans, device.registered, len(a.telling))
 			}
 		}
 		for _, l := range links {
@@ -121,9 +121,9 @@ func FuzzRings(f *testing.F) {
 }
 
 func takeRingStep(t *testing.T, l *link, step byte, args []byte) error {
-	packet := make([]byte, noteSize)
+	packet := make([]byte, controlSize)
 	value := uint32(int8(args[1])) // small, or close to unknownEnd
-	note{value: value, loan: uint32(args[2]), node: uint64(args[2]), address: uint64(int8(args[1])) << 10}.put(packet, noteKind(args[0]%8))
+	control{value: value, loan: uint32(args[2]), node: uint64(args[2]), address: uint64(int8(args[1])) << 10}.put(packet, controlKind(args[0]%8))
 	in := arrival{link: l, rest: packet}
 	switch loan := l.lent.loan; step {
 	case stepRecall:
@@ -140,7 +140,7 @@ func takeRingStep(t *testing.T, l *link, step byte, args []byte) error {
 	case stepRingRecord:
 		packet = append(binary.LittleEndian.AppendUint32(nil, uint32(args[1])), make([]byte, args[0])...)
 		fallthrough
-	case stepRingNote:
+	case stepRingControl:
 		in = arrival{link: l, inRing: true, position: uint32(int8(args[2])), length: len(packet)}
 		if loan != nil && loan.slab != nil {
 			in.position += loan.window.Tail()

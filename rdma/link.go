@@ -38,7 +38,7 @@ type link struct {
 	receiver    transport.Receiver
 	peerStarted bool
 	sendQueue
-	owedNotes
+	owedControls
 	takenPackets, reportedPackets uint32 // of the peer's records, ever; they wrap
 	borrowed                      borrowed
 	lent                          lent

@@ -31,9 +31,9 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func startNode(t *testing.T, key handshake.Key, notices io.Writer) *node {
+func startNode(t *testing.T, key handshake.Key, warnings io.Writer) *node {
 	n := new(node)
-	n.start(key, slog.New(slog.NewTextHandler(notices, nil)))
+	n.start(key, slog.New(slog.NewTextHandler(warnings, nil)))
 	t.Cleanup(func() { must(t, n.close()) })
 	return n
 }
@@ -84,11 +84,11 @@ func TestTablesOfOtherJobsAreOutOfReach(t *testing.T) {
 		}
 	}
 
-	var notices transporttest.Log
-	stranger := startNode(t, nodeKey([]byte("a wrong secret"), root), &notices)
+	var warnings transporttest.Log
+	stranger := startNode(t, nodeKey([]byte("a wrong secret"), root), &warnings)
 	<-stranger.done
-	if stranger.table.Load() != nil || !strings.Contains(notices.String(), "different secret") {
-		t.Errorf("a rank with a wrong secret was admitted, or not told why not: %s", &notices)
+	if stranger.table.Load() != nil || !strings.Contains(warnings.String(), "different secret") {
+		t.Errorf("a rank with a wrong secret was admitted, or not told why not: %s", &warnings)
 	}
 }
 

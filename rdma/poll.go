@@ -26,12 +26,12 @@ const (
 // the requests and the links bound its queues.
 type progress struct {
 	news     bool // Poll has something to report
-	armed    bool // the device owes a notice
+	armed    bool // the device owes a CQ event
 	inbox    []arrival
 	next     int // the first arrival not yet delivered
 	finished []finishedMove
 	failing  []*link
-	telling  []*link      // have notes to send
+	telling  []*link      // have control messages to send
 	spent    []cgo.Buffer // receive slots to post again
 
 	completions [cgo.Batch]cgo.Completion
@@ -81,7 +81,7 @@ func (a *adapter) Poll() bool {
 		a.spent = a.spent[:0]
 	}
 	if len(a.telling) > 0 {
-		a.sendNotes()
+		a.sendControls()
 	}
 	a.news = a.news || len(a.inbox) > 0 || len(a.failing) > 0
 	return true
@@ -174,7 +174,7 @@ func (a *adapter) Arm() bool {
 			a.failAll(err)
 		}
 	}
-	// A completion that was there before Notify brings no notice.
+	// A completion that was there before Notify brings no CQ event.
 	if !a.news {
 		a.harvest()
 	}

@@ -254,7 +254,7 @@ func TestCallsAndRequestsOfASend(t *testing.T) {
 	s.Expect(r.to, records)
 }
 
-// Notes ride with replies, so an exchange of small records needs no other requests.
+// Control messages ride with replies, so an exchange of small records needs no other requests.
 func TestPingPongSendsNothingElse(t *testing.T) {
 	const rounds = 2 * packetWindow
 	c := newCluster(t)
@@ -293,13 +293,13 @@ func TestOneSenderTakesHalfTheReceiveSlotsAtMost(t *testing.T) {
 	c.Expect(otherEnd, records)
 }
 
-func TestImpossibleNotesAndWritesEndOnlyTheirLink(t *testing.T) {
+func TestImpossibleControlMessagesAndWritesEndOnlyTheirLink(t *testing.T) {
 	s := newSite(t)
 	sender, receiver := s.rankOn("a"), s.rankOn("b")
 	good := s.route(sender, receiver)
 	earnRing(s.Cluster, good.from, good.to)
 
-	says := func(kind noteKind, n note) func(*link) {
+	says := func(kind controlKind, n control) func(*link) {
 		return func(l *link) {
 			l.tell(kind, n)
 			l.Flush()
@@ -324,18 +324,18 @@ func TestImpossibleNotesAndWritesEndOnlyTheirLink(t *testing.T) {
 		inRing, backwards bool
 		misdeed           func(*link)
 	}{
-		"credit for more than was sent": {misdeed: says(creditNote, note{value: 1})},
-		"a grant unasked":               {misdeed: says(grantNote, note{loan: 1})},
-		"room without a ring":           {misdeed: says(roomNote, note{})},
-		"a recall without a ring":       {misdeed: says(recallNote, note{})},
-		"full without a ring":           {misdeed: says(fullNote, note{})},
+		"credit for more than was sent": {misdeed: says(creditControl, control{value: 1})},
+		"a grant unasked":               {misdeed: says(grantControl, control{loan: 1})},
+		"room without a ring":           {misdeed: says(roomControl, control{})},
+		"a recall without a ring":       {misdeed: says(recallControl, control{})},
+		"full without a ring":           {misdeed: says(fullControl, control{})},
 		"a write without a ring":        {misdeed: claims(0)},
 		"an empty write":                {inRing: true, misdeed: claims(0)},
-		"leaving unasked":               {inRing: true, misdeed: says(leftNote, note{})},
-		"full at a later tail":          {inRing: true, misdeed: says(fullNote, note{value: 1 << 20})},
+		"leaving unasked":               {inRing: true, misdeed: says(leftControl, control{})},
+		"full at a later tail":          {inRing: true, misdeed: says(fullControl, control{value: 1 << 20})},
 		"a write past the window":       {inRing: true, misdeed: misplaces(2 * eager.RingLines)},
-		"a second grant":                {inRing: true, backwards: true, misdeed: says(grantNote, note{loan: 9})},
-		"room past the head":            {inRing: true, backwards: true, misdeed: says(roomNote, note{value: 1 << 20})},
+		"a second grant":                {inRing: true, backwards: true, misdeed: says(grantControl, control{loan: 9})},
+		"room past the head":            {inRing: true, backwards: true, misdeed: says(roomControl, control{value: 1 << 20})},
 	} {
 		r := s.route(sender, receiver)
 		if test.inRing {
@@ -358,19 +358,19 @@ func TestImpossibleNotesAndWritesEndOnlyTheirLink(t *testing.T) {
 	wantCounters(t, receiver, map[string]int{"rings": 1, "rings_abandoned": 1})
 }
 
-func TestNoteFormat(t *testing.T) {
-	packet, want := make([]byte, noteSize+1), note{value: 1, loan: 2, node: 3, address: 4}
-	want.put(packet, roomNote)
+func TestControlMessageFormat(t *testing.T) {
+	packet, want := make([]byte, controlSize+1), control{value: 1, loan: 2, node: 3, address: 4}
+	want.put(packet, roomControl)
 	if !slices.Equal(packet, []byte("\x02\x00\x00\x80\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00\x00\x00\x00\x00\x00")) {
-		t.Errorf("a note is %x", packet)
+		t.Errorf("a control message is %x", packet)
 	}
-	if kind, got, rest, ok := cutNote(packet); !ok || kind != roomNote || got != want || len(rest) != 1 {
+	if kind, got, rest, ok := cutControl(packet); !ok || kind != roomControl || got != want || len(rest) != 1 {
 		t.Errorf("it came back as kind %d, %+v", kind, got)
 	}
-	if _, _, _, ok := cutNote(packet[:noteSize-1]); ok {
-		t.Error("a short note was accepted")
+	if _, _, _, ok := cutControl(packet[:controlSize-1]); ok {
+		t.Error("a short control message was accepted")
 	}
 	if _, _, ok := cutRecord(packet); ok {
-		t.Error("a note passes for a record")
+		t.Error("a control message passes for a record")
 	}
 }

@@ -39,7 +39,7 @@ func (l *link) askForRing() {
 		b.cursor, b.asked = eager.FindRing(table.memory, b.lender)
 	}
 	if b.asked {
-		l.mention(wantNote, note{node: table.name})
+		l.mention(wantControl, control{node: table.name})
 	}
 }
 
@@ -51,7 +51,7 @@ func (l *link) aimAtRing(work *cgo.Work) bool {
 	}
 	position, ok := b.cursor.Reserve(b.loan, int(work.Length))
 	if !ok {
-		l.mention(fullNote, note{value: b.cursor.Tail(b.loan)})
+		l.mention(fullControl, control{value: b.cursor.Tail(b.loan)})
 		return false
 	}
 	work.Op, work.Immediate = cgo.WriteImmediate, position
@@ -60,14 +60,14 @@ func (l *link) aimAtRing(work *cgo.Work) bool {
 }
 
 // onGrant cannot check the address and key, but the peer's device does.
-func (l *link) onGrant(grant note) bool {
+func (l *link) onGrant(grant control) bool {
 	b := &l.borrowed
 	if !b.asked || b.loan != 0 || grant.loan == 0 || grant.address > math.MaxUint64-eager.RingMemory {
 		return false
 	}
 	b.loan, b.address, b.key = grant.loan, grant.address, grant.value
 	b.cursor.Open(b.loan)
-	l.withdraw(wantNote)
+	l.withdraw(wantControl)
 	return true
 }
 
@@ -82,7 +82,7 @@ func (l *link) onRecall() bool {
 		end = unknownEnd
 	}
 	b.loan = 0
-	l.withdraw(fullNote)
-	l.tell(leftNote, note{value: end})
+	l.withdraw(fullControl)
+	l.tell(leftControl, control{value: end})
 	return true
 }

@@ -73,7 +73,7 @@ func (l *link) onWant(node uint64) bool {
 		loan.senders = append(loan.senders, l)
 		loan.lastUsed = l.adapter.lender.clock
 		l.lent = lent{loan: loan}
-		l.tell(grantNote, note{loan: loan.number, address: loan.slab.memory.Addr, value: loan.slab.memory.RemoteKey})
+		l.tell(grantControl, control{loan: loan.number, address: loan.slab.memory.Addr, value: loan.slab.memory.RemoteKey})
 	}
 	return true
 }
@@ -109,7 +109,7 @@ func (a *adapter) loanFor(node uint64) *loan {
 func (n *loan) recall() {
 	n.recalled = true
 	for _, l := range n.senders {
-		l.tell(recallNote, note{})
+		l.tell(recallControl, control{})
 	}
 }
 
@@ -141,7 +141,7 @@ func (l *link) releasePacket(position uint32, length int) {
 func (l *link) reportRoom() {
 	tail := l.lent.window.Tail()
 	l.lent.reported, l.lent.told = tail, tail
-	l.tell(roomNote, note{value: tail})
+	l.tell(roomControl, control{value: tail})
 }
 
 func (l *link) onFull(knownTail uint32) bool {

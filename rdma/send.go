@@ -9,7 +9,7 @@ import (
 
 // A request is what a work request holds until it completes.
 type request struct {
-	records int   // in a packet, not counting notes
+	records int   // in a packet, not counting control messages
 	slot    *slot // of a packet, unless the device has copied it
 
 	move   *transport.Move // it is a piece of this
@@ -103,7 +103,7 @@ func (l *link) Flush() {
 		return
 	}
 	if l.owed != 0 {
-		l.writeNotes()
+		l.writeControls()
 	}
 	batch, counts := l.unposted, &l.adapter.counts
 	if len(batch) == 0 {

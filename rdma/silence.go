@@ -1,6 +1,6 @@
 package rdma
 
-// Three things notice a path that carries nothing: a trial before the link exists
+// Three things detect a path that carries nothing: a trial before the link exists
 // (trial.go), the queue pair's retries while it has work, and keepalive on the lifeline.
 // Devices and kernels answer all three, so a stopped process is alive.
 

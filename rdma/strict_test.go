@@ -212,7 +212,7 @@ type strictPair struct {
 	// Hardware frees a request only when its completion, or a later one, is polled.
 	posted []cgo.Work
 	alone  int
-	bound  func() // notes the effect of a bind, when it completes
+	bound  func() // records the effect of a bind, when it completes
 }
 
 func (q *strictQueues) NewPair(port, depth int) (cgo.Pair, error) {

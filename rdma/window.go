@@ -106,14 +106,14 @@ func (b *binder) await(err error) error {
 		switch waited := time.Since(start); {
 		case err != nil || waited < bindSpin:
 		case !armed:
-			// A completion that was there before Notify brings no notice, so poll again.
+			// A completion that was there before Notify brings no CQ event, so poll again.
 			err, armed = b.queues.Notify(), true
 		case waited > bindPatience:
 			err = errors.New("the device did not complete a bind")
 		default:
-			notice := [1]unix.PollFd{{Fd: int32(b.queues.NoticeFD()), Events: unix.POLLIN}}
-			_, _ = unix.Poll(notice[:], int(time.Second/time.Millisecond)) // any outcome means look again
-			b.queues.ClearNotices()
+			cqEvent := [1]unix.PollFd{{Fd: int32(b.queues.CQEventFD()), Events: unix.POLLIN}}
+			_, _ = unix.Poll(cqEvent[:], int(time.Second/time.Millisecond)) // any outcome means look again
+			b.queues.ClearCQEvents()
 			armed = false
 		}
 	}

@@ -45,8 +45,8 @@ type Node struct {
 	Task func() bool
 	// Stopped keeps Until from running the node.
 	Stopped bool
-	// Notices has what the transport has logged.
-	Notices Log
+	// Log has what the transport has logged.
+	Log Log
 
 	t             *testing.T
 	rank, epoll   int
@@ -57,7 +57,7 @@ type Node struct {
 }
 
 // Logger implements transport.Host.
-func (n *Node) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(&n.Notices, nil)) }
+func (n *Node) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(&n.Log, nil)) }
 
 // A Log is text that any goroutine may add to.
 type Log struct {

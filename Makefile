@@ -1,6 +1,8 @@
-.PHONY: build hello dist test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
+.PHONY: build hello dist check test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
 
-LIBRARY = $(shell go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
+# The shell expands these, so that make echoes a command and not a list of packages.
+LIBRARY = $$(go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
+UNITS = $$(go list -deps -f '{{if .Module}}{{if .Module.Main}}{{.ImportPath}}{{end}}{{end}}' ./engine)
 # Else every rank that a test starts sleeps for a second as it exits.
 export GORACE = atexit_sleep_ms=0
 
@@ -13,6 +15,13 @@ hello: build
 
 dist:
 	scripts/dist
+
+# The quick answer: everything compiles, and the library passes a sample of each kind of test.
+check:
+	go vet ./...
+	go test -vet=off -short $(UNITS) ./internal/test/layers
+	go test -vet=off ./internal/test/sim -run 'Random|Auto' -seeds 600
+	go test -vet=off -short ./internal/test/conformance -run 'Rule|PointToPoint|Collectives|Planned/^(shm|tcp)$$/auto/^processes'
 
 # One package at a time: many of the tests start jobs that want all the CPUs. That would compile
 # one at a time too, so go list does it first. Vetting is left to lint, which does it once.

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -103,6 +104,31 @@ func TestTraceHasBothEndsOfEveryMessage(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestTraceHasTheStartOfACollectiveAndTheWaitForIt(t *testing.T) {
+	dir, waited := t.TempDir(), make(chan struct{})
+	enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {
+		if c.Rank() == 1 {
+			<-waited
+		}
+		r := c.Ibarrier()
+		if c.Rank() == 0 {
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			_, _ = r.Wait(ended) // It finds the request pending for certain.
+			close(waited)
+		}
+		must(t, errOf(r.Wait(t.Context())))
+	}, engine.WithTrace(dir))
+	rank := readTraces(t, dir)[0]
+	var calls []string
+	for _, c := range rank.Collectives {
+		calls = append(calls, rank.Sites[c.Site].Call)
+	}
+	if !slices.Equal(slices.Compact(calls), []string{"Ibarrier", "Wait"}) {
+		t.Errorf("the collectives are %v", calls)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/core/callsite"
@@ -101,7 +102,8 @@ func (o *op) observeEnd() {
 	o.observed, o.check, o.site = false, nil, nil
 }
 
-// recordWait calls wait, and adds its time to the trace of the requests that were pending.
+// recordWait calls wait, and adds its time to the trace of the requests that were pending. If those are
+// all collectives, the wait counts as one itself.
 func (e *Engine) recordWait(requests []Request, wait func()) {
 	start, observed := e.now(), func(r Request) bool { return r.op != nil && !r.ended() && r.op.site != nil }
 	for _, r := range requests {
@@ -109,7 +111,11 @@ func (e *Engine) recordWait(requests []Request, wait func()) {
 			r.op.site.BeginWait(start, r.pending())
 		}
 	}
-	wait()
+	message := slices.ContainsFunc(requests, func(r Request) bool { return observed(r) && r.pending() })
+	round := slices.ContainsFunc(requests, func(r Request) bool { return r.op != nil && r.pending() && r.op.kind == collectiveOp })
+	if wait(); round && !message {
+		e.sites.RecordCollective(callsite.Here(), e.now()-start)
+	}
 	callsite.EndWait(func(yield func(*callsite.Call) bool) {
 		for _, r := range requests {
 			if observed(r) && !yield(r.op.site) {

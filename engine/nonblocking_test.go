@@ -110,14 +110,14 @@ func TestCollectivesAdvanceWithoutCalls(t *testing.T) {
 // Rank 1 never joins in, so the others have calls under way, and more that wait for their turn.
 func TestPendingCollectivesEndWithTheirCause(t *testing.T) {
 	for name, test := range map[string]struct {
-		rank  int
+		on    []int
 		cause func(world, c *engine.Comm, first engine.Request)
 		holds func(error) bool
 	}{
-		"Cancel": {0, func(_, _ *engine.Comm, first engine.Request) { first.Cancel() }, is(engine.ErrCanceled)},
-		"Revoke": {1, func(_, c *engine.Comm, _ engine.Request) { c.Revoke() }, is(engine.ErrRevoked)},
-		"death":  {1, func(world, _ *engine.Comm, _ engine.Request) { enginetest.Kill(world) }, isPeerError},
-		"Close": {0, func(world, _ *engine.Comm, _ engine.Request) { _ = world.Close(t.Context()) },
+		"Cancel": {[]int{0}, func(_, _ *engine.Comm, first engine.Request) { first.Cancel() }, is(engine.ErrCanceled)},
+		"Revoke": {[]int{1}, func(_, c *engine.Comm, _ engine.Request) { c.Revoke() }, is(engine.ErrRevoked)},
+		"death":  {[]int{1}, func(world, _ *engine.Comm, _ engine.Request) { enginetest.Kill(world) }, isPeerError},
+		"Close": {[]int{0, 1}, func(world, _ *engine.Comm, _ engine.Request) { _ = world.Close(t.Context()) },
 			func(err error) bool { return errors.Is(err, engine.ErrClosed) || isPeerError(err) }},
 	} {
 		for _, ranks := range []int{2, 3} {
@@ -134,7 +134,7 @@ func TestPendingCollectivesEndWithTheirCause(t *testing.T) {
 					}
 					started.Done()
 					started.Wait()
-					if c.Rank() == test.rank {
+					if slices.Contains(test.on, c.Rank()) {
 						test.cause(world, c, requests[0])
 					}
 					for i, r := range slices.Backward(requests) {

@@ -56,7 +56,10 @@ func (c *Call) Request() Request { return c.request }
 
 // Err returns why the call may start no more messages, if that is so.
 func (c *Call) Err() error {
-	if err := cmp.Or(c.cause, c.queue.barred(c.round)); err != nil {
+	if c.cause != nil {
+		return c.cause
+	}
+	if err := c.queue.barred(c.round); err != nil {
 		return err
 	}
 	if err := c.Context.Err(); err != nil {
@@ -100,7 +103,7 @@ func (c *Call) run(signature *collective.Signature, algorithm func(collective.Gr
 		err = q.leave(c, breaks, err)
 		q.comm.Unlock()
 	}()
-	g := c.state.Begin(c.link, q.comm.Rank(), q.comm.Size(), &q.nodes)
+	g := c.state.Begin(c.link, q.rank, q.size, &q.nodes)
 	if signature != nil {
 		disagreement, err := collective.Compare(g, *signature)
 		if disagreement != nil {

@@ -10,7 +10,6 @@
 package rounds
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -53,13 +52,14 @@ type Queue struct {
 	// Broken is the earliest notice sent or received, or nil. The caller may set its Context.
 	Broken *wire.Control
 
-	comm     Comm
-	sched    *sched.Scheduler
-	shared   *Shared
-	last     uint64           // It is the round of the latest call.
-	pending  list.List[*Call] // They are in the order of their rounds.
-	spare    []*Call
-	blocking Call
+	comm       Comm
+	sched      *sched.Scheduler
+	rank, size int // They are read at the first call, since a new communicator has no members yet.
+	shared     *Shared
+	last       uint64           // It is the round of the latest call.
+	pending    list.List[*Call] // They are in the order of their rounds.
+	spare      []*Call
+	blocking   Call
 
 	// Calls write to nodes until they have learned them, and so run one at a time until then.
 	nodes      collective.Nodes
@@ -133,6 +133,9 @@ func (q *Queue) Start(request Request, invalid error, signature *collective.Sign
 func (q *Queue) NextTag() int { return int((q.last + 1) & math.MaxInt32) }
 
 func (q *Queue) enter(ctx context.Context, c *Call) {
+	if q.last == 0 {
+		q.rank, q.size = q.comm.Rank(), q.comm.Size()
+	}
 	c.Context, c.Tag = ctx, q.NextTag()
 	q.last++
 	c.round = q.last
@@ -141,12 +144,14 @@ func (q *Queue) enter(ctx context.Context, c *Call) {
 
 func (q *Queue) mayStart(c *Call) bool {
 	ahead := c.round - q.pending.First().Value.round
-	return ahead == 0 || ahead < window && (q.concurrent || q.comm.Size() <= 2)
+	return ahead == 0 || ahead < window && (q.concurrent || q.size <= 2)
 }
 
 // leave ends c, whose failure breaks the rounds from breaks on, and returns its outcome.
 func (q *Queue) leave(c *Call, breaks uint64, err error) error {
-	err = cmp.Or(c.cause, err) // Other ranks have been told of a cause, even if it came too late to stop c.
+	if c.cause != nil {
+		err = c.cause // Other ranks have been told of it, even if it came too late to stop c.
+	}
 	c.end(err)
 	if err != nil {
 		q.breakFrom(breaks, err)

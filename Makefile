@@ -21,7 +21,7 @@ check:
 	go vet ./...
 	go test -vet=off -short $(UNITS) ./internal/test/layers
 	go test -vet=off ./internal/test/sim -run 'Random|Auto' -seeds 600
-	go test -vet=off -short ./internal/test/conformance -run 'Rule|PointToPoint|Collectives|Planned/^(shm|tcp)$$/auto/^processes'
+	go test -vet=off -short ./internal/test/conformance -run '(Rule|PointToPoint|Collectives|Planned)/./auto/^processes'
 
 # One package at a time: many of the tests start jobs that want all the CPUs. That would compile
 # one at a time too, so go list does it first. Vetting is left to lint, which does it once.

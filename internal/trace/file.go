@@ -11,7 +11,8 @@ const (
 	// Version is that of the files' format.
 	Version = 1
 	// The name of a rank's file has its number between these.
-	FilePrefix, FileSuffix = "rank-", ".json"
+	FilePrefix = "rank-"
+	FileSuffix = ".json"
 )
 
 // A File is one JSON object.

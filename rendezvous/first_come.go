@@ -94,6 +94,12 @@ func (s *side) units() (unit, units int) {
 	return unit, max((s.length+unit-1)/unit, 1)
 }
 
+// PeerClaims reports whether the peer has claimed any of the message.
+func (s *side) PeerClaims() bool {
+	_, front, back := s.claims.load()
+	return s.fin == wire.Written && back > 0 || s.fin == wire.Taken && front > 0
+}
+
 // Claim is the event that this side has time to copy, after Volunteer. It reports whether it has called Move.
 func (s *side) Claim() bool {
 	c := &s.claims
@@ -138,11 +144,7 @@ func (s *side) settle() {
 	if !c.settled {
 		// The word is still this message's, unless the receiver has claimed nothing.
 		_, front, back := c.load()
-		peers := front
-		if s.fin == wire.Written {
-			peers = back
-		}
-		c.settled, s.theirs, c.outcome = true, s.theirs && peers > 0, c.put
+		c.settled, s.theirs, c.outcome = true, s.theirs && s.PeerClaims(), c.put
 		if back > 0 && front > 0 {
 			c.outcome = Cooperative
 		} else if back > 0 {

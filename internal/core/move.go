@@ -32,6 +32,7 @@ type part struct {
 
 // A partOwner is a rendezvous.Sender or Receiver.
 type partOwner interface {
+	PeerClaims() bool
 	Claim() bool
 	Moved()
 }
@@ -90,9 +91,13 @@ func (p *peer) launch() {
 
 // moveDirect does one step of copying, or hands a device all that it will take.
 func (p *peer) moveDirect() (worked bool) {
-	for p.direct.Len() > 0 {
-		pt := p.direct.First().Value
+	for n := p.direct.First(); n != nil; {
+		pt := n.Value
+		n = n.Next()
 		if pt.volunteering {
+			if p.engine.sched.Unasked() && pt.owner.PeerClaims() {
+				continue // The peer has time for this message, and our program has none.
+			}
 			pt.node.Remove()
 			if !pt.owner.Claim() || p.direct.Last() != &pt.node {
 				return true
@@ -111,7 +116,7 @@ func (p *peer) moveDirect() (worked bool) {
 		case transport.Pending:
 			pt.node.Remove()
 			p.markDirty()
-			worked = true
+			worked, n = true, p.direct.First()
 			continue
 		case transport.Finished:
 			p.engine.totals.moved[pt.move.Mover] += uint64(len(pt.move.Local))

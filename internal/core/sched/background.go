@@ -8,6 +8,7 @@ type background struct {
 	hurried     bool // Progress is wanted without the delay of a nap.
 	listening   bool
 	interrupted bool // It is about to look anyway.
+	unasked     bool // It is making progress that no goroutine waits for.
 	stopped     bool
 	nap         time.Duration
 	done        chan struct{}
@@ -48,7 +49,7 @@ func (s *Scheduler) look() (armed bool) {
 	for worked := false; !b.stopped; s.YieldLock() {
 		s.machine.Check()
 		s.work.Tick()
-		for s.Unattended() && !b.stopped && s.progress() {
+		for s.Unattended() && !b.stopped && s.progressUnasked() {
 			worked = true
 			if s.parked.Len() > 0 && s.waking == 0 {
 				s.unpark(s.parked.Last().Value) // More is likely to follow, and a waiter can spin for that.
@@ -56,7 +57,7 @@ func (s *Scheduler) look() (armed bool) {
 			s.YieldLock()
 		}
 		s.work.Flush()
-		load, awaited := s.work.Load(), s.parked.Len()+s.resting.Len()+s.watch.channels > 0
+		load, awaited := s.work.Load(), s.awaited()
 		needed := awaited || b.hurried || load.Queued || worked && load.Transfers
 		if !s.Unattended() || !needed && (active || worked) {
 			s.lengthenNap(awaited)
@@ -70,6 +71,19 @@ func (s *Scheduler) look() (armed bool) {
 	}
 	return false
 }
+
+func (s *Scheduler) awaited() bool { return s.parked.Len()+s.resting.Len()+s.watch.channels > 0 }
+
+func (s *Scheduler) progressUnasked() bool {
+	s.background.unasked = !s.awaited()
+	worked := s.progress()
+	s.background.unasked = false
+	return worked
+}
+
+// Unasked reports whether progress is being made while the program only computes, and so may be
+// taking a CPU from that.
+func (s *Scheduler) Unasked() bool { return s.background.unasked }
 
 func (s *Scheduler) lengthenNap(awaited bool) {
 	switch b := &s.background; {
@@ -105,10 +119,13 @@ func (s *Scheduler) Check() bool {
 	return ready
 }
 
-// Stop ends the background goroutine, and releases the lock until that is done.
+// Stop ends the background goroutine and the waits for conditions, and releases the lock until that is done.
 func (s *Scheduler) Stop() {
 	s.Interrupt()
 	s.background.stopped = true
+	for s.conditions.Len() > 0 {
+		s.Notify(s.conditions.Pop())
+	}
 	s.mu.Unlock()
 	s.machine.Await(s.background.done, nil)
 	s.Lock()

@@ -69,10 +69,10 @@ func (s *Scheduler) Await(ctx context.Context, w *Waiter) (err error) {
 	return err
 }
 
-// AwaitCondition waits until reached, which is asked after every round of progress, returns true.
-// It asks again after waking, since the state may have changed while the lock was free.
+// AwaitCondition waits until reached, which is asked after every round of progress, returns true, or
+// until Stop. It asks again after waking, since the state may have changed while the lock was free.
 func (s *Scheduler) AwaitCondition(ctx context.Context, reached func() bool) (err error) {
-	for err == nil && !reached() {
+	for err == nil && !s.background.stopped && !reached() {
 		w := s.NewWaiter(1)
 		w.reached = reached
 		s.conditions.Push(&w.condition)

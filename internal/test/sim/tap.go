@@ -175,7 +175,7 @@ var kindNames = [256]string{
 	wire.Refused: "Refused", wire.Withdraw: "Withdraw", wire.Withdrawn: "Withdrawn", wire.Credit: "Credit",
 	wire.Stalled: "Stalled", wire.Hello: "Hello", wire.Goodbye: "Goodbye", wire.Died: "Died", wire.Join: "Join",
 	wire.Leave: "Leave", wire.Exits: "Exits", wire.Revoked: "Revoked", wire.Agreement: "Agreement", wire.Broken: "Broken",
-	wire.SendInfo: "SendInfo", wire.DeadlockProbe: "DeadlockProbe", wire.AskTime: "AskTime", wire.Time: "Time",
+	wire.SendInfo: "SendInfo", wire.DeadlockProbe: "DeadlockProbe", wire.AskTime: "AskTime", wire.Time: "Time", wire.Planned: "Planned",
 }
 
 // described is a record as a transcript shows it, with the fields that are not zero.

@@ -16,7 +16,7 @@ var cooperative = spec{
 	start: startCooperative, accept: acceptCooperative, play: playCooperative,
 }
 
-func startCooperative(s *Sender, plan Plan, announcement wire.Control, target *wire.Control) {
+func startCooperative(s *Sender, plan Plan, announcement, target wire.Control) {
 	if plan.Relay {
 		announcement.Flags |= wire.Relay
 		s.port.Post(announcement)
@@ -29,7 +29,7 @@ func startCooperative(s *Sender, plan Plan, announcement wire.Control, target *w
 	s.move(target.Region, 0, split)
 }
 
-func acceptCooperative(r *Receiver, announcement *wire.Control) error {
+func acceptCooperative(r *Receiver, announcement wire.Control) error {
 	if announcement.Offset > r.length {
 		return ErrOutOfTurn
 	}

@@ -55,16 +55,16 @@ type claims struct {
 	outcome Protocol
 }
 
-func startFirstCome(s *Sender, plan Plan, rts wire.Control, rtr *wire.Control) {
+func startFirstCome(s *Sender, plan Plan, rts, rtr wire.Control) {
 	s.claims, s.open, s.theirs = claims{Claim: plan.Claim, put: SenderPut}, true, true
 	plan.Claim.Word.Store(plan.Claim.unclaimed())
 	rts.Offset = plan.Claim.Index
-	if rtr != nil {
+	if rtr.Kind == wire.RTR {
 		s.claims.put, rts.Flags = ReceiverPut, wire.Begun
 	}
 	s.postExposed(rts)
-	if rtr != nil {
-		s.join(rtr)
+	if rtr.Kind == wire.RTR {
+		s.join(&rtr)
 	}
 }
 
@@ -74,7 +74,7 @@ func (s *Sender) join(target *wire.Control) {
 	s.port.Volunteer()
 }
 
-func acceptFirstCome(r *Receiver, rts *wire.Control) error {
+func acceptFirstCome(r *Receiver, rts wire.Control) error {
 	claim := r.choices.PeerClaim(rts.Offset)
 	if claim.Word == nil {
 		return ErrOutOfTurn

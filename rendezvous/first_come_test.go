@@ -35,7 +35,7 @@ func (r *racer) Expose() (wire.Region, wire.Flags) { return wire.Region{Len: 1},
 func (r *racer) Move(_ wire.Region, from, to int)  { r.piece, r.volunteering = &[2]int{from, to}, false }
 func (r *racer) Volunteer()                        { r.volunteering = true }
 func (r *racer) PeerClaim(int) Claim               { return r.claim }
-func (*racer) Reads(*wire.Control) bool            { return true }
+func (*racer) Reads(wire.Control) bool             { return true }
 func (*racer) Clearance() wire.Control             { return wire.Control{} }
 
 func (r *racer) Finish() {

@@ -9,7 +9,7 @@ import "github.com/tryst/tryst/internal/wire"
 // sender-put or first-come: if Staged crosses the CTS, both sides let Staged win.
 var hybrid = spec{name: "hybrid", buffers: true, start: startHybrid, accept: acceptHybrid, play: playHybrid}
 
-func startHybrid(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) { s.port.Post(rts) }
+func startHybrid(s *Sender, _ Plan, rts, _ wire.Control) { s.port.Post(rts) }
 
 // MayStage reports whether the sender may yet turn to hybrid, as far as it knows.
 func (s *Sender) MayStage() bool { return s.open && s.protocol != SenderGet }
@@ -23,7 +23,7 @@ func (s *Sender) Staged() {
 	s.postExposed(wire.Control{Kind: wire.Staged})
 }
 
-func acceptHybrid(r *Receiver, _ *wire.Control) error {
+func acceptHybrid(r *Receiver, _ wire.Control) error {
 	r.open = true
 	return nil
 }

@@ -9,7 +9,7 @@ import "github.com/tryst/tryst/internal/wire"
 // match makes sure that it agrees with the RTR.
 var receiverPut = spec{name: "receiver-put", needsRTR: true, start: startReceiverPut, accept: acceptReceiverPut, play: playReceiverPut}
 
-func startReceiverPut(s *Sender, _ Plan, announcement wire.Control, target *wire.Control) {
+func startReceiverPut(s *Sender, _ Plan, announcement, target wire.Control) {
 	if target.Kind == wire.RTR {
 		s.port.Post(announcement)
 	} else {
@@ -18,7 +18,7 @@ func startReceiverPut(s *Sender, _ Plan, announcement wire.Control, target *wire
 	s.move(target.Region, 0, s.length)
 }
 
-func acceptReceiverPut(r *Receiver, _ *wire.Control) error {
+func acceptReceiverPut(r *Receiver, _ wire.Control) error {
 	r.theirs = true
 	return nil
 }

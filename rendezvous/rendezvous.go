@@ -10,6 +10,7 @@
 package rendezvous
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/tryst/tryst/internal/wire"
@@ -38,7 +39,7 @@ type Port interface {
 type ReceiverPort interface {
 	Port
 	// Reads reports whether to read the message that an RTS offers, rather than answer with a CTS.
-	Reads(rts *wire.Control) bool
+	Reads(rts wire.Control) bool
 	// Clearance returns what a CTS is to say of the receive.
 	Clearance() wire.Control
 	// PeerClaim returns the sender's word with an index, or the zero Claim if there is none.
@@ -143,7 +144,7 @@ func (s *Sender) start(plan Plan, announcement wire.Control, target *wire.Contro
 		s.length = min(s.length, target.Length)
 	}
 	announcement.Protocol = uint8(plan.Protocol)
-	table[plan.Protocol].start(s, plan, announcement, target)
+	table[plan.Protocol].start(s, plan, announcement, *cmp.Or(target, new(wire.Control)))
 }
 
 // A Receiver is the receiving side of one message.
@@ -165,7 +166,7 @@ func IsValid(rts *wire.Control) (valid, begun bool) {
 // Start takes an RTS that IsValid, for a receive that has room for length bytes of its message.
 func (r *Receiver) Start(port ReceiverPort, length int, rts *wire.Control) error {
 	*r = Receiver{side{port: port, fin: wire.Taken, protocol: Protocol(rts.Protocol), length: length}, port}
-	return table[r.protocol].accept(r, rts)
+	return table[r.protocol].accept(r, *rts)
 }
 
 // clear sends a CTS.
@@ -188,7 +189,7 @@ func (r *Receiver) Handle(record *wire.Control) error {
 		return nil
 	case r.protocol == SenderPut && p < NumProtocols && p.NeedsRTR(): // A Share answers our CTS.
 		r.protocol, r.open = p, false
-		return table[p].accept(r, record)
+		return table[p].accept(r, *record)
 	}
 	return ErrOutOfTurn
 }

@@ -43,10 +43,10 @@ func (s *recorder) Move(peer wire.Region, from, to int) {
 	s.log(fmt.Sprintf("%s %d-%d", verb, from, to))
 }
 
-func (s *recorder) Reads(*wire.Control) bool { return !s.clears }
-func (*recorder) Volunteer()                 {}
-func (*recorder) PeerClaim(int) Claim        { return Claim{} }
-func (*recorder) Clearance() wire.Control    { return wire.Control{} }
+func (s *recorder) Reads(wire.Control) bool { return !s.clears }
+func (*recorder) Volunteer()                {}
+func (*recorder) PeerClaim(int) Claim       { return Claim{} }
+func (*recorder) Clearance() wire.Control   { return wire.Control{} }
 
 // A pair is the two sides of a message of 1024 bytes, whose receive has room for 512.
 type pair struct {

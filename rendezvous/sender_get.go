@@ -8,12 +8,12 @@ import "github.com/tryst/tryst/internal/wire"
 // answer with a CTS, if it expects to compute for longer than the sender.
 var senderGet = spec{name: "sender-get", start: startSenderGet, accept: acceptSenderGet, play: playSenderGet}
 
-func startSenderGet(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) {
+func startSenderGet(s *Sender, _ Plan, rts, _ wire.Control) {
 	s.open, s.theirs = true, true
 	s.postExposed(rts)
 }
 
-func acceptSenderGet(r *Receiver, rts *wire.Control) error {
+func acceptSenderGet(r *Receiver, rts wire.Control) error {
 	if !r.choices.Reads(rts) {
 		return acceptSenderPut(r, rts)
 	}

@@ -9,12 +9,12 @@ import "github.com/tryst/tryst/internal/wire"
 // turn to hybrid, and when it comes, to any protocol that needs an RTR.
 var senderPut = spec{name: "sender-put", start: startSenderPut, accept: acceptSenderPut, play: playSenderPut}
 
-func startSenderPut(s *Sender, _ Plan, rts wire.Control, _ *wire.Control) {
+func startSenderPut(s *Sender, _ Plan, rts, _ wire.Control) {
 	s.open = true
 	s.port.Post(rts)
 }
 
-func acceptSenderPut(r *Receiver, _ *wire.Control) error {
+func acceptSenderPut(r *Receiver, _ wire.Control) error {
 	r.protocol = SenderPut
 	r.clear()
 	return nil

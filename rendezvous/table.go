@@ -46,10 +46,11 @@ type spec struct {
 	claims   bool
 
 	// start takes the sender's first step. The announcement is an RTS, or after a CTS a Share. The
-	// target is that CTS or an RTR, and is nil if the receive is not known.
-	start func(s *Sender, plan Plan, announcement wire.Control, target *wire.Control)
+	// target is that CTS or an RTR, and is zero if the receive is not known. Records go by value, since
+	// a pointer would escape to the heap through these calls.
+	start func(s *Sender, plan Plan, announcement, target wire.Control)
 	// accept takes the receiver's first step, once the announcement has found its receive.
-	accept func(r *Receiver, announcement *wire.Control) error
+	accept func(r *Receiver, announcement wire.Control) error
 	// play takes a message through the cost model.
 	play func(t *Transfer)
 }

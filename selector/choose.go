@@ -9,8 +9,12 @@ import (
 
 // transfer returns m in the cost model. A receive that is known began a latency before its send;
 // any other is taken to begin with it.
-func (c *Costs) transfer(m *Message, known bool) rendezvous.Transfer {
-	t := rendezvous.Transfer{
+func (c *Costs) transfer(m *Message, known bool) *rendezvous.Transfer {
+	if c.model == nil {
+		c.model = new(rendezvous.Transfer)
+	}
+	t := c.model
+	*t = rendezvous.Transfer{
 		Sender:   rendezvous.Party{Link: c.link, Compute: m.Sender.Compute, Shared: m.Sender.Shared},
 		Receiver: rendezvous.Party{Link: c.link, Compute: m.Receiver.Compute, Shared: m.Receiver.Shared},
 		Size:     m.Size,
@@ -43,7 +47,7 @@ func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
 		// A sender that is back so soon keeps its buffer to itself, so that it can stage if no receiver comes.
 		plan.Protocol = rendezvous.SenderPut
 	case m.Forced == rendezvous.Auto:
-		plan.Protocol = c.cheapest(m, &t, cleared)
+		plan.Protocol = c.cheapest(m, t, cleared)
 	case cleared && !m.Forced.NeedsRTR():
 		plan.Protocol = rendezvous.ReceiverPut
 	case m.Sync && m.Forced.Buffers():
@@ -89,5 +93,5 @@ func (c *Costs) mayBuffer(m *Message) bool {
 // message, rather than answer with a CTS and leave the choice to the sender.
 func (c *Costs) Reads(m *Message) bool {
 	t := c.transfer(m, false)
-	return m.Forced != rendezvous.Auto || c.cost(m, &t, rendezvous.SenderGet) <= c.cost(m, &t, rendezvous.SenderPut)
+	return m.Forced != rendezvous.Auto || c.cost(m, t, rendezvous.SenderGet) <= c.cost(m, t, rendezvous.SenderPut)
 }

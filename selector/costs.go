@@ -15,6 +15,7 @@ type Costs struct {
 	traits   transport.Traits
 	link     rendezvous.Link // Its MoveRate is 0 while direct moves are refused.
 	moveRate float64
+	model    *rendezvous.Transfer // It is scratch space, made for the first long message.
 }
 
 // NewCosts starts from a link's guesses.

@@ -60,9 +60,9 @@ func (r *receiving) learn(announcement *wire.Control) {
 }
 
 // Reads implements rendezvous.ReceiverPort, as do the methods up to Finish.
-func (r *receiving) Reads(rts *wire.Control) bool {
+func (r *receiving) Reads(rts wire.Control) bool {
 	m := r.op.asReceiver(len(r.buf))
-	m.Sender = party(rts)
+	m.Sender = party(&rts)
 	return r.peer.costs.Reads(&m)
 }
 

@@ -3,36 +3,31 @@ package eager
 import (
 	"time"
 
-	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/trial"
 )
 
 const (
 	// minStreamed is the shortest body that can repay a trip through memory.
 	minStreamed = 4 << 10
-	// Each way of copying is timed once in so many bytes, or in two laps if that is more.
-	timingPeriod = 2 << 20
+	// One copy is timed in every timingPeriod bytes of a lane.
+	timingPeriod = 512 << 10
 )
 
-// A copier writes long bodies into a lane, with the way that its trial favours.
+// A copier writes long bodies into a lane, in the way that its trial favours.
 type copier struct {
 	trial.Copier
-	comparing bool
+	due uint64 // The next copy from this position on is timed.
 }
 
-// copy writes the body of the record at a position in a ring of a size. What a plain store
-// costs depends on how its line was written a lap ago, so the one that is timed always
-// begins a lap, and follows another.
-func (c *copier) copy(dst, src []byte, position, ring uint64) {
-	switch at := position % max(timingPeriod, 2*ring); {
-	case at == 0:
-		cpu.Copy(dst, src)
-	case at == ring, c.comparing:
-		start := time.Now()
-		trial.Copy(dst, src, c.comparing)
-		c.Copied(c.comparing, len(src), time.Since(start))
-		c.comparing = !c.comparing
-	default:
+// copy writes the body of the record at a position, to lines that are as the reader left them.
+func (c *copier) copy(dst, src []byte, position uint64) {
+	if position < c.due {
 		trial.Copy(dst, src, c.Favourite())
+		return
 	}
+	streams := c.Next()
+	start := time.Now()
+	trial.Copy(dst, src, streams)
+	c.Copied(streams, len(src), time.Since(start))
+	c.due = position + timingPeriod
 }

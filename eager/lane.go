@@ -57,11 +57,14 @@ func (l *laneEnd) after(size int) uint64 {
 }
 
 // A LaneReader is the receiver's end of a lane.
-type LaneReader struct{ laneEnd }
+type LaneReader struct {
+	laneEnd
+	previous uint64 // The position of the record that Next has last returned.
+}
 
 // NewLaneReader resets a lane that has no writer.
 func NewLaneReader(lane []byte) LaneReader {
-	r := LaneReader{newLaneEnd(lane)}
+	r := LaneReader{laneEnd: newLaneEnd(lane)}
 	r.lineAt(0).header.Store(0)
 	r.reported.Store(0)
 	return r
@@ -74,6 +77,7 @@ func (r *LaneReader) Ready() bool { return r.lineAt(r.position).header.Load() !=
 // record is valid until Release.
 func (r *LaneReader) Next() []byte {
 	word, offset := r.lineAt(r.position).header.Load(), int(r.position&r.mask)
+	r.previous = r.position
 	start, length := int(uint8(word>>16)), int(uint16(word))
 	switch {
 	case length > MaxRecord || start < headerSize || start > line:
@@ -89,6 +93,9 @@ func (r *LaneReader) Next() []byte {
 	}
 	return r.ring[offset+start:][:length]
 }
+
+// Unread undoes Next, before Release.
+func (r *LaneReader) Unread() { r.position = r.previous }
 
 // Release lets go of the records so far, and returns the bytes that it gave back. If there
 // are any, that was a store which is ordered before later loads.

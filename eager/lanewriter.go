@@ -1,6 +1,8 @@
 package eager
 
-import "github.com/tryst/tryst/internal/sys/cpu"
+import (
+	"github.com/tryst/tryst/internal/sys/cpu"
+)
 
 const (
 	// A writer of short records clears a batch whenever less than minCleared is left.
@@ -68,7 +70,7 @@ func (w *LaneWriter) Write(head, body []byte) bool {
 	record := w.ring[w.position&w.mask:][start:][:length]
 	long := len(body) >= minStreamed && start > headerSize
 	if long && !prepared {
-		w.copier.copy(record[len(head):], body, w.position, w.mask+1)
+		w.copier.copy(record[len(head):], body, w.position)
 	} else {
 		cpu.Copy(record[len(head):], body)
 	}
@@ -109,11 +111,11 @@ func (w *LaneWriter) Prepare() (more bool) {
 		burst := w.position - w.rested
 		// A reader that keeps up has looked at the next line, and so shares it again.
 		cpu.Publish(&w.lineAt(w.position).header, 0)
-		if burst > maxPrepared || burst >= minStreamed && w.copier.Favourite() {
+		// Non-temporal stores have no use for the lines, and a copy that is timed must find them untouched.
+		if burst > maxPrepared || burst >= minStreamed && (w.copier.Favourite() || w.position >= w.copier.due) {
 			burst = 0
 		}
-		// The copier has to find a lap's first lines as the reader left them.
-		w.wanted, w.rested = min(w.position+burst+line, (w.position-1)|w.mask), w.position
+		w.wanted, w.rested = w.position+burst+line, w.position
 	}
 	return w.cleared < w.wanted && w.clear(clearBatch)
 }

@@ -32,7 +32,8 @@ func (r Request) Test() (Status, bool, error) {
 func (r Request) Cancel() { r.core.Cancel() }
 
 // Done returns a channel that is closed once Wait would return at once, for use in a
-// select. It does not end the request.
+// select. It does not end the request. While small messages come quickly, it polls for
+// up to about 10 µs before it returns.
 func (r Request) Done() <-chan struct{} { return r.core.Done() }
 
 // WaitAll waits for every request, and joins their errors. If ctx ends first, it cancels

@@ -12,7 +12,7 @@ import (
 //
 // So neither waits for a peer that computes, and nothing need be predicted. The message counts as a
 // put, a get or cooperative, according to who came. The claims take a word of shared memory.
-var firstCome = spec{name: "first-come", claims: true, start: startFirstCome, accept: acceptFirstCome, play: playFirstCome}
+var firstCome = spec{name: "first-come", claims: true, start: startFirstCome, accept: acceptFirstCome}
 
 const (
 	// A side claims half of what is left, so that a peer that comes later still finds work, but between
@@ -163,21 +163,4 @@ func (s *side) settle() {
 // seize keeps the receiver from claiming anything, unless it already has.
 func (c *claims) seize() bool {
 	return c.Word.CompareAndSwap(c.unclaimed(), c.unclaimed()|maxUnits<<unitBits)
-}
-
-func playFirstCome(t *Transfer) {
-	first, second := &t.Sender, &t.Receiver
-	from, joins := first.attends(t.targeted()), second.attends(second.hears(first.Start))
-	if joins < from {
-		first, second, from, joins = second, first, joins, from
-	}
-	alone, _ := first.Alone(t.Size, second.Shared)
-	other, _ := second.Alone(t.Size, first.Shared)
-	// Once the second has joined, the two share the rest in proportion to their speeds.
-	rest := max(1-float64(joins-from)/float64(alone+1), 0)
-	seconds := int(float64(t.Size) * rest * float64(alone) / float64(alone+other+1))
-	t.move(first, second, from, t.Size-seconds)
-	if seconds > 0 {
-		t.move(second, first, joins, seconds)
-	}
 }

@@ -165,7 +165,7 @@ func TestRecordsOutOfTurnAreErrors(t *testing.T) {
 
 func TestEveryRendezvousHasAWholeRow(t *testing.T) {
 	for p := range All {
-		if row := table[p]; row.name == "" || row.start == nil || row.accept == nil || row.play == nil {
+		if row := table[p]; row.name == "" || row.start == nil || row.accept == nil || row.play == nil && !row.claims {
 			t.Errorf("protocol %d has %+v", p, row)
 		}
 	}

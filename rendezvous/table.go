@@ -51,7 +51,7 @@ type spec struct {
 	start func(s *Sender, plan Plan, announcement, target wire.Control)
 	// accept takes the receiver's first step, once the announcement has found its receive.
 	accept func(r *Receiver, announcement wire.Control) error
-	// play takes a message through the cost model.
+	// play takes a message through the cost model. A protocol that claims has none, as it needs no prediction.
 	play func(t *Transfer)
 }
 

@@ -38,7 +38,7 @@ func (c *Costs) cost(m *Message, t *rendezvous.Transfer, protocol rendezvous.Pro
 }
 
 // Choose says how a message moves, given the RTR or CTS of its receive, which is nil if there is none.
-func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
+func (c *Costs) Choose(m *Message, h *History, target *wire.Control) rendezvous.Plan {
 	t := c.transfer(m, target != nil)
 	plan := rendezvous.Plan{Protocol: m.Forced}
 	cleared := target != nil && target.Kind == wire.CTS
@@ -48,6 +48,10 @@ func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
 		plan.Protocol = rendezvous.SenderPut
 	case m.Forced == rendezvous.Auto:
 		plan.Protocol = c.cheapest(m, t, cleared)
+		// Whether two plain copies beat one by the kernel depends on the caches, so both are timed.
+		if plan.Protocol.Claims() && c.mayBuffer(m) && h.general.stages.Next() {
+			plan.Protocol = rendezvous.Hybrid
+		}
 	case cleared && !m.Forced.NeedsRTR():
 		plan.Protocol = rendezvous.ReceiverPut
 	case m.Sync && m.Forced.Buffers():
@@ -55,13 +59,13 @@ func (c *Costs) Choose(m *Message, target *wire.Control) rendezvous.Plan {
 	}
 	if plan.Protocol.NeedsRTR() && target != nil {
 		bothMapped := m.Sender.Shared && m.Receiver.Shared
-		plan.Share, plan.Relay = t.Share(), c.traits.Pipelined && !bothMapped && (target.Flags&wire.Relay != 0 || c.link.MoveRate == 0)
+		plan.Share, plan.Relay = t.Share(), c.traits.Pipelined && !bothMapped && (target.Flags&wire.Relay != 0 || m.Busy && m.Forced == rendezvous.Auto || c.link.MoveRate == 0)
 	}
 	return plan
 }
 
 // cheapest tries each protocol of the table that may run. Receiver-put wins a tie, since without an RTR it
-// leaves the most choices for later; but one that Claims beats that, since it relies on no prediction.
+// leaves the most choices for later; but one that Claims wins whenever it may run, since it relies on no prediction.
 func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rendezvous.Protocol {
 	best, least := rendezvous.ReceiverPut, c.cost(m, t, rendezvous.ReceiverPut)
 	bothWait := c.bothWait(m)
@@ -71,8 +75,10 @@ func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rende
 		case p.Buffers() && !c.mayBuffer(m):
 		case p.Together() && (!bothWait || c.savesWork(m)):
 		case p.Claims() && (bothWait || !m.HasClaim || c.link.MoveRate == 0):
+		case p.Claims():
+			return p
 		default:
-			if cost := c.cost(m, t, p); cost < least || p.Claims() && !best.Buffers() {
+			if cost := c.cost(m, t, p); cost < least {
 				best, least = p, cost
 			}
 		}
@@ -80,13 +86,14 @@ func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rende
 	return best
 }
 
-// mayBuffer reports whether a copy in shared memory is worth considering. It is not if a side is idle
-// and can move the message alone, since that costs the side that computes nothing.
+// mayBuffer reports whether a copy in shared memory is worth considering. It is not if a side will be
+// idle and can move the message alone, since that costs the side that computes nothing.
 func (c *Costs) mayBuffer(m *Message) bool {
-	_, writes := c.link.Alone(m.Size, m.Receiver.Shared)
-	_, reads := c.link.Alone(m.Size, m.Sender.Shared)
-	idle := c.copyTime(m.Size)
-	return c.traits.Maps && !m.Sync && (!writes || m.Sender.Compute > idle) && (!reads || m.Receiver.Compute > idle)
+	idle := func(own, other Party) bool {
+		_, alone := c.link.Alone(m.Size, other.Shared)
+		return alone && own.Compute <= c.copyTime(m.Size)
+	}
+	return c.traits.Maps && !m.Sync && !idle(m.Sender, m.Receiver) && !idle(m.Receiver, m.Sender)
 }
 
 // Reads reports whether the receiver of a sender-get envelope should read the

@@ -44,6 +44,7 @@ type History struct {
 	late        bool             // sending: the last receiver did not come in time
 	hadRTR      bool             // sending: the last receiver was there at about the same time
 	unwanted    uint8            // receiving: messages in a row that had no use for an RTR
+	stages      trial.Trial      // sending, in general only: is a staging copy less work than a direct move?
 	halves      trial.Trial      // receiving, in general only: is a cooperative transfer faster in two halves than relayed?
 }
 
@@ -105,6 +106,9 @@ func (h *History) HadRTR() bool { return h.hadRTR }
 // ReceiverCompute returns the last such expectation.
 func (h *History) ReceiverCompute() time.Duration { return h.peerCompute }
 
+// UsesRTRs reports whether recent messages have had a use for one.
+func (h *History) UsesRTRs() bool { return h.unwanted < maxUnwanted }
+
 // RTRWanted records whether a message that found its receive posted used an
 // RTR, or would have.
 func (h *History) RTRWanted(wanted bool) {
@@ -120,6 +124,15 @@ func (h *History) RTRWanted(wanted bool) {
 // Cooperated records how long a transfer took with both sides there. The receiver does so, as it sees both end.
 func (h *History) Cooperated(relayed bool, size int, took time.Duration) {
 	h.general.halves.Record(!relayed, size, took)
+}
+
+// Worked records how long both sides together have copied for a message that was staged or moved directly.
+// A direct move counts for more, since it leaves one of the buffers in the wrong core's cache.
+func (h *History) Worked(staged bool, size int, work time.Duration) {
+	if !staged {
+		work += work / 4
+	}
+	h.general.stages.Record(staged, size, work)
 }
 
 func (h *History) both() []*History { return []*History{h, h.general} }

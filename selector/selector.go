@@ -32,12 +32,10 @@ type Message struct {
 	Sender, Receiver Party
 	// Sync says that the send must not end before it is matched.
 	Sync bool
-	// Busy says that the sender waits, but has other messages to move meanwhile. With no
-	// idle time to spend, the way that takes the least work is best.
+	// Busy says that the sender has other long messages to move meanwhile, so it has no idle time to lend.
 	Busy bool
-	// Hot says that the bytes have just been written, and both buffers are about to be. Where
-	// cores share no cache, one copy between such lines is far slower than a relay's two.
-	Hot bool
+	// Oversubscribed says that the two ranks cannot count on having CPUs at the same time.
+	Oversubscribed bool
 	// HasClaim says that the sender has a rendezvous.Claim to spare.
 	HasClaim bool
 	// Forced is the protocol setting, or else what a profile advises.
@@ -63,11 +61,14 @@ func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit &
 // HadRTR says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
 	return m.Forced == rendezvous.Auto && !m.Sync &&
-		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || c.savesWork(m) || !c.bothWait(m)))
+		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || m.Busy || !c.bothWait(m)))
 }
 
-// savesWork reports whether m should take the way of least work, rather than the one timed fastest.
-func (c *Costs) savesWork(m *Message) bool { return m.Busy && (!m.Hot || !c.traits.Pipelined) }
+// savesWork reports whether m should take the way of least work. A busy sender's should, unless it can
+// be relayed: two copies through a lane keep each buffer in its own core's cache, which is faster than one.
+func (c *Costs) savesWork(m *Message) bool {
+	return m.Busy && (m.Oversubscribed || !c.traits.Pipelined)
+}
 
 // bothWait reports whether neither side is away for as long as a copy takes.
 func (c *Costs) bothWait(m *Message) bool {
@@ -84,7 +85,7 @@ func (c *Costs) AskRelay(m *Message, h *History) bool {
 		return true
 	}
 	// The sender writes to a buffer from Alloc with one copy, where a relay takes two.
-	return (m.Hot || !m.Receiver.Shared) && !h.general.halves.Next()
+	return !m.Receiver.Shared && !h.general.halves.Next()
 }
 
 // WantsRTR reports whether that receive should send an RTR.
@@ -95,21 +96,11 @@ func (c *Costs) WantsRTR(m *Message, h *History, asksRelay bool) bool {
 	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && asksRelay:
 		return false
 	}
-	return h.unwanted < maxUnwanted
+	return h.UsesRTRs()
 }
 
 // Handshake returns what a rendezvous costs beyond the part that its receiver can time.
 func (c *Costs) Handshake() time.Duration { return 2 * c.traits.Latency }
-
-// Linger returns how long a sender that has no RTR should look out for one. Two
-// sides that finish one transfer together start the next together, and an RTR
-// that is nearly there is quicker than a CTS.
-func (c *Costs) Linger(m *Message, h *History) time.Duration {
-	if !h.hadRTR || m.Sender.Compute > 0 {
-		return 0
-	}
-	return 4 * c.traits.Latency
-}
 
 // Patience returns how long a blocked sender waits for a CTS before it starts a
 // staging copy. Waiting for as long as the copy takes at most doubles its wait,

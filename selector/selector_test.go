@@ -24,7 +24,7 @@ var rtr = &wire.Control{Kind: wire.RTR}
 
 // announced returns the protocol in the RTS of a send that has no RTR.
 func announced(costs *Costs, m *Message) rendezvous.Protocol {
-	if p := costs.Choose(m, nil).Protocol; !p.NeedsRTR() {
+	if p := costs.Choose(m, new(Table).History(Sending, 1, 0, m.Size), nil).Protocol; !p.NeedsRTR() {
 		return p
 	}
 	return rendezvous.SenderPut
@@ -44,7 +44,7 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 		{"a device needs neither", device, computes, waits, rendezvous.ReceiverPut, rendezvous.SenderGet},
 	} {
 		costs, m := NewCosts(test.traits), Message{Size: 1 << 20, Sender: test.sender, Receiver: test.receiver}
-		if offered, first := costs.Choose(&m, rtr).Protocol, announced(&costs, &m); offered != test.offered || first != test.first {
+		if offered, first := costs.Choose(&m, new(Table).History(Sending, 1, 0, m.Size), rtr).Protocol, announced(&costs, &m); offered != test.offered || first != test.first {
 			t.Errorf("%s: got %v with an RTR and %v without", test.name, offered, first)
 		}
 	}
@@ -53,17 +53,16 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 func TestTwoThatComputeStageHoweverSlowAReadIs(t *testing.T) {
 	for _, size := range []int{1 << 20, 12 << 20} { // the longer takes over a millisecond to read
 		costs, m := NewCosts(memory), Message{Size: size, Sender: computes, Receiver: computes}
-		if offered, first := costs.Choose(&m, rtr).Protocol, announced(&costs, &m); offered != rendezvous.Hybrid || first != rendezvous.Hybrid {
+		if offered, first := costs.Choose(&m, new(Table).History(Sending, 1, 0, m.Size), rtr).Protocol, announced(&costs, &m); offered != rendezvous.Hybrid || first != rendezvous.Hybrid {
 			t.Errorf("%d bytes: got %v with an RTR and %v without", size, offered, first)
 		}
 	}
 }
 
-func TestHotBytesMayBeRelayedOverSharedMemory(t *testing.T) {
-	costs, m := NewCosts(memory), Message{Size: 1 << 20, Busy: true, Hot: true, Receiver: Party{Shared: true}}
-	asks := costs.AskRelay(&m, new(Table).History(Receiving, 1, 0, m.Size))
-	if got := costs.Choose(&m, rtr).Protocol; got != rendezvous.Cooperative || !asks {
-		t.Errorf("got %v, and a relay is asked for: %v", got, asks)
+func TestABusySenderRelaysOverSharedMemory(t *testing.T) {
+	costs, m := NewCosts(memory), Message{Size: 1 << 20, Busy: true, Receiver: Party{Shared: true}}
+	if got := costs.Choose(&m, nil, rtr); got.Protocol != rendezvous.Cooperative || !got.Relay {
+		t.Errorf("got %+v", got)
 	}
 	costs = NewCosts(device)
 	if got := announced(&costs, &m); got != rendezvous.SenderGet {
@@ -71,7 +70,33 @@ func TestHotBytesMayBeRelayedOverSharedMemory(t *testing.T) {
 	}
 }
 
-func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
+func TestTwoThatComputeStageOnlyWhileThatIsLessWork(t *testing.T) {
+	const size, direct = 256 << 10, 30 * time.Microsecond
+	costs, h := NewCosts(memory), new(Table).History(Sending, 1, 0, size)
+	for _, c := range []struct {
+		receiver Party
+		staging  time.Duration
+		want     rendezvous.Protocol
+	}{
+		{computes, direct / 2, rendezvous.Hybrid},
+		{waits, direct / 2, rendezvous.FirstCome},
+		{computes, direct * 2, rendezvous.FirstCome},
+	} {
+		wanted := 0
+		for range 1000 {
+			p := costs.Choose(&Message{Size: size, Sender: computes, Receiver: c.receiver, HasClaim: true}, h, rtr).Protocol
+			h.Worked(p.Buffers(), size, map[bool]time.Duration{true: c.staging, false: direct}[p.Buffers()])
+			if p == c.want {
+				wanted++
+			}
+		}
+		if wanted < 900 {
+			t.Errorf("%+v: only %d messages of 1000", c, wanted)
+		}
+	}
+}
+
+func TestABusySenderWithoutACPUTakesTheWayOfLeastWork(t *testing.T) {
 	costs, mapped := NewCosts(memory), Party{Shared: true}
 	for _, test := range []struct {
 		sender, receiver Party
@@ -82,8 +107,8 @@ func TestABusySenderTakesTheWayOfLeastWork(t *testing.T) {
 		{mapped, waits, rendezvous.SenderGet, true},
 		{waits, mapped, rendezvous.ReceiverPut, false},
 	} {
-		m := Message{Size: 1 << 20, Busy: true, Sender: test.sender, Receiver: test.receiver}
-		offered, pulled := costs.Choose(&m, rtr).Protocol, costs.Reads(&m)
+		m := Message{Size: 1 << 20, Busy: true, Oversubscribed: true, Sender: test.sender, Receiver: test.receiver}
+		offered, pulled := costs.Choose(&m, new(Table).History(Sending, 1, 0, m.Size), rtr).Protocol, costs.Reads(&m)
 		m.Receiver = Party{} // Without an RTR the sender knows nothing of it.
 		first := announced(&costs, &m)
 		if offered != test.offered || first != rendezvous.SenderGet || pulled != test.pulled {

@@ -32,20 +32,34 @@ type lane struct {
 
 // readLane delivers up to limit records, and reports whether more are wanted.
 func (t *shm) readLane(lane *lane, limit int) (more bool) {
-	l := lane.link
-	lane.lastUsed = t.clock
 	for more = true; more && limit > 0 && lane.reader.Ready(); limit-- {
-		record := lane.reader.Next()
-		if record == nil || l.broken {
-			l.fail(eager.ErrCorrupt)
+		record := t.take(lane)
+		if record == nil {
 			break
 		}
-		more = l.receiver.Deliver(record)
-		if bytes := lane.reader.Release(); bytes > 0 {
-			t.gaveBack(lane, bytes)
-		}
+		more = lane.link.receiver.Deliver(record)
 	}
+	t.release(lane)
 	return more
+}
+
+func (t *shm) release(lane *lane) {
+	if bytes := lane.reader.Release(); bytes > 0 {
+		t.gaveBack(lane, bytes)
+	}
+}
+
+// take gives back the space of the records before, and returns the one that is ready, or nil if the link is broken.
+func (t *shm) take(lane *lane) []byte {
+	t.release(lane)
+	lane.lastUsed, t.taken = t.clock, lane
+	t.lag, t.streak = t.streak, min(t.streak+1, maxLag)
+	record := lane.reader.Next()
+	if record == nil || lane.link.broken {
+		lane.link.fail(eager.ErrCorrupt)
+		return nil
+	}
+	return record
 }
 
 // prepare uses an idle moment for the lane that was written last.

@@ -75,7 +75,7 @@ func (l *link) Traits() transport.Traits {
 
 func (l *link) Send(head, body []byte) bool {
 	if l.writer != nil {
-		l.t.written = l
+		l.t.written, l.t.streak = l, 0
 		if l.writer.Write(head, body) {
 			return true
 		}

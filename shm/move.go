@@ -130,7 +130,7 @@ func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {
 	case write:
 		return cpu.Copy(memory[offset:], local)
 	}
-	return cpu.Copy(local, memory[offset:])
+	return cpu.Copy(local, memory[offset:][:min(uint64(len(local)), uint64(len(memory))-offset)])
 }
 
 // copyAcross returns how much it copied, which may be less than all.

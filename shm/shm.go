@@ -36,19 +36,21 @@ type shm struct {
 	file  int
 	own   segment
 
-	armed   *atomic.Uint64
-	sleeps  uint64 // the times that it has been armed
-	inbox   eager.Inbox
-	cells   *eager.Cells
-	links   []*link // by slot; nil until started
-	lanes   [laneCount]lane
-	active  []*lane // those being written
-	clock   uint64  // counts the records that came through the inbox
-	volume  int     // bytes through the lanes since their last review
-	full    []*link // have refused a record
-	written *link   // its lane may want preparing
-	pins    pins
-	fence   atomic.Uint32
+	armed       *atomic.Uint64
+	sleeps      uint64 // the times that it has been armed
+	inbox       eager.Inbox
+	cells       *eager.Cells
+	links       []*link // by slot; nil until started
+	lanes       [laneCount]lane
+	active      []*lane // those being written
+	clock       uint64  // counts the records that came through the inbox
+	volume      int     // bytes through the lanes since their last review
+	full        []*link // have refused a record
+	written     *link   // its lane may want preparing
+	streak, lag int     // The records read from lanes since the last write, and the pauses that are due; see idle.
+	taken       *lane   // The last record came from it.
+	pins        pins
+	fence       atomic.Uint32
 
 	refusalNoticed bool
 	trimmer        trimmer
@@ -106,8 +108,8 @@ func (t *shm) Poll() (worked bool) {
 		t.readInbox()
 		return true
 	}
-	if !worked && t.written != nil {
-		t.prepare()
+	if !worked {
+		t.idle()
 	}
 	return worked
 }

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"time"
-
 	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
@@ -72,7 +70,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 
 // takesPlainly reports whether a message leaves accept and finish nothing special to do.
 func (o *op) takesPlainly(length int) bool {
-	return o.history == nil && o.peer != nil && length <= len(o.buf) && length&(1<<(o.shift&63)-1) == 0
+	return len(o.buf) <= smallLimit && o.peer != nil && length <= len(o.buf) && length&(1<<(o.shift&63)-1) == 0
 }
 
 // acceptEager is accept for a message that came without a rendezvous.
@@ -90,7 +88,6 @@ type filling struct {
 	buf      []byte // the receive's, or else one from the pool
 	pooled   bool
 	filled   int
-	since    time.Duration
 }
 
 // onLong matches the envelope of a message that comes in pieces. If that fails
@@ -108,7 +105,7 @@ func (p *peer) onLong(long *wire.Control) error {
 	} else {
 		f.buf = f.op.acceptEager(p, int(long.Tag), long.Length)
 		if p.costs.Borderline(long.Length) {
-			f.since = f.op.startCooperating()
+			f.op.startCooperating(true)
 		}
 	}
 	f.pooled = len(f.buf) < long.Length
@@ -138,9 +135,7 @@ func (p *peer) filled() {
 		copy(f.op.buf, f.buf)
 		p.engine.spare.buffers.Put(f.buf)
 	}
-	if f.since != 0 {
-		f.op.cooperated(f.since, true, len(f.buf))
-	}
+	f.op.cooperated()
 	f.op.finish(nil)
 	p.repay(len(f.buf), 1)
 }

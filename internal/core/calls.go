@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tryst/tryst/internal/core/errs"
+	"github.com/tryst/tryst/internal/core/match"
 )
 
 // These are the point-to-point calls of package engine. Each takes the lock, makes an op and starts
@@ -22,6 +23,14 @@ func (c *Comm) newCall(name string, from Caller, kind opKind, rank, tag int, buf
 
 // start validates and begins o.
 func (o *op) start() {
+	// Most receives are small, come before their message, and name a peer in use. They pass every test below.
+	if box := o.box; o.kind == recvOp && len(o.buf) <= smallLimit && box.unexpected.Len() == 0 {
+		if p := box.comm.usualPeer(o.rank, o.tag); p != nil && !p.stalled {
+			o.peer = p
+			box.posted.Post(&o.posted, match.Key{Source: int32(p.rank), Tag: int32(o.tag)})
+			return
+		}
+	}
 	switch err := o.box.comm.validate(o.kind, o.rank, o.tag); {
 	case err != nil:
 		o.finish(err)
@@ -85,12 +94,25 @@ func (c *Comm) Ssend(ctx context.Context, dst, tag int, buf Buffer, from Caller)
 // Recv is engine.Recv.
 func (c *Comm) Recv(ctx context.Context, src, tag int, buf Buffer, from Caller) (Status, error) {
 	c.engine.sched.Lock()
+	if from.PC == 0 && ctx.Err() == nil {
+		if status, ok := c.messages.take(recvOp, src, tag, buf); ok {
+			c.engine.unlock()
+			return status, nil
+		}
+	}
 	return c.newCall("Recv", from, recvOp, src, tag, buf).call(ctx)
 }
 
 // Probe is engine.Probe.
 func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, error) {
 	c.engine.sched.Lock()
+	// What a wildcard has seen must stay first for the next receive, so it has to be queued.
+	if src != AnySource && ctx.Err() == nil {
+		if status, ok := c.messages.take(probeOp, src, tag, Buffer{Shift: shift}); ok {
+			c.engine.unlock()
+			return status, nil
+		}
+	}
 	return c.engine.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift}).call(ctx)
 }
 
@@ -137,9 +159,12 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 		send.err, recv.err = send.refusal(ctx), recv.refusal(ctx)
 	}
 	if send.err == nil && recv.err == nil {
-		recv.blocking, send.blocking = true, true
+		recv.blocking, send.blocking, send.busy = true, true, len(in.Bytes) > smallLimit
 		recv.start()
 		send.start()
+		if send.done {
+			recv.watch()
+		}
 		c.engine.complete(ctx, recv, send)
 	}
 	_, sendErr := send.release()

@@ -108,7 +108,7 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
 	_ = e.sched.AwaitCondition(context.Background(), e.spare.rounds.Idle) // No message is left for a helper to wait for.
-	e.phase, e.sources = stopped, nil
+	e.phase, e.sources, e.reader = stopped, nil, nil
 	e.spare.buffers = buffer.Pool{}
 	e.sched.Stop()
 	e.unlock()

@@ -55,6 +55,7 @@ type mailbox struct {
 	context    uint32
 	posted     match.Posted[*op]
 	unexpected match.Unexpected[*message]
+	lastWhole  bool // The last message for a long buffer came in one record.
 	probes     list.List[*op]
 }
 

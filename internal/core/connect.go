@@ -77,6 +77,9 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	}
 	if !slices.Contains(e.sources, via) {
 		e.sources = append(e.sources, via)
+		if reader, ok := via.(transport.Reader); ok {
+			e.reader = reader
+		}
 		e.totals.devices[via.Name()] = via.Device()
 	}
 	p.via = via.Name()

@@ -52,6 +52,7 @@ type Engine struct {
 	// These are the ranks, and how they are reached.
 	network Network
 	sources []transport.Transport // Only those that have a link are polled.
+	reader  transport.Reader      // It is the one of them that is such, or nil.
 	peers   map[int]*peer
 	named   []*peer // It has the same peers, in the order first named.
 	world   *Comm

@@ -39,24 +39,25 @@ func (o *op) usualCompute() time.Duration {
 	return o.history.Compute()
 }
 
-// startCooperating returns the time at which a receive's transfer begins, or 0 if
-// that would teach the selector nothing.
-func (o *op) startCooperating() time.Duration {
-	if o.history == nil || !o.blocking && len(o.waiters) == 0 || o.engine.shared(o.buf) {
-		return 0
+// startCooperating begins to time a receive's transfer, unless that would teach the selector nothing.
+func (o *op) startCooperating(relayed bool) {
+	if o.history != nil && !o.engine.shared(o.buf) {
+		o.since, o.relayed = o.engine.now(), relayed
 	}
-	return o.engine.now()
 }
 
-// cooperated tells the selector how long that transfer took.
-func (o *op) cooperated(since time.Duration, relayed bool, length int) {
-	p, end := o.peer, o.engine.now()
-	took := end - max(since, p.lastMoved) // in a stream, from the end of the one before
-	if !relayed && p.costs.Borderline(length) {
+// cooperated tells the selector how long that transfer has taken, if it is being timed.
+func (o *op) cooperated() {
+	if o.since == 0 {
+		return
+	}
+	p, end, length := o.peer, o.engine.now(), min(o.status.Count<<o.shift, len(o.buf))
+	took := end - max(o.since, p.lastMoved) // In a stream it counts from the end of the one before.
+	if !o.relayed && p.costs.Borderline(length) {
 		took += p.costs.Handshake()
 	}
-	p.lastMoved = end
-	o.history.Cooperated(relayed, length, took)
+	p.lastMoved, o.since = end, 0
+	o.history.Cooperated(o.relayed, length, took)
 }
 
 func (o *op) side() selector.Side {

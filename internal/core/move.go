@@ -1,6 +1,8 @@
 package core
 
 import (
+	"time"
+
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -22,7 +24,8 @@ const (
 type part struct {
 	node         list.Node[*part] // It is in peer.direct or peer.relayed.
 	move         transport.Move
-	owner        partOwner // It is nil for a part that serves a Fetch.
+	owner        partOwner     // It is nil for a part that serves a Fetch.
+	work         time.Duration // CPUs have copied the message for this long.
 	active       bool
 	volunteering bool // It waits for its turn to claim a piece.
 	claims       bool // It is moved in such pieces, so none is known to be the last.
@@ -39,7 +42,12 @@ type partOwner interface {
 
 func (p *peer) volunteer(pt *part, owner partOwner) {
 	pt.node.Value, pt.owner, pt.volunteering, pt.claims = pt, owner, true, true
-	p.direct.Push(&pt.node)
+	if _, sends := owner.(*rendezvous.Sender); sends {
+		// A write goes first, since its source is in this core's cache.
+		p.direct.PushFront(&pt.node)
+	} else {
+		p.direct.Push(&pt.node)
+	}
 	p.markBusy()
 }
 
@@ -135,17 +143,16 @@ func (p *peer) moveDirect() (worked bool) {
 	return worked
 }
 
-// step calls the link's Move, and now and then tells the selector how long it took.
+// step calls the link's Move, and tells the selector how long that took.
 func (p *peer) step(pt *part) transport.Outcome {
-	const timeEvery = 3 // odd, so that both directions of an exchange are timed
-	p.steps++
-	if p.traits.Offloaded || p.steps%timeEvery != 1 {
+	if p.traits.Offloaded {
 		return p.link.Move(&pt.move)
 	}
 	before, start := pt.move.Done, p.engine.now()
 	outcome := p.link.Move(&pt.move)
-	if pt.move.Done > before {
-		p.costs.Moved(pt.move.Done-before, pt.shared, p.engine.now()-start)
+	if took := p.engine.now() - start; pt.move.Done > before {
+		pt.work += took
+		p.costs.Moved(pt.move.Done-before, pt.shared, took)
 	}
 	return outcome
 }

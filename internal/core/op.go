@@ -74,12 +74,14 @@ type op struct {
 	check   *check.Call
 
 	limit       int           // A receive may grow buf to this many bytes.
-	busy, hot   bool          // They are those of selector.Message.
+	busy        bool          // The call has another long message to move.
 	timed       bool          // The program's compute time is being measured,
 	stopwatch   time.Duration // from this start.
 	sentRTR     bool          // The receive has sent an RTR.
 	relayChosen bool          // useRelay is set.
 	useRelay    bool          // The receive asks for a pipelined copy, not a split one.
+	since       time.Duration // Its cooperative transfer began then, if that is being timed,
+	relayed     bool          // in this form.
 	region      wire.Region   // It is a receive's exposed buffer.
 }
 
@@ -100,7 +102,7 @@ func (o *op) release() (Status, error) {
 		if o.observed {
 			o.observeEnd()
 		}
-		o.err, o.history, o.cause, o.signal = nil, nil, nil, nil
+		o.err, o.history, o.cause, o.signal, o.since = nil, nil, nil, nil, 0
 	}
 	o.engine.recycle(o)
 	return status, err
@@ -113,7 +115,7 @@ func (o *op) plain() bool {
 
 func (e *Engine) recycle(o *op) {
 	o.generation++
-	o.peer, o.buf, o.status, o.blocking, o.needed, o.done = nil, nil, Status{}, false, false, false
+	o.peer, o.buf, o.status, o.blocking, o.needed, o.busy, o.done = nil, nil, Status{}, false, false, false, false
 	e.spare.ops.Put(o)
 }
 
@@ -175,6 +177,9 @@ func (o *op) describe(from *peer, tag, length int) {
 // accept matches a receive with a message, and returns where the bytes that fit belong.
 func (o *op) accept(from *peer, tag, length int) []byte {
 	o.describe(from, tag, length)
+	if len(o.buf) > smallLimit {
+		o.box.lastWhole = length <= smallLimit || from.surelyWhole(length)
+	}
 	if length > len(o.buf) {
 		o.overflow(length)
 		return o.buf[:min(length, len(o.buf))]

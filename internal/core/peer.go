@@ -86,7 +86,6 @@ type peer struct {
 	members []byte // It belongs to the peer's next agreement message.
 
 	busy            list.Node[*peer]
-	steps           uint
 	direct, relayed list.List[*part]
 	planned         *planned.Link // It is nil until a planned channel joins the two.
 }

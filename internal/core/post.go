@@ -3,20 +3,14 @@ package core
 // Every record to a peer leaves through here, except on the fast path (sendFast).
 
 import (
-	"time"
-
 	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// roomPatience is how long a sender retries a full channel that a receiver on
-// another core may be emptying, before it pays for a copy into the backlog.
-const roomPatience = 10 * time.Microsecond
-
 // send puts a record in the ordered channel to p. It never fails: what the link
 // has no room for waits in the backlog, and what is for a lost peer is dropped.
 func (p *peer) send(head, body []byte) {
-	if !p.trySend(head, body) && p.state < fencing && !p.retrySend(head, body) {
+	if !p.trySend(head, body) && p.state < fencing {
 		p.backlog.Push(&p.engine.spare.buffers, head, body)
 		p.markBusy()
 	}
@@ -29,25 +23,6 @@ func (p *peer) trySend(head, body []byte) bool {
 	}
 	p.markDirty()
 	return true
-}
-
-func (p *peer) retrySend(head, body []byte) bool {
-	if p.state != greeted {
-		return false
-	}
-	if !p.backlog.Empty() {
-		return p.drainBacklog() && p.trySend(head, body)
-	}
-	if !p.traits.Pipelined {
-		return false
-	}
-	p.link.Flush()
-	for deadline := p.engine.now() + roomPatience; p.engine.now() < deadline; {
-		if p.trySend(head, body) {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *peer) post(record *wire.Control) { p.send(record.Put(&p.engine.spare.control), nil) }

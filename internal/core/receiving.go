@@ -1,8 +1,6 @@
 package core
 
 import (
-	"time"
-
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -20,10 +18,6 @@ type receiving struct {
 	buf     []byte
 	machine rendezvous.Receiver
 	own     part
-
-	// For a cooperative transfer that is being timed.
-	since   time.Duration
-	relayed bool
 }
 
 func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
@@ -53,9 +47,9 @@ func (r *receiving) handle(record *wire.Control) error {
 
 // learn notes what the selector will want to know of the transfer that a record announces.
 func (r *receiving) learn(announcement *wire.Control) {
-	r.own.shared, r.relayed = party(announcement).Shared, announcement.Flags&wire.Relay != 0
+	r.own.shared = party(announcement).Shared
 	if r.op != nil && rendezvous.Protocol(announcement.Protocol) == rendezvous.Cooperative {
-		r.since = r.op.startCooperating()
+		r.op.startCooperating(announcement.Flags&wire.Relay != 0)
 	}
 }
 
@@ -89,6 +83,9 @@ func (r *receiving) Post(record wire.Control) {
 	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
 		record.Compute = o.usualCompute()
 	}
+	if record.Kind == wire.Taken {
+		record.Length = int(r.own.work)
+	}
 	r.peer.post(&record)
 }
 
@@ -102,8 +99,8 @@ func (r *receiving) Move(source wire.Region, from, to int) {
 
 func (r *receiving) Finish() {
 	o, pulled, buf := r.op, r.pulled, r.buf
-	if r.since != 0 {
-		o.cooperated(r.since, r.relayed, len(buf))
+	if o != nil && len(r.peer.sendings) == 0 { // In an exchange the time would be that of both directions.
+		o.cooperated()
 	}
 	o.ran(r.machine.Protocol())
 	r.release()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
+	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -49,7 +50,7 @@ func (o *op) startRecv() {
 		return
 	}
 	box.posted.Post(&o.posted, key)
-	if o.history != nil && o.peer != nil {
+	if o.history != nil && o.peer != nil && (o.history.UsesRTRs() || o.engine.forced != rendezvous.Auto || o.observed) {
 		// An envelope that is already here makes an RTR pointless.
 		o.engine.poll()
 		if o.posted.Pending() && o.cause == nil {
@@ -99,7 +100,7 @@ func (o *op) hopeless() error {
 
 // asReceiver describes a receive of length bytes to the selector.
 func (o *op) asReceiver(length int) selector.Message {
-	m := selector.Message{Size: length, Hot: o.hot, Receiver: selector.Party{Compute: o.expectedCompute(), Shared: o.engine.shared(o.buf)}}
+	m := selector.Message{Size: length, Receiver: selector.Party{Compute: o.expectedCompute(), Shared: o.engine.shared(o.buf)}}
 	o.advise(&m)
 	return m
 }

@@ -58,6 +58,9 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	e.sched.Lock()
 	defer e.unlock()
 	if r.pending() {
+		r.op.watch()
+	}
+	if r.pending() {
 		if err := e.awaitRequests(ctx, []Request{r}, 1); err != nil {
 			return Status{}, err
 		}
@@ -113,6 +116,9 @@ func (r Request) Done() <-chan struct{} {
 	}
 	e.sched.Lock()
 	defer e.unlock()
+	if r.pending() && r.op.signal == nil && r.op.history == nil && r.op.kind != collectiveOp {
+		e.sched.Glance(r.pending)
+	}
 	if !r.pending() {
 		return closedChannel
 	}

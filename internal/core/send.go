@@ -49,8 +49,10 @@ func (o *op) startSend() {
 	o.peer = p
 	if len(o.buf) > smallLimit {
 		o.findHistory(p.rank)
-		o.lookForRTR()
-	} else if p.credit < len(o.buf) || p.envelopes == 0 {
+	}
+	// An RTR, or credit, may have arrived. Our own RTR goes first, since the peer may be looking too.
+	if len(o.buf) > smallLimit && !p.surelyWhole(len(o.buf)) || p.credit < len(o.buf) || p.envelopes == 0 {
+		c.engine.Flush()
 		c.engine.poll()
 	}
 	// Polling, here or for the other half of an exchange, may have brought a notice that
@@ -104,34 +106,12 @@ func (b *mailbox) contextAt(rank int) uint32 { return b.comm.members[rank].conte
 // asSender describes a long send to the selector.
 func (o *op) asSender() selector.Message {
 	m := selector.Message{
-		Size: len(o.buf), Sync: o.kind == syncSendOp, Busy: o.busy, Hot: o.hot,
+		Size: len(o.buf), Sync: o.kind == syncSendOp, Oversubscribed: o.engine.sched.Oversubscribed(),
+		Busy:   o.busy || len(o.peer.receivings) > 0 || o.box.posted.Len() > 0 && o.engine.sched.Timing(),
 		Sender: selector.Party{Compute: o.expectedCompute(), Shared: o.engine.shared(o.buf)},
 	}
 	o.advise(&m)
 	return m
-}
-
-// lookForRTR polls for the RTR of a long send, for as long as that is worthwhile.
-func (o *op) lookForRTR() {
-	p, m := o.peer, o.asSender()
-	context, tag := o.box.contextAt(o.rank), uint32(o.tag)
-	if p.state != greeted || p.costs.Eager(&m, true) || p.rtrs.Peek(context, tag) != nil {
-		return
-	}
-	o.engine.Flush()
-	found := func() bool {
-		o.engine.poll()
-		return p.rtrs.Peek(context, tag) != nil
-	}
-	linger := p.costs.Linger(&m, o.history)
-	if found() || linger == 0 {
-		return
-	}
-	for deadline := o.engine.now() + linger; o.engine.now() < deadline; {
-		if found() {
-			return
-		}
-	}
 }
 
 // sendEnvelope gives o its place in the order of messages to its peer, and takes it out of

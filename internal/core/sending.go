@@ -37,6 +37,7 @@ type sending struct {
 	history         *selector.History
 	arrival         selector.Arrival
 	receiverCompute time.Duration
+	onTrial         bool // The selector wants to know how much work it was.
 
 	staging []byte
 	stageAt time.Duration
@@ -68,13 +69,14 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 	}
 	index := slices.Index(p.claimants[:], nil)
 	m.HasClaim = index >= 0 && p.fastPath != nil
-	plan := p.costs.Choose(m, rtr)
+	plan := p.costs.Choose(m, s.history, rtr)
 	if plan.Protocol.Claims() {
 		p.claimants[index], plan.Claim = s, rendezvous.Claim{Word: p.fastPath.ClaimWord(true, index), Index: index, Seq: s.seq}
 	}
 	if plan.Protocol.Buffers() && !s.stageAtOnce() {
 		plan.Protocol = rendezvous.SenderGet
 	}
+	s.onTrial = m.Forced == rendezvous.Auto && (plan.Protocol.Claims() || plan.Protocol.Buffers())
 	rts := wire.Control{Kind: wire.RTS, Context: envelope.Context, Tag: envelope.Tag, Length: len(s.data), Compute: m.Sender.Compute}
 	s.machine.Start(s, plan, rts, rtr)
 }
@@ -101,7 +103,7 @@ func (s *sending) onCTS(cts *wire.Control) {
 	s.machine.Clear(cts, func() rendezvous.Plan {
 		m := s.op.asSender()
 		m.Receiver = party(cts)
-		return s.peer.costs.Choose(&m, cts)
+		return s.peer.costs.Choose(&m, s.history, cts)
 	})
 }
 
@@ -116,7 +118,7 @@ func (s *sending) onTaken(taken *wire.Control) error {
 		s.succeed(rendezvous.Eager)
 		return nil
 	}
-	s.receiverCompute = taken.Compute
+	s.receiverCompute, s.own.work = taken.Compute, s.own.work+time.Duration(taken.Length)
 	return s.machine.PeerMoved()
 }
 
@@ -183,6 +185,9 @@ func (s *sending) Move(target wire.Region, from, to int) {
 
 func (s *sending) Finish() {
 	s.history.ReceiverCame(s.arrival, s.receiverCompute)
+	if s.onTrial {
+		s.history.Worked(s.op == nil, len(s.data), s.own.work)
+	}
 	s.op.ran(s.machine.Protocol())
 	s.succeed(s.machine.Protocol())
 }

@@ -100,7 +100,7 @@ func (s *sending) stage() {
 	took := p.engine.now() - start
 	p.costs.Copied(len(piece), took)
 	p.copier.Copied(streams, len(piece), took)
-	s.copied += len(piece)
+	s.copied, s.own.work = s.copied+len(piece), s.own.work+took
 	if s.copied == len(s.data) {
 		s.staged()
 	}

@@ -17,24 +17,16 @@ type stepper struct {
 
 // Swap implements collective.Link.
 func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
-	c, e := s.box.comm, s.box.comm.engine
-	e.sched.Lock()
+	c := s.box.comm
+	c.engine.sched.Lock()
 	recvs := []collective.Part{{Rank: src, Bytes: in}}[:min(src-collective.Nobody, 1)]
-	switch {
-	case dst != collective.Nobody && (c.isTroubled() || !s.box.sendFast(dst, s.Tag, out)):
+	if dst != collective.Nobody && (c.isTroubled() || !s.box.sendFast(dst, s.Tag, out)) {
 		err = s.transfer([]collective.Part{{Rank: dst, Bytes: out}}, recvs)
-	case src == collective.Nobody:
-	case c.isTroubled() || s.Request() != nil:
-		err = s.transfer(nil, recvs)
-	default:
-		o := e.newOp(recvOp, s.box, src, s.Tag, Buffer{Bytes: in})
-		if o.run(s.Context); o.err != nil || o.status.Count != len(in) {
-			err = o.settle(&recvs[0])
-		}
-		_, _ = o.release() // Its outcome is in err.
+	} else if len(recvs) > 0 {
+		err = s.receive(recvs)
 	}
 	s.Posted = true
-	e.unlock()
+	c.engine.unlock()
 	return err
 }
 
@@ -45,12 +37,31 @@ func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
 	for len(sends) > 0 && !c.isTroubled() && s.box.sendFast(sends[0].Rank, s.Tag, sends[0].Bytes) {
 		sends = sends[1:]
 	}
-	if len(sends)+len(recvs) > 0 {
+	if len(sends) > 0 {
 		err = s.transfer(sends, recvs)
+	} else {
+		err = s.receive(recvs)
 	}
 	s.Posted = true
 	c.engine.unlock()
 	return err
+}
+
+// receive is the rest of a step whose sends have all completed.
+func (s *stepper) receive(recvs []collective.Part) error {
+	for i := range recvs {
+		part, status, taken := &recvs[i], Status{}, false
+		if s.Request() == nil && !s.box.comm.isTroubled() {
+			status, taken = s.box.take(recvOp, part.Rank, s.Tag, Buffer{Bytes: part.Bytes})
+		}
+		if !taken {
+			return s.transfer(nil, recvs[i:])
+		}
+		if err := part.Settle(part.Bytes, status.Count); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // transfer is a step for the messages that need ops.
@@ -81,7 +92,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		s.box.comm.engine.completeRequests(s.Context, s.requests)
 	}
 	for _, r := range s.requests {
-		r.op.limit, r.op.busy, r.op.hot = 0, false, false
+		r.op.limit = 0
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]
@@ -92,7 +103,6 @@ func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
 	e := s.box.comm.engine
 	o := e.newOp(kind, s.box, part.Rank, s.Tag, Buffer{Bytes: part.Bytes})
 	o.blocking, o.busy = s.Request() == nil || s.Request().Awaited(), busy
-	o.hot = part.Hot && o.blocking && !e.sched.Oversubscribed() // a relay needs both ranks on a CPU at once
 	if part.AnyLength {
 		o.limit = collective.MaxBundle
 	}

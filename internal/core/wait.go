@@ -16,6 +16,7 @@ func (o *op) enlist(w *sched.Waiter) {
 	w.Remaining++
 	o.waiters = append(o.waiters, w)
 	if o.history != nil {
+		o.engine.sched.BeginCall()
 		o.attended()
 		if o.sending != nil {
 			o.sending.blocks()
@@ -25,7 +26,6 @@ func (o *op) enlist(w *sched.Waiter) {
 
 // newWaiter begins a wait for ops.
 func (e *Engine) newWaiter() *sched.Waiter {
-	e.sched.BeginCall()
 	e.reviewStallsSoon()
 	return e.sched.NewWaiter(0)
 }
@@ -64,6 +64,8 @@ func (e *Engine) completeRequests(ctx context.Context, requests []Request) {
 		awaited := requests[end-1 : end]
 		if e.sched.Timing() || e.transfers > 0 || e.sites.Records() {
 			awaited = requests
+		} else if awaited[0].op.watch(); !awaited[0].pending() {
+			continue
 		}
 		err = e.awaitRequests(ctx, awaited, all)
 	}

@@ -70,6 +70,18 @@ func (l *List[T]) Push(n *Node[T]) {
 	l.len++
 }
 
+// PushFront puts n, which is in no list, before all others.
+func (l *List[T]) PushFront(n *Node[T]) {
+	n.next, n.list = l.first, l
+	if l.first == nil {
+		l.last = n
+	} else {
+		l.first.prev = n
+	}
+	l.first = n
+	l.len++
+}
+
 // Pop removes the oldest node, which must exist, and returns its value.
 func (l *List[T]) Pop() T {
 	n := l.first

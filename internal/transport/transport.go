@@ -99,6 +99,16 @@ type FastPath interface {
 	ClaimWord(own bool, index int) *atomic.Uint64
 }
 
+// A Reader is a Transport whose records lie in memory, so that a waiter can watch for one and take it itself.
+type Reader interface {
+	// Next returns, instead of delivering it, the record that Poll would deliver next from a link, or from any
+	// link if that is nil. It looks up to so many times. The record is valid until the next call of Next or
+	// Poll. If there is none, more says whether one may still come this way, rather than need a Poll.
+	Next(from Link, looks int) (to Receiver, record []byte, more bool)
+	// Unread puts back the record that Next has just returned.
+	Unread()
+}
+
 // A Receiver takes what arrives on one link.
 type Receiver interface {
 	// Deliver handles a record, whose bytes it does not keep. It returns false if

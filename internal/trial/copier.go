@@ -8,7 +8,7 @@ import (
 
 // streamMargin is how many times faster non-temporal stores must be for the writer, since they are
 // slower for the reader.
-const streamMargin = 4
+const streamMargin = 2
 
 // A Copier is the Trial of a writer whose bytes another core will read. If the two share a cache,
 // plain stores are fastest. If not, each line has to be taken from the reader's cache and then

@@ -33,7 +33,7 @@ const (
 	Staged    // message Seq has been copied to Region
 	Fetch     // relay message Seq from Offset up to Length
 	Written   // the sender's part of message Seq is in place
-	Taken     // the receiver has its part of message Seq: Compute
+	Taken     // the receiver has its part of message Seq, after copying for Length nanoseconds: Compute
 	Retract   // take back message Seq, if it is unmatched
 	Retracted // message Seq is taken back
 	Refused   // the communicator of message Seq is closed
@@ -130,6 +130,14 @@ func ParseEnvelope(b []byte) (Envelope, bool) {
 	}
 	e := Envelope{Flags: Flags(b[1]), Context: le.Uint32(b[4:]), Tag: le.Uint32(b[8:])}
 	return e, e.Tag <= math.MaxInt32
+}
+
+// ParsePlain is ParseEnvelope for a record of any kind. It accepts only a Short with no flags.
+func ParsePlain(b []byte) (Envelope, bool) {
+	if len(b) < EnvelopeSize {
+		return Envelope{}, false
+	}
+	return Envelope{Context: le.Uint32(b[4:]), Tag: le.Uint32(b[8:])}, le.Uint16(b) == uint16(Short) && b[11] < 0x80
 }
 
 // A Piece heads a More, Data, Payload, Members or SendInfo record.

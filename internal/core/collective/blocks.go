@@ -42,7 +42,7 @@ func (g Group) reduceBlocks(b blocks, scratch []byte, op *Op) error {
 		in := [2][]byte{scratch[:len(mine[0])], scratch[len(mine[0]):][:len(mine[1])]}
 		eachPiece(g.run(b, g.rank+kept, had-kept), g.rank+kept, g.send)
 		eachPiece(in, g.rank+g.size-kept, g.recv)
-		if err := g.hotStep(); err != nil {
+		if err := g.step(); err != nil {
 			return err
 		}
 		op.apply(mine[0], in[0])
@@ -53,7 +53,7 @@ func (g Group) reduceBlocks(b blocks, scratch []byte, op *Op) error {
 
 // shareBlocks gives every rank the block of every other. One rank may have them all
 // already, and its buffer is then left alone.
-func (g Group) shareBlocks(b blocks, complete int, step func(Group) error) error {
+func (g Group) shareBlocks(b blocks, complete int) error {
 	for h := g.halvings(); h > 0; h-- {
 		has, will := g.runLength(h), g.runLength(h-1)
 		if dst := (g.rank + g.size - has) % g.size; dst != complete {
@@ -62,7 +62,7 @@ func (g Group) shareBlocks(b blocks, complete int, step func(Group) error) error
 		if g.rank != complete {
 			eachPiece(g.run(b, g.rank+has, will-has), g.rank+has, g.recv)
 		}
-		if err := step(g); err != nil {
+		if err := g.step(); err != nil {
 			return err
 		}
 	}

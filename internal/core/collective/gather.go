@@ -184,5 +184,5 @@ func Allgather(g Group, out []byte, result Result) error {
 		starts[rank+1] = starts[rank] + c.entries[rank].length
 	}
 	copy(joined[starts[g.rank]:], out)
-	return g.shareBlocks(blocks{joined, func(block int) int { return starts[block] }}, Nobody, Group.step)
+	return g.shareBlocks(blocks{joined, func(block int) int { return starts[block] }}, Nobody)
 }

@@ -14,9 +14,6 @@ type Part struct {
 	// AnyLength on a receive makes Bytes mere room, which the message then replaces.
 	// Otherwise a message of another length is an ErrMismatch.
 	AnyLength bool
-	// Hot says that the step is one message each way, of bytes that the call has just
-	// written, into a buffer that it is about to use.
-	Hot bool
 }
 
 // Settle takes a receive's message of the given length, which is in buf as far as it fits.
@@ -140,14 +137,6 @@ func (g Group) step() error {
 	empty(&c.sends)
 	empty(&c.recvs)
 	return err
-}
-
-// hotStep is a step amid the arithmetic of a reduction.
-func (g Group) hotStep() error {
-	if c := g.call; len(c.sends) == 1 && len(c.recvs) == 1 {
-		c.sends[0].Hot, c.recvs[0].Hot = true, true
-	}
-	return g.step()
 }
 
 // Exchange is a step that swaps messages with one rank.

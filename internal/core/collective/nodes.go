@@ -36,7 +36,7 @@ func (g Group) shareNodes() error {
 	const idSize = 8
 	ids := make([]byte, idSize*g.size)
 	binary.LittleEndian.PutUint64(ids[idSize*g.rank:], n.Own)
-	if err := g.shareBlocks(evenBlocks(ids, g.size, idSize), Nobody, Group.step); err != nil {
+	if err := g.shareBlocks(evenBlocks(ids, g.size, idSize), Nobody); err != nil {
 		return err
 	}
 	numbers := map[uint64]int{}

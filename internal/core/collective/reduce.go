@@ -119,7 +119,7 @@ func (l *level) bcastBlocks(buf []byte) error {
 	if err := l.tree(l.root, narrow).scatterBlocks(b); err != nil {
 		return err
 	}
-	return l.shareBlocks(b, l.root, Group.step)
+	return l.shareBlocks(b, l.root)
 }
 
 // Reduce combines every rank's buf into root's, and changes no other.
@@ -264,5 +264,5 @@ func (g Group) combineAll(buf, scratch []byte, op *Op) error {
 	if err := g.reduceBlocks(b, scratch, op); err != nil {
 		return err
 	}
-	return g.shareBlocks(b, Nobody, Group.hotStep)
+	return g.shareBlocks(b, Nobody)
 }

@@ -53,6 +53,18 @@ func (p *Posted[R]) index(r *Receive[R]) {
 	r.queue.Push(&r.node)
 }
 
+// Takes reports whether a message would match one of the receives.
+func (p *Posted[R]) Takes(message Key) bool {
+	p.indexAll()
+	return p.earliest(message) != nil
+}
+
+func (p *Posted[R]) indexAll() {
+	for p.recent.Len() > 0 {
+		p.index(p.recent.Pop())
+	}
+}
+
 // Match removes and returns the earliest receive that accepts a message, or nil.
 func (p *Posted[R]) Match(message Key) *Receive[R] {
 	if p.indexed > 0 {
@@ -131,9 +143,7 @@ func (p *Posted[R]) AppendTo(s []R) []R {
 // counts the RTR as out. It may if nothing but the order of messages with its own
 // key decides which one it gets: the one after the number that it has ahead.
 func (p *Posted[R]) NoteRTR(r *Receive[R]) (ahead int, ok bool) {
-	for p.recent.Len() > 0 {
-		p.index(p.recent.Pop())
-	}
+	p.indexAll()
 	if r.key.shape() != exact || r.queue.state.withdrawing ||
 		p.wildcards > 0 && p.firstWildcard(r.key) != nil {
 		return 0, false

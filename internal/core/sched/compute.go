@@ -11,7 +11,8 @@ type computeClock struct {
 	leftAt      time.Duration // It is 0 during a call.
 }
 
-// BeginCall marks the start of a call that makes progress. Await does so itself.
+// BeginCall marks the start of a call that makes progress. Await does so only once it has waited for
+// some microseconds, so that a small message reads no clock.
 func (s *Scheduler) BeginCall() {
 	if c := &s.compute; c.leftAt != 0 {
 		c.total += s.Now() - c.leftAt
@@ -21,8 +22,8 @@ func (s *Scheduler) BeginCall() {
 
 // EndCall marks its end.
 func (s *Scheduler) EndCall() {
-	if s.compute.stopwatches > 0 {
-		s.compute.leftAt = s.Now()
+	if c := &s.compute; c.stopwatches > 0 && c.leftAt == 0 {
+		c.leftAt = s.Now()
 	}
 }
 

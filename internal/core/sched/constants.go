@@ -12,6 +12,16 @@ const (
 	// longSpin replaces it during a transfer, or if the last sleep turned out to be shorter. Besides
 	// the wake-up, a sleep costs whatever the core had in its caches. [shm/pingpong/4MiB]
 	longSpin = 2 * time.Millisecond
+	// briefLooks is the number of looks at shared memory, which take a few microseconds, that a call makes
+	// before it becomes a Waiter. [shm/pingpong/8B]
+	briefLooks = 1024
+	// BriefYields bounds the yields of the CPU that it makes instead while other threads wait for that. [shm/barrier-of-8]
+	BriefYields = 8
+	// glanceSpin is how long Done polls before it leaves its request to another goroutine. It outlasts
+	// the reply of a peer that has had to wake a thread. [also/select]
+	glanceSpin = 10 * time.Microsecond
+	// maxSkippedGlances bounds the calls of Done that do not poll, after polling has been in vain.
+	maxSkippedGlances = 63
 	// roundsPerReading is the number of idle polls between readings of the clock, each of which
 	// costs as much as several polls. [shm/pingpong/8B]
 	roundsPerReading = 128
@@ -23,11 +33,9 @@ const (
 	threadYieldEvery = 5 * time.Microsecond
 	// contendedYield is the least that a sched_yield takes if another thread has run.
 	contendedYield = 2 * time.Microsecond
-	// oversubscribedYields is the number of quick yields in a row that end an oversubscription.
-	// Until then the driver yields without spinning first. [shm/ring-of-8]
-	oversubscribedYields = 16
-	// yieldsPerReading is the number of such yields between readings of the clock.
-	yieldsPerReading = 8
+	// contendedWeight is the number of quick yields that make up for a slow one. Until then the driver
+	// yields without spinning first. [shm/ring-of-8]
+	contendedWeight = 8
 	// othersDiscount divides the time lost to other threads before it counts as spinning, since it
 	// costs this rank no CPU. [shm/barrier-of-8]
 	othersDiscount = 32

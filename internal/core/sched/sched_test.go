@@ -82,7 +82,7 @@ func TestOversubscriptionIsNoticedAndForgotten(t *testing.T) {
 		w := s.NewWaiter(1)
 		b.threadTurn, b.threadYields = threadTurn, 0
 		b.onPoll = func() {
-			if b.threadYields > 2*oversubscribedYields || b.threadYields > 2 && !s.Oversubscribed() {
+			if b.threadYields > 4*contendedWeight || b.threadYields > 2 && !s.Oversubscribed() {
 				s.Notify(w)
 			}
 		}
@@ -154,7 +154,7 @@ func TestStopwatchLeavesOutTheTimeInCalls(t *testing.T) {
 	b.now += time.Millisecond
 	_ = s.Await(ctx, s.NewWaiter(1)) // It spins, and is then cancelled.
 	b.now += time.Millisecond
-	if got := s.StopStopwatch(start); got != 2*time.Millisecond || s.Timing() {
+	if got := s.StopStopwatch(start); got.Round(shortSpin/10) != 2*time.Millisecond || s.Timing() {
 		t.Errorf("the program has computed for %v", got)
 	}
 }

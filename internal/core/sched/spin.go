@@ -19,8 +19,8 @@ type spinner struct {
 	nextThreadYield, nextYield time.Duration
 	firstYield                 time.Duration
 
-	oversubscribed int  // The quick yields that it would take to end an oversubscription.
-	spinsLong      bool // The last sleep was so short that spinning would have been cheaper.
+	contended int  // It rises when a yield lets another thread run, and falls when one does not.
+	spinsLong bool // The last sleep was so short that spinning would have been cheaper.
 }
 
 func (p *spinner) reset() { p.idleRounds, p.idleSince = 0, 0 }
@@ -32,8 +32,33 @@ func (p *spinner) woken(now time.Duration) {
 	}
 }
 
-// Oversubscribed reports whether other threads have lately been waiting for this rank's CPU.
-func (s *Scheduler) Oversubscribed() bool { return s.spinner.oversubscribed > 0 }
+// Oversubscribed reports whether other threads have lately been waiting for this rank's CPU. One slow
+// yield is not enough, since an interrupt can cause that.
+func (s *Scheduler) Oversubscribed() bool { return s.spinner.contended > contendedWeight }
+
+// Calm reports whether a caller may watch for its message by itself for a moment, with the lock held,
+// before it becomes a Waiter. Nobody else then needs the engine, or the processor.
+func (s *Scheduler) Calm() bool {
+	return s.Quiet() && !s.yields.company && !s.background.listening && s.contenders.Load() == 0
+}
+
+// Looks returns how often such a caller may look for its message. That is once if threads are
+// waiting for the CPU, and the caller then calls YieldThread.
+func (s *Scheduler) Looks() int {
+	if s.spinner.contended > 0 {
+		return 1
+	}
+	return briefLooks
+}
+
+// YieldThread offers the CPU to other threads, if they have been waiting for it, and reports whether it did.
+func (s *Scheduler) YieldThread() bool {
+	if s.spinner.contended == 0 || s.contenders.Load() > 0 {
+		return false
+	}
+	s.yieldThread(s.Now())
+	return true
+}
 
 // spin follows a round of progress, and reports whether the driver should make another.
 func (s *Scheduler) spin(ctx context.Context, worked bool) bool {
@@ -44,7 +69,7 @@ func (s *Scheduler) spin(ctx context.Context, worked bool) bool {
 		return p.rounds%roundsPerReading != 0 || ctx.Err() == nil
 	}
 	p.idleRounds++
-	if p.idleRounds%roundsPerReading != 0 && p.oversubscribed == 0 {
+	if p.idleRounds%roundsPerReading != 0 && p.contended == 0 {
 		cpu.Relax()
 		return true
 	}
@@ -53,6 +78,7 @@ func (s *Scheduler) spin(ctx context.Context, worked bool) bool {
 
 // idle gives the CPU to whoever needs it, and reports whether any of the budget is left.
 func (s *Scheduler) idle() bool {
+	s.BeginCall()
 	p, now := &s.spinner, s.Now()
 	if p.idleSince == 0 {
 		p.idleSince, p.read, p.spun = now, now, 0
@@ -72,7 +98,7 @@ func (s *Scheduler) idle() bool {
 		}
 		now = s.Now()
 	}
-	if p.spun > p.nextThreadYield || p.oversubscribed > 0 {
+	if p.spun > p.nextThreadYield || p.contended > 0 {
 		p.nextThreadYield = p.spun + threadYieldEvery
 		s.yieldThread(now)
 	}
@@ -90,23 +116,15 @@ func (s *Scheduler) budget() time.Duration {
 	return shortSpin
 }
 
-// yieldThread offers the CPU to other threads, a few times if they have been taking it. It is the
-// only detector of oversubscription.
+// yieldThread offers the CPU to other threads. It is the only detector of oversubscription.
 func (s *Scheduler) yieldThread(start time.Duration) {
 	p := &s.spinner
-	yields, worked := 0, false
-	for !worked && yields <= min(p.oversubscribed, yieldsPerReading) {
-		s.machine.YieldThread()
-		yields, worked = yields+1, s.progress()
+	s.machine.YieldThread()
+	took := s.Now() - start
+	if took < contendedYield {
+		p.contended = max(0, p.contended-1)
+		return
 	}
-	quick := time.Duration(yields) * contendedYield
-	if took := s.Now() - start; took < quick {
-		p.oversubscribed = max(0, p.oversubscribed-yields)
-	} else if !worked || p.oversubscribed > 0 {
-		p.oversubscribed = oversubscribedYields
-		p.read += took - max(took/othersDiscount, quick/2)
-	}
-	if worked {
-		p.reset()
-	}
+	p.contended = min(p.contended+contendedWeight, 2*contendedWeight)
+	p.read += took - max(took/othersDiscount, contendedYield/2)
 }

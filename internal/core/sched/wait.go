@@ -45,7 +45,6 @@ func (s *Scheduler) Notify(w *Waiter) {
 // Await returns nil once w has nothing left to wait for, or else ctx's error. It may release the
 // lock meanwhile.
 func (s *Scheduler) Await(ctx context.Context, w *Waiter) (err error) {
-	s.BeginCall()
 	if s.waking|s.yields.waiters != 0 {
 		s.yieldToWaiters(w)
 	} else if s.yields.company {
@@ -127,6 +126,7 @@ func (s *Scheduler) park(ctx context.Context, w *Waiter) {
 	if w.Remaining <= 0 {
 		return // Records to self have just been delivered.
 	}
+	s.BeginCall()
 	s.parked.Push(&w.node)
 	if s.Unattended() {
 		s.Hurry()

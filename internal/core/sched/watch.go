@@ -8,7 +8,28 @@ import "context"
 type watch struct {
 	channels int     // They are open.
 	waiter   *Waiter // It is nil unless the stand-in has been started.
-	run      func()  // It is driveForChannels, bound once.
+
+	skips, backoff int    // Glance passes over this many calls, out of this many.
+	run            func() // It is driveForChannels, bound once.
+}
+
+// Glance polls for a moment for a request that is about to be watched, and whose channel would cost
+// far more than a quick reply takes. Each time that this is in vain, it is tried half as often.
+func (s *Scheduler) Glance(pending func() bool) {
+	w, p := &s.watch, &s.spinner
+	if w.skips > 0 || !s.Quiet() {
+		w.skips--
+		return
+	}
+	p.reset()
+	for !s.progress() && s.spin(context.Background(), false) && (p.idleSince == 0 || p.spun < glanceSpin) {
+		s.YieldLock()
+	}
+	w.backoff = min(2*w.backoff+1, maxSkippedGlances)
+	if !pending() {
+		w.backoff = 0
+	}
+	w.skips = w.backoff
 }
 
 // Watch says that a goroutine is about to wait for a channel. If that is new, Unwatch follows when it is closed.

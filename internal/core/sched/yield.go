@@ -73,7 +73,10 @@ func (s *Scheduler) yieldToCompany() {
 	calls := s.calls
 	s.work.Flush()
 	s.yields.turnBegan = s.Now()
-	s.yieldTurn()
+	// Now and then Go resumes the goroutine that has yielded, though another is ready.
+	if s.yieldTurn() && s.calls == calls {
+		s.yieldTurn()
+	}
 	s.yields.company = s.calls != calls
 }
 

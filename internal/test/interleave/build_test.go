@@ -28,7 +28,7 @@ var marks = []struct{ name, file, statement string }{
 	{"an idle lane is recalled", "shm/lending.go", "idlest.lastUsed = t.clock"},
 	{"a review recalls a wide lane", "shm/lending.go", "l.displaced = true"},
 	{"a lane is given back", "shm/lanes.go", "t.drainLane(lane)\n\t\tt.retire(lane"},
-	{"a lane wraps", "eager/copier.go", "start := time.Now()"},
+	{"a copy into a lane is timed", "eager/copier.go", "start := time.Now()"},
 	{"a lane is full", "eager/lanewriter.go", "w.refused = w.read"},
 	{"the pool of cells runs out", "eager/cells.go", "return c.overflow.take(class)"},
 	{"the overflow is trimmed", "shm/memory.go", "_ = unix.Fallocate("},

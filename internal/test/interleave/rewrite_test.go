@@ -21,7 +21,7 @@ var shrunk = map[string]string{
 	"eager.MaxCellsInFlight": "12",
 	"eager.maxBytesInFlight": "36 << 10",
 	"eager.sweepStep":        "2",
-	"eager.timingPeriod":     "1",
+	"eager.timingPeriod":     "32 << 10",
 	"shm.laneCount":          "3",
 	"shm.wideLanes":          "1",
 	"shm.wideLaneSize":       "128<<10 + eager.LaneOverhead",
@@ -45,8 +45,9 @@ var standIns = map[string]string{
 // Accesses to shared state are known by their names. A point too many does no harm.
 var (
 	atomicMethods = []string{"Load", "Store", "Swap", "CompareAndSwap", "Add", "And", "Or"}
-	accessors     = []string{"cpu.Publish", "cpu.Copy", "cpu.Stream", "crossCopy", "hungUp"}
-	sharedFields  = []string{"r.first"} // of a lane's short record
+	accessors     = []string{"cpu.Publish", "cpu.Copy", "crossCopy", "hungUp"}
+	longCopies    = []string{"trial.Copy", "cpu.Stream"} // A checkout has one or the other.
+	sharedFields  = []string{"r.first"}                  // of a lane's short record
 )
 
 // A rewriter makes the copy of one file. It adds no line, so that positions stay those of the original.
@@ -118,7 +119,7 @@ func (w *rewriter) visitCall(call *ast.CallExpr) {
 		w.wrap(call.Args[0], "At", name)
 	case strings.HasPrefix(name, "unix."):
 		w.wrap(call.Fun, "Syscall", name)
-	case slices.Contains(accessors, name), slices.Contains(atomicMethods, method), strings.HasPrefix(name, "binary.LittleEndian."):
+	case slices.Contains(accessors, name), slices.Contains(longCopies, name), slices.Contains(atomicMethods, method), strings.HasPrefix(name, "binary.LittleEndian."):
 		w.used[name] = true
 		w.wrap(call.Fun, "At", name)
 	}

@@ -145,7 +145,7 @@ func (l *link) handOver() {
 		if l.deaf {
 			l.Close()
 		} else {
-			_ = l.engine.Connected(l.other.rank, l.port, l.offered()) // A simulated link is never short of anything.
+			_ = l.engine.Connected(l.other.rank, l.via(), l.offered()) // A simulated link is never short of anything.
 		}
 	})
 }

@@ -29,6 +29,8 @@ var plants = []plant{
 		right: "return q.First().Value", wrong: "return q.Last().Value"},
 	{name: "a recent receive beats one that a message has passed", file: "core/match/posted.go",
 		right: "if p.indexed > 0 {", wrong: "if p.recent.Len() == 0 {"},
+	{name: "a blocking receive passes the posted ones", file: "core/take.go",
+		right: " || b.posted.Len() > 0 && b.posted.Takes(got)", wrong: " || got.Tag < 0"},
 	{name: "a small send passes those that wait", file: "core/send.go",
 		right: "case p.waiting.Len() == 0 && p.canSend() &&", wrong: "case p.canSend() &&"},
 	{name: "an RTR ignores the envelopes that it crossed", file: "core/match/rtrs.go",

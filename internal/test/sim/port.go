@@ -45,6 +45,8 @@ type port struct {
 	armed   bool
 	ready   []*link // have something to deliver
 	refused []*link // have refused a record since the last Arm
+	lent    []byte  // Next has last returned this record,
+	lender  *link   // from this link.
 }
 
 func (t *port) Name() string          { return t.kind.String() }

@@ -251,3 +251,25 @@ func (e *end) judgeRest() {
 type fastPath interface {
 	Put(first, second uint64, body []byte) bool
 }
+
+// A reader is a transport's way to let a waiter take a record itself.
+type reader interface {
+	Next(from transport.Link, looks int) (to transport.Receiver, record []byte, more bool)
+	Unread()
+}
+
+// take asks for a record from this link or from any, and now and then puts it back.
+func (e *end) take() (worked bool) {
+	r, ok := e.rank.transport.(reader)
+	if !ok || e.state != up {
+		return false
+	}
+	random := e.rank.job.Rand
+	to, record, _ := r.Next(oneOf(random, e.link, nil), 1+random.IntN(3))
+	if record != nil && random.IntN(4) == 0 {
+		r.Unread()
+	} else if record != nil {
+		to.Deliver(record)
+	}
+	return record != nil
+}

@@ -123,7 +123,7 @@ func (r *rank) takeTurn() {
 			each.burst(1 + j.Rand.IntN(4))
 		}
 	case action < 12:
-		r.transport.Poll()
+		e.take()
 	default:
 		e.burst(1 + j.Rand.IntN(1<<j.Rand.IntN(6)))
 	}
@@ -132,7 +132,10 @@ func (r *rank) takeTurn() {
 // progress is the core's: it polls, retries what was refused, and flushes last.
 func (r *rank) progress() (worked bool) {
 	r.woken = false
-	worked = r.transport.Poll()
+	if r.job.Rand.IntN(4) == 0 {
+		worked = oneOf(r.job.Rand, r.ends...).take()
+	}
+	worked = r.transport.Poll() || worked
 	for _, e := range r.ends {
 		worked = e.advance() || worked
 	}

@@ -1,0 +1,92 @@
+package core
+
+import (
+	"math"
+
+	"github.com/tryst/tryst/internal/core/match"
+	"github.com/tryst/tryst/internal/core/sched"
+	"github.com/tryst/tryst/internal/sys/cpu"
+	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/internal/wire"
+)
+
+// On shared memory most small messages come within a moment of their receive. So a call first watches
+// for the next record itself, with no waiter and no rounds of progress. If that is the message of a
+// blocking receive, the call needs no op either.
+
+// next returns the next record from p, or from any peer if p is nil, if it comes soon.
+func (e *Engine) next(p *peer) (*peer, []byte) {
+	if e.reader == nil || p != nil && p.fastPath == nil || !e.sched.Calm() || len(e.dirty) > 0 || e.hasChores() {
+		return nil, nil
+	}
+	var link transport.Link
+	if p != nil {
+		link = p.link
+	}
+	for yields := 0; ; yields++ {
+		to, record, more := e.reader.Next(link, e.sched.Looks())
+		if record != nil {
+			raceSync()
+			return to.(*peer), record
+		}
+		if !more || yields == sched.BriefYields || !e.sched.YieldThread() {
+			return nil, nil
+		}
+	}
+}
+
+// take is the whole of a blocking receive or probe whose message is the next record. It reports false,
+// having received nothing, in any other case.
+func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok bool) {
+	c, key := b.comm, match.Key{Source: match.Any, Tag: int32(max(tag, match.Any))}
+	var p *peer
+	if src != AnySource {
+		if p = c.usualPeer(src, 0); p == nil {
+			return status, false
+		}
+		key.Source = int32(p.rank)
+	}
+	// A long message should not wait for its RTR, so a long buffer goes by what came last.
+	if c.halted || uint(tag) > math.MaxInt32 && tag != AnyTag || len(buf.Bytes) > smallLimit && !b.lastWhole || b.unexpected.Find(key) != nil {
+		return status, false
+	}
+	p, record := c.engine.next(p)
+	if record == nil {
+		return status, false
+	}
+	envelope, ok := wire.ParsePlain(record)
+	length, got := len(record)-wire.EnvelopeSize, match.Key{Source: int32(p.rank), Tag: int32(envelope.Tag)}
+	if !ok || p.state != greeted || envelope.Context != b.context || tag != AnyTag && tag != int(envelope.Tag) ||
+		length > len(buf.Bytes) && kind != probeOp || length&(1<<(buf.Shift&63)-1) != 0 || b.posted.Len() > 0 && b.posted.Takes(got) {
+		p.Deliver(record)
+		return status, false
+	}
+	if kind == probeOp {
+		c.engine.reader.Unread()
+	} else {
+		cpu.Copy(buf.Bytes, record[wire.EnvelopeSize:])
+		p.seen++
+		p.repay(length, 1)
+	}
+	if src == AnySource {
+		src, _ = c.rankOf(p.rank)
+	}
+	return Status{Source: src, Tag: int(envelope.Tag), Count: length >> (buf.Shift & 63)}, true
+}
+
+// watch delivers the records that come soon, until a small receive that is pending is done.
+func (o *op) watch() {
+	for range watchedRecords {
+		if o.done || o.kind != recvOp || o.history != nil || o.observed {
+			return
+		}
+		p, record := o.engine.next(o.peer)
+		if record == nil {
+			return
+		}
+		p.Deliver(record)
+	}
+}
+
+// watchedRecords bounds how long watch holds the lock.
+const watchedRecords = 64

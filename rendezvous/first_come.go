@@ -17,7 +17,7 @@ var firstCome = spec{name: "first-come", claims: true, start: startFirstCome, ac
 const (
 	// A side claims half of what is left, so that a peer that comes later still finds work, but between
 	// these bounds. A piece costs a system call, and holds the engine's lock.
-	minPiece, maxPiece = 128 << 10, 1 << 20
+	minPiece, maxPiece = 256 << 10, 1 << 20
 
 	// A claim word has three fields: the message's number, and the units claimed by the sender and by
 	// the receiver. A receiver cannot fall behind by as many envelopes as it takes the number to wrap.

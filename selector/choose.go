@@ -43,7 +43,7 @@ func (c *Costs) Choose(m *Message, h *History, target *wire.Control) rendezvous.
 	plan := rendezvous.Plan{Protocol: m.Forced}
 	cleared := target != nil && target.Kind == wire.CTS
 	switch read, _ := c.link.Alone(m.Size, m.Sender.Shared); {
-	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Compute < read/2 && !c.savesWork(m):
+	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Compute < read/2 && !c.savesWork(m) && !c.mayClaim(m):
 		// A sender that is back so soon keeps its buffer to itself, so that it can stage if no receiver comes.
 		plan.Protocol = rendezvous.SenderPut
 	case m.Forced == rendezvous.Auto:
@@ -72,9 +72,9 @@ func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rende
 	for p := range rendezvous.All {
 		switch {
 		case p == rendezvous.ReceiverPut, cleared && !p.NeedsRTR():
-		case p.Buffers() && !c.mayBuffer(m):
+		case p.Buffers() && (!c.mayBuffer(m) || bothWait):
 		case p.Together() && (!bothWait || c.savesWork(m)):
-		case p.Claims() && (bothWait || !m.HasClaim || c.link.MoveRate == 0):
+		case p.Claims() && !c.mayClaim(m):
 		case p.Claims():
 			return p
 		default:
@@ -86,14 +86,13 @@ func (c *Costs) cheapest(m *Message, t *rendezvous.Transfer, cleared bool) rende
 	return best
 }
 
-// mayBuffer reports whether a copy in shared memory is worth considering. It is not if a side will be
-// idle and can move the message alone, since that costs the side that computes nothing.
+// mayClaim reports whether the choice can be left to whichever side comes. Two that both wait do better with a relay.
+func (c *Costs) mayClaim(m *Message) bool { return m.HasClaim && c.link.MoveRate > 0 && !c.bothWait(m) }
+
+// mayBuffer reports whether a copy in shared memory is worth considering. It is not if a side that may
+// have time can map the other's buffer, and so needs only one copy.
 func (c *Costs) mayBuffer(m *Message) bool {
-	idle := func(own, other Party) bool {
-		_, alone := c.link.Alone(m.Size, other.Shared)
-		return alone && own.Compute <= c.copyTime(m.Size)
-	}
-	return c.traits.Maps && !m.Sync && !idle(m.Sender, m.Receiver) && !idle(m.Receiver, m.Sender)
+	return c.traits.Maps && !m.Sync && !m.Sender.Shared && (!m.Receiver.Shared || m.Sender.Compute > 0)
 }
 
 // Reads reports whether the receiver of a sender-get envelope should read the

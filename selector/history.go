@@ -127,11 +127,7 @@ func (h *History) Cooperated(relayed bool, size int, took time.Duration) {
 }
 
 // Worked records how long both sides together have copied for a message that was staged or moved directly.
-// A direct move counts for more, since it leaves one of the buffers in the wrong core's cache.
 func (h *History) Worked(staged bool, size int, work time.Duration) {
-	if !staged {
-		work += work / 4
-	}
 	h.general.stages.Record(staged, size, work)
 }
 

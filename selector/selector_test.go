@@ -43,7 +43,7 @@ func TestTheIdleSideMovesTheBytes(t *testing.T) {
 		{"sockets need both sides", sockets, computes, waits, rendezvous.ReceiverPut, rendezvous.SenderPut},
 		{"a device needs neither", device, computes, waits, rendezvous.ReceiverPut, rendezvous.SenderGet},
 	} {
-		costs, m := NewCosts(test.traits), Message{Size: 1 << 20, Sender: test.sender, Receiver: test.receiver}
+		costs, m := NewCosts(test.traits), Message{Size: 1 << 20, Sender: test.sender, Receiver: test.receiver, Sync: true} // It cannot be staged.
 		if offered, first := costs.Choose(&m, new(Table).History(Sending, 1, 0, m.Size), rtr).Protocol, announced(&costs, &m); offered != test.offered || first != test.first {
 			t.Errorf("%s: got %v with an RTR and %v without", test.name, offered, first)
 		}
@@ -70,7 +70,7 @@ func TestABusySenderRelaysOverSharedMemory(t *testing.T) {
 	}
 }
 
-func TestTwoThatComputeStageOnlyWhileThatIsLessWork(t *testing.T) {
+func TestASenderThatComputesStagesOnlyWhileThatIsLessWork(t *testing.T) {
 	const size, direct = 256 << 10, 30 * time.Microsecond
 	costs, h := NewCosts(memory), new(Table).History(Sending, 1, 0, size)
 	for _, c := range []struct {
@@ -79,7 +79,7 @@ func TestTwoThatComputeStageOnlyWhileThatIsLessWork(t *testing.T) {
 		want     rendezvous.Protocol
 	}{
 		{computes, direct / 2, rendezvous.Hybrid},
-		{waits, direct / 2, rendezvous.FirstCome},
+		{waits, direct / 2, rendezvous.Hybrid},
 		{computes, direct * 2, rendezvous.FirstCome},
 	} {
 		wanted := 0

@@ -52,7 +52,10 @@ func (t *shm) release(lane *lane) {
 // take gives back the space of the records before, and returns the one that is ready, or nil if the link is broken.
 func (t *shm) take(lane *lane) []byte {
 	t.release(lane)
-	lane.lastUsed, t.taken = t.clock, lane
+	if lane != t.taken {
+		t.taken, t.streak = lane, 0
+	}
+	lane.lastUsed = t.clock
 	t.lag, t.streak = t.streak, min(t.streak+1, maxLag)
 	record := lane.reader.Next()
 	if record == nil || lane.link.broken {

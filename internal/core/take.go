@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/tryst/tryst/internal/core/match"
-	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
@@ -23,16 +22,15 @@ func (e *Engine) next(p *peer) (*peer, []byte) {
 	if p != nil {
 		link = p.link
 	}
-	for yields := 0; ; yields++ {
-		to, record, more := e.reader.Next(link, e.sched.Looks())
-		if record != nil {
-			raceSync()
-			return to.(*peer), record
-		}
-		if !more || yields == sched.BriefYields || !e.sched.YieldThread() {
-			return nil, nil
-		}
+	to, record, more := e.reader.Next(link, e.sched.Looks())
+	if more && e.sched.YieldThread() {
+		to, record, _ = e.reader.Next(link, 1)
 	}
+	if record == nil {
+		return nil, nil
+	}
+	raceSync()
+	return to.(*peer), record
 }
 
 // take is the whole of a blocking receive or probe whose message is the next record. It reports false,

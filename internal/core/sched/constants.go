@@ -15,8 +15,6 @@ const (
 	// briefLooks is the number of looks at shared memory, which take a few microseconds, that a call makes
 	// before it becomes a Waiter. [shm/pingpong/8B]
 	briefLooks = 1024
-	// BriefYields bounds the yields of the CPU that it makes instead while other threads wait for that. [shm/barrier-of-8]
-	BriefYields = 8
 	// glanceSpin is how long Done polls before it leaves its request to another goroutine. It outlasts
 	// the reply of a peer that has had to wake a thread. [also/select]
 	glanceSpin = 10 * time.Microsecond

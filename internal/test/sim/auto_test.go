@@ -18,6 +18,7 @@ type habit struct{ start, compute time.Duration }
 type arrivalOrder struct {
 	name             string
 	sender, receiver habit
+	sync             bool // The sender may not stage, which would always win here, since a plain copy takes no virtual time.
 	best             rendezvous.Protocol
 }
 
@@ -25,10 +26,10 @@ type arrivalOrder struct {
 const computing = 4 * time.Millisecond
 
 var (
-	receiverEarly = arrivalOrder{"the receiver is early and computes", habit{start: computing}, habit{compute: 3 * computing}, rendezvous.ReceiverPut}
-	senderEarly   = arrivalOrder{"the sender is early and computes", habit{compute: 3 * computing}, habit{start: computing}, rendezvous.SenderGet}
-	senderBlocked = arrivalOrder{"the sender is early and blocks", habit{}, habit{start: 3 * computing}, rendezvous.Hybrid}
-	bothWaiting   = arrivalOrder{"both wait", habit{start: 20 * time.Microsecond}, habit{}, rendezvous.Cooperative}
+	receiverEarly = arrivalOrder{"the receiver is early and computes", habit{start: computing}, habit{compute: 3 * computing}, true, rendezvous.ReceiverPut}
+	senderEarly   = arrivalOrder{"the sender is early and computes", habit{compute: 3 * computing}, habit{start: computing}, true, rendezvous.SenderGet}
+	senderBlocked = arrivalOrder{"the sender is early and blocks", habit{}, habit{start: 3 * computing}, false, rendezvous.Hybrid}
+	bothWaiting   = arrivalOrder{"both wait", habit{start: 20 * time.Microsecond}, habit{}, false, rendezvous.Cooperative}
 )
 
 // transfer is r's part in one message from rank 0 to rank 1.
@@ -36,14 +37,18 @@ func (o arrivalOrder) transfer(r *rank, buf core.Buffer) (err error) {
 	ctx, c, h := context.Background(), r.world().seats[r.id].comm, []habit{o.sender, o.receiver}[r.id]
 	r.process.pause(h.start)
 	var request core.Request
+	send, isend := c.Send, c.Isend
+	if o.sync {
+		send, isend = c.Ssend, c.Issend
+	}
 	switch {
 	case r.id == 0 && h.compute == 0:
-		return c.Send(ctx, 1, 0, buf, core.Caller{})
+		return send(ctx, 1, 0, buf, core.Caller{})
 	case h.compute == 0:
 		_, err = c.Recv(ctx, 0, 0, buf, core.Caller{})
 		return err
 	case r.id == 0:
-		request = c.Isend(1, 0, buf, core.Caller{})
+		request = isend(1, 0, buf, core.Caller{})
 	default:
 		request = c.Irecv(0, 0, buf, core.Caller{})
 	}

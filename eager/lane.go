@@ -25,6 +25,8 @@ const (
 	reportsPerLap = 8
 	// A body this long begins a cache line, which makes copying it faster.
 	alignedBody = 512
+	// A reader asks for this much of a record at once. Further on, the CPU's own prefetching is faster.
+	maxPrefetch = 4 << 10
 	// shortHead is the head of a small message.
 	shortHead = 16
 )
@@ -88,7 +90,7 @@ func (r *LaneReader) Next() []byte {
 	default:
 		r.position = r.after(start + length)
 		if length > 2*line {
-			cpu.Prefetch(r.ring[offset+line : offset+start+length])
+			cpu.Prefetch(r.ring[offset+line : offset+start+min(length, maxPrefetch)])
 		}
 	}
 	return r.ring[offset+start:][:length]

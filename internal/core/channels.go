@@ -47,6 +47,7 @@ func (p plannedPeer) Up() bool                       { return p.up() }
 func (p plannedPeer) Link() transport.Link           { return p.link }
 func (p plannedPeer) Send(head, body []byte)         { p.send(head, body) }
 func (p plannedPeer) TrySend(head, body []byte) bool { return p.trySend(head, body) }
+func (p plannedPeer) DeliverNext() bool              { return p.engine.deliverNext(p.peer) }
 func (p plannedPeer) MarkBusy()                      { p.markBusy() }
 func (p plannedPeer) MarkDirty()                     { p.markDirty() }
 
@@ -55,6 +56,6 @@ func (p plannedPeer) Put(first, second uint64, body []byte) bool {
 		le := binary.LittleEndian
 		return p.trySend(le.AppendUint64(le.AppendUint64(p.engine.spare.envelope[:0], first), second), body)
 	}
-	raceSync()
+	transport.RaceSync()
 	return p.backlog.Empty() && p.fastPath.Put(first, second, body)
 }

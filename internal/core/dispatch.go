@@ -5,13 +5,14 @@ import (
 
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/sys/cpu"
+	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )
 
 // Deliver implements transport.Receiver. A record that makes no sense ends the link.
 func (p *peer) Deliver(record []byte) bool {
-	raceSync()
+	transport.RaceSync()
 	if p.state == greeted && len(record) > 0 && wire.Kind(record[0]) == wire.Short {
 		if envelope, ok := wire.ParseEnvelope(record); ok {
 			p.onEager(envelope, record[wire.EnvelopeSize:], false)

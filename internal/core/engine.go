@@ -1,9 +1,10 @@
 // Package core is the engine without its types: requests, peers, credit and communicators. It takes
 // its transports, its clock and its memory as arguments.
 //
-// A message goes from calls.go through send.go and post.go to a link, and from a link through
-// dispatch.go and arrive.go to the receive that recv.go has posted. A long one takes a rendezvous on
-// the way (sending.go, receiving.go, move.go). Whoever waits drives all this (wait.go, progress.go).
+// A message goes from calls.go through send.go and post.go to a link. A blocking receive takes it from
+// there if it is the next record (take.go). Otherwise it goes through dispatch.go and arrive.go to the
+// receive that recv.go has posted. A long one takes a rendezvous on the way (sending.go, receiving.go,
+// move.go). Whoever waits drives all this (wait.go, progress.go).
 //
 // The other parts of the engine are packages below this one. Package sched has the one lock, which
 // guards everything here, and decides who waits how. Port.go, observe.go and channels.go join the rest.

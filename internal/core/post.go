@@ -3,6 +3,7 @@ package core
 // Every record to a peer leaves through here, except on the fast path (sendFast).
 
 import (
+	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
 )
@@ -17,7 +18,7 @@ func (p *peer) send(head, body []byte) {
 }
 
 func (p *peer) trySend(head, body []byte) bool {
-	raceSync()
+	transport.RaceSync()
 	if !p.backlog.Empty() || !p.up() || !p.link.Send(head, body) {
 		return false
 	}

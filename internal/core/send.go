@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
@@ -16,7 +17,7 @@ func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 	if len(data) > smallLimit && (!p.surelyWhole(len(data)) || !p.affordsLong(len(data))) {
 		return false
 	}
-	raceSync()
+	transport.RaceSync()
 	envelope := wire.Envelope{Context: b.contextAt(dst), Tag: uint32(tag)}
 	if first, second := envelope.Words(); !p.fastPath.Put(first, second, data) {
 		return false

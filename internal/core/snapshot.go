@@ -12,14 +12,7 @@ import (
 // engine's state, so that no message pays for it.
 func (e *Engine) Snapshot() inspect.Snapshot {
 	stats := e.world.Stats()
-	s := inspect.Snapshot{
-		Messages: byText(stats.Messages), Moved: byText(stats.Moved), Counters: byText(stats.Counters),
-		Devices: map[inspect.Text]inspect.Text{},
-	}
-	for name, device := range stats.Devices {
-		s.Devices[inspect.Text(name)] = inspect.Text(device)
-	}
-
+	s := snapshot.New(stats.Messages, stats.Moved, stats.Counters, stats.Devices)
 	e.sched.Lock()
 	defer e.unlock()
 	s.Closing = e.phase >= closing
@@ -31,7 +24,7 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 	}
 	e.describeRecovery(&s)
 	s.Unexpected, s.Omitted.Unexpected = snapshot.Messages(e.unexpectedMessages)
-	s.Moving = slices.ContainsFunc(ops, func(o snapshot.Op) bool { return opStage(o.State) == transferring })
+	s.Moving = slices.ContainsFunc(ops, func(o snapshot.Op) bool { return o.State == snapshot.Transferring })
 	for _, p := range list.ByKey(e.peers) {
 		s.Activity += p.seen + p.rtrs.Sent()
 		s.Moving = s.Moving || !p.backlog.Empty() || !p.planned.Idle()
@@ -44,14 +37,6 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 		}
 	}
 	return s
-}
-
-func byText(counters map[string]uint64) map[inspect.Text]uint64 {
-	converted := map[inspect.Text]uint64{}
-	for name, n := range counters {
-		converted[inspect.Text(name)] = n
-	}
-	return converted
 }
 
 // describeRecovery adds revocations and agreements. A rank does not know whose vote is

@@ -9,67 +9,53 @@ import (
 	"github.com/tryst/tryst/internal/list"
 )
 
-// An opStage says what a pending op is waiting for.
-type opStage inspect.Text
-
-const (
-	// These wait for a call by the peer's program.
-	unmatched    opStage = "unmatched"
-	outOfCredit  opStage = "unmatched, out of credit"
-	atPeersLimit opStage = "at the receiver's limit"
-	// These wait only for an engine or the network.
-	awaitingLink opStage = "connecting"
-	transferring opStage = "transferring"
-	cancelling   opStage = "cancelling"
-)
-
 // pendingOps finds every op that is not done, wherever it is kept.
 func (e *Engine) pendingOps() (ops []snapshot.Op) {
-	add := func(o *op, stage opStage) {
+	add := func(o *op, stage inspect.Text) {
 		switch {
 		case o == nil:
 			return
-		case stage == transferring:
+		case stage == snapshot.Transferring:
 		case o.cause != nil:
-			stage = cancelling
+			stage = snapshot.Cancelling
 		case o.peer != nil && o.peer.state < greeted:
-			stage = awaitingLink
+			stage = snapshot.Connecting
 		}
 		ops = append(ops, o.describeAt(stage))
 	}
 	for _, c := range list.ByKey(e.comms) {
 		for _, o := range c.unmatched() {
-			add(o, unmatched)
+			add(o, snapshot.Unmatched)
 		}
 	}
 	for _, p := range list.ByKey(e.peers) {
 		for _, s := range list.ByKey(p.sendings) {
 			switch {
 			case s.own.active || s.fetched.active || s.staging != nil:
-				add(s.op, transferring)
+				add(s.op, snapshot.Transferring)
 			case s.kind == deferredSending:
-				add(s.op, outOfCredit)
+				add(s.op, snapshot.OutOfCredit)
 			default:
-				add(s.op, unmatched) // as far as this side knows: the receiver may be reading
+				add(s.op, snapshot.Unmatched) // as far as this side knows: the receiver may be reading
 			}
 		}
 		for _, o := range p.waiting.AppendTo(nil) {
 			if p.wantsRoom() {
-				add(o, transferring)
+				add(o, snapshot.Transferring)
 			} else {
-				add(o, atPeersLimit)
+				add(o, snapshot.AtPeersLimit)
 			}
 		}
 		for _, o := range p.leaving.AppendTo(nil) {
-			add(o, transferring)
+			add(o, snapshot.Transferring)
 		}
 		for _, r := range list.ByKey(p.receivings) {
-			add(r.op, transferring)
+			add(r.op, snapshot.Transferring)
 		}
 		for _, m := range p.announced {
-			add(m.claimant, transferring)
+			add(m.claimant, snapshot.Transferring)
 		}
-		add(p.filling.op, transferring)
+		add(p.filling.op, snapshot.Transferring)
 	}
 	return ops
 }
@@ -86,15 +72,15 @@ func (b *mailbox) describe(peer, tag, length int, state inspect.Text) inspect.Me
 
 var callNames = map[opKind]inspect.Text{sendOp: "send", syncSendOp: "ssend", recvOp: "recv", probeOp: "probe"}
 
-func (o *op) describeAt(stage opStage) snapshot.Op {
+func (o *op) describeAt(stage inspect.Text) snapshot.Op {
 	peer := inspect.Any
 	if o.peer != nil {
 		peer = o.peer.rank
 	}
-	message := o.box.describe(peer, max(o.tag, inspect.Any), len(o.buf), inspect.Text(stage))
+	message := o.box.describe(peer, max(o.tag, inspect.Any), len(o.buf), stage)
 	return snapshot.Op{
-		Request:   inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(sched.Blocking(o.waiters)) > 0},
-		NeedsCall: stage == unmatched || stage == outOfCredit || stage == atPeersLimit, Waiters: sched.Blocking(o.waiters), Partners: o.partners,
+		Request: inspect.Request{Call: callNames[o.kind], Message: message, Blocked: len(sched.Blocking(o.waiters)) > 0},
+		Waiters: sched.Blocking(o.waiters), Partners: o.partners,
 	}
 }
 

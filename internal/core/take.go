@@ -29,7 +29,7 @@ func (e *Engine) next(p *peer) (*peer, []byte) {
 	if record == nil {
 		return nil, nil
 	}
-	raceSync()
+	transport.RaceSync()
 	return to.(*peer), record
 }
 
@@ -72,17 +72,21 @@ func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok
 	return Status{Source: src, Tag: int(envelope.Tag), Count: length >> (buf.Shift & 63)}, true
 }
 
+// deliverNext delivers the record that next finds, and reports whether there was one.
+func (e *Engine) deliverNext(from *peer) bool {
+	p, record := e.next(from)
+	if record != nil {
+		p.Deliver(record)
+	}
+	return record != nil
+}
+
 // watch delivers the records that come soon, until a small receive that is pending is done.
 func (o *op) watch() {
 	for range watchedRecords {
-		if o.done || o.kind != recvOp || o.history != nil || o.observed {
+		if o.done || o.kind != recvOp || o.history != nil || o.observed || !o.engine.deliverNext(o.peer) {
 			return
 		}
-		p, record := o.engine.next(o.peer)
-		if record == nil {
-			return
-		}
-		p.Deliver(record)
 	}
 }
 

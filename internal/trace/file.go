@@ -10,8 +10,9 @@ import (
 const (
 	// Version is that of the files' format.
 	Version = 1
-	// The name of a rank's file has its number between these.
+	// FilePrefix comes before the rank's number in the name of its file.
 	FilePrefix = "rank-"
+	// FileSuffix comes after it.
 	FileSuffix = ".json"
 )
 

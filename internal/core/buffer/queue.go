@@ -20,7 +20,8 @@ func (q *Queue) Empty() bool { return len(q.bytes) == 0 }
 func (q *Queue) Push(pool *Pool, head, body []byte) {
 	size := lengthSize + len(head) + len(body)
 	if wanted := 2 * (q.Len() + size); len(q.bytes)+size > cap(q.bytes) && wanted <= MaxPooled {
-		grown := append(pool.Get(wanted)[:0], q.bytes[q.start:]...)
+		grown := pool.Get(wanted)[:q.Len()]
+		copy(grown, q.bytes[q.start:])
 		pool.Put(q.bytes)
 		q.bytes, q.start = grown, 0
 	}

@@ -49,6 +49,8 @@ type Peer interface {
 	TrySend(head, body []byte) bool
 	// Put is TrySend for a head of two words.
 	Put(first, second uint64, body []byte) bool
+	// DeliverNext delivers its next record, and reports false if none comes within a moment.
+	DeliverNext() bool
 	// MarkBusy asks for calls of Link.Advance, and MarkDirty for a flush of the link.
 	MarkBusy()
 	MarkDirty()

@@ -35,6 +35,7 @@ func (ch *Channel) acquireFull(ctx context.Context) ([]byte, uint64, error) {
 		ch.catchUp()
 	} else if ch.ready.Len() == 0 && ch.ended == nil {
 		ch.link.reportDue()
+		ch.watch()
 	}
 	for ch.barred != nil || ch.ready.Len() == 0 || ch.held == ch.plan.Buffers {
 		if ch.barred != nil {

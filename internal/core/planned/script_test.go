@@ -120,6 +120,7 @@ func (*script) Flush()                           {}
 func (*script) Tick()                            {}
 func (*script) MarkBusy()                        {}
 func (*script) MarkDirty()                       {}
+func (*script) DeliverNext() bool                { return false }
 
 func (s *script) Put(first, second uint64, body []byte) bool {
 	return s.TrySend(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, first), second), body)

@@ -8,6 +8,18 @@ import (
 	"github.com/tryst/tryst/internal/core/sched"
 )
 
+// watchedRecords bounds how long watch holds the lock.
+const watchedRecords = 8
+
+// watch delivers the peer's records as they come, until a message is ready. That spares most short messages a wait.
+func (ch *Channel) watch() {
+	for range watchedRecords {
+		if !ch.linked || ch.ready.Len() > 0 || !ch.link.peer.DeliverNext() {
+			return
+		}
+	}
+}
+
 // wait returns once something has happened to ch, or with ctx's error.
 func (ch *Channel) wait(ctx context.Context) error {
 	r := ch.rank

@@ -11,14 +11,46 @@ import (
 	"github.com/tryst/tryst/internal/inspect"
 )
 
+// These are the states of a pending op.
+const (
+	// These wait for a call by the peer's program.
+	Unmatched    inspect.Text = "unmatched"
+	OutOfCredit  inspect.Text = "unmatched, out of credit"
+	AtPeersLimit inspect.Text = "at the receiver's limit"
+	// These wait only for an engine or the network.
+	Connecting   inspect.Text = "connecting"
+	Transferring inspect.Text = "transferring"
+	Cancelling   inspect.Text = "cancelling"
+)
+
+// New begins a snapshot with a rank's statistics.
+func New(messages, moved, counters map[string]uint64, devices map[string]string) inspect.Snapshot {
+	s := inspect.Snapshot{Messages: byText(messages), Moved: byText(moved), Counters: byText(counters), Devices: map[inspect.Text]inspect.Text{}}
+	for name, device := range devices {
+		s.Devices[inspect.Text(name)] = inspect.Text(device)
+	}
+	return s
+}
+
+func byText(counters map[string]uint64) map[inspect.Text]uint64 {
+	converted := map[inspect.Text]uint64{}
+	for name, n := range counters {
+		converted[inspect.Text(name)] = n
+	}
+	return converted
+}
+
 // An Op is a pending send, receive or probe.
 type Op struct {
 	inspect.Request
-	// NeedsCall says that it waits for a call by the peer's program, and not only for an engine.
-	NeedsCall bool
-	Waiters   []*sched.Waiter
+	Waiters []*sched.Waiter
 	// Partners returns the ranks of the world that could match it.
 	Partners func() []int
+}
+
+// needsCall reports whether o waits for a call by the peer's program, and not only for an engine.
+func (o Op) needsCall() bool {
+	return o.State == Unmatched || o.State == OutOfCredit || o.State == AtPeersLimit
 }
 
 // rows counts alike things, of inspect.MaxRows kinds at most.

@@ -47,9 +47,9 @@ func needsOf(w *sched.Waiter, ops []Op, room *int) (needs [][]int) {
 			who.communicator = o.Communicator
 		}
 		switch {
-		case !o.NeedsCall && anyWillDo, *room < 0:
+		case !o.needsCall() && anyWillDo, *room < 0:
 			return nil
-		case o.NeedsCall && !named[who]:
+		case o.needsCall() && !named[who]:
 			ranks := o.Partners()
 			named[who], needs, *room = true, append(needs, ranks), *room-len(ranks)
 		}

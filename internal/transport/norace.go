@@ -1,0 +1,6 @@
+//go:build !race
+
+package transport
+
+// RaceSync does nothing without the race detector.
+func RaceSync() {}

@@ -23,13 +23,8 @@ func (c *Comm) newCall(name string, from Caller, kind opKind, rank, tag int, buf
 
 // start validates and begins o.
 func (o *op) start() {
-	// Most receives are small, come before their message, and name a peer in use. They pass every test below.
-	if box := o.box; o.kind == recvOp && len(o.buf) <= smallLimit && box.unexpected.Len() == 0 {
-		if p := box.comm.usualPeer(o.rank, o.tag); p != nil && !p.stalled {
-			o.peer = p
-			box.posted.Post(&o.posted, match.Key{Source: int32(p.rank), Tag: int32(o.tag)})
-			return
-		}
+	if o.kind == recvOp && o.postUsual() {
+		return
 	}
 	switch err := o.box.comm.validate(o.kind, o.rank, o.tag); {
 	case err != nil:
@@ -42,6 +37,19 @@ func (o *op) start() {
 	default:
 		o.startSend()
 	}
+}
+
+// postUsual posts a receive that is small, comes before its message and names a peer in use, as most do.
+// It reports false for any other.
+func (o *op) postUsual() bool {
+	box := o.box
+	p := box.comm.usualPeer(o.rank, o.tag)
+	if p == nil || p.stalled || len(o.buf) > smallLimit || box.unexpected.Len() > 0 {
+		return false
+	}
+	o.peer = p
+	box.posted.Post(&o.posted, match.Key{Source: int32(p.rank), Tag: int32(o.tag)})
+	return true
 }
 
 // refusal returns the error of a blocking call whose context has ended before it has begun.
@@ -180,34 +188,54 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 
 // Isend is engine.Isend.
 func (c *Comm) Isend(dst, tag int, buf Buffer, from Caller) Request {
-	return c.request("Isend", from, sendOp, dst, tag, buf)
-}
-
-// Issend is engine.Issend.
-func (c *Comm) Issend(dst, tag int, buf Buffer, from Caller) Request {
-	return c.request("Issend", from, syncSendOp, dst, tag, buf)
-}
-
-// Irecv is engine.Irecv.
-func (c *Comm) Irecv(src, tag int, buf Buffer, from Caller) Request {
-	return c.request("Irecv", from, recvOp, src, tag, buf)
-}
-
-// request begins a call that does not block.
-func (c *Comm) request(name string, from Caller, kind opKind, rank, tag int, buf Buffer) Request {
 	if c == nil {
 		return Request{op: withoutComm}
 	}
 	e := c.engine
 	e.sched.Lock()
-	sent := kind == sendOp && from.PC == 0 && c.messages.sendFast(rank, tag, buf.Bytes)
-	o := c.newCall(name, from, kind, rank, tag, buf)
-	switch {
-	case sent:
-		o.status, o.done = Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> (buf.Shift & 63)}, true
-	case len(o.buf) <= smallLimit:
+	if from.PC != 0 || !c.messages.sendFast(dst, tag, buf.Bytes) {
+		return c.newCall("Isend", from, sendOp, dst, tag, buf).request()
+	}
+	o := e.spareOp()
+	o.kind, o.status, o.done = sendOp, Status{Source: c.rank, Tag: tag, Count: len(buf.Bytes) >> (buf.Shift & 63)}, true
+	r := Request{o, o.generation}
+	e.unlock()
+	return r
+}
+
+// Issend is engine.Issend.
+func (c *Comm) Issend(dst, tag int, buf Buffer, from Caller) Request {
+	if c == nil {
+		return Request{op: withoutComm}
+	}
+	c.engine.sched.Lock()
+	return c.newCall("Issend", from, syncSendOp, dst, tag, buf).request()
+}
+
+// Irecv is engine.Irecv.
+func (c *Comm) Irecv(src, tag int, buf Buffer, from Caller) Request {
+	if c == nil {
+		return Request{op: withoutComm}
+	}
+	c.engine.sched.Lock()
+	o := c.engine.spareOp()
+	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = recvOp, &c.messages, src, tag, buf.Bytes, buf.Shift
+	if from.PC != 0 {
+		o.observe("Irecv", from)
+	} else if o.postUsual() {
+		r := Request{o, o.generation}
+		c.engine.sched.Unlock()
+		return r
+	}
+	return o.request()
+}
+
+// request begins a call that does not block, and unlocks.
+func (o *op) request() Request {
+	e := o.engine
+	if len(o.buf) <= smallLimit {
 		o.start()
-	default:
+	} else {
 		o.startLong()
 	}
 	if o.site != nil && e.sites.Records() {

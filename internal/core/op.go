@@ -85,11 +85,16 @@ type op struct {
 	region      wire.Region   // It is a receive's exposed buffer.
 }
 
-func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
+func (e *Engine) spareOp() *op {
 	o := e.spare.ops.Get()
 	if o.engine == nil {
 		o.engine, o.posted.Owner, o.queued.Value, o.ofComm.Value = e, o, o, o
 	}
+	return o
+}
+
+func (e *Engine) newOp(kind opKind, box *mailbox, rank, tag int, buf Buffer) *op {
+	o := e.spareOp()
 	o.kind, o.box, o.rank, o.tag, o.buf, o.shift = kind, box, rank, tag, buf.Bytes, buf.Shift
 	return o
 }

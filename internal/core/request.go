@@ -147,7 +147,9 @@ func WaitAll(ctx context.Context, requests []Request) error {
 			end++
 		}
 		for e.completeRequests(ctx, requests[first:end]); first < end; first++ {
-			if r := requests[first]; r.op != nil {
+			if r := requests[first]; r.op != nil && !r.ended() && r.op.plain() {
+				e.recycle(r.op)
+			} else if r.op != nil {
 				_, err := r.end()
 				failures = appendFailure(failures, first, err)
 			}

@@ -56,7 +56,7 @@ func Allreduce[T Element](ctx context.Context, c *Comm, buf []T, op func(acc, in
 		func() collective.Signature { return reduction("Allreduce", buf, op, NoRank) },
 		func(g collective.Group) error {
 			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
-			return collective.Allreduce(g, bytesOf(buf), collective.Op{Combine: combine, Unit: unitOf(buf, op)})
+			return collective.Allreduce(g, bytesOf(buf), describeOp(combine, buf, op))
 		})
 }
 
@@ -69,7 +69,7 @@ func Reduce[T Element](ctx context.Context, c *Comm, root int, buf []T, op func(
 		func() collective.Signature { return reduction("Reduce", buf, op, root) },
 		func(g collective.Group) error {
 			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
-			return collective.Reduce(g, root, bytesOf(buf), collective.Op{Combine: combine, Unit: unitOf(buf, op)})
+			return collective.Reduce(g, root, bytesOf(buf), describeOp(combine, buf, op))
 		})
 }
 

@@ -29,6 +29,6 @@ func Iallreduce[T Element](c *Comm, buf []T, op func(acc, in []T)) Request {
 		func() collective.Signature { return reduction("Iallreduce", buf, op, NoRank) },
 		func(g collective.Group) error {
 			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
-			return collective.Allreduce(g, bytesOf(buf), collective.Op{Combine: combine, Unit: unitOf(buf, op)})
+			return collective.Allreduce(g, bytesOf(buf), describeOp(combine, buf, op))
 		})}
 }

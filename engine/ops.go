@@ -44,16 +44,19 @@ func Max[T Ordered](acc, in []T) {
 	}
 }
 
-// unitOf returns the size of the pieces that op may be given for buf: an element if it is one
-// of ours and that is worth finding out, and else 0.
-func unitOf[T Element](buf []T, op func(acc, in []T)) int {
+// describeOp returns op for the algorithms; combine is op on bytes. They may give one of our ops any
+// whole elements, but finding out whether it is ours pays only for a long buffer.
+func describeOp[T Element](combine func(acc, in []byte), buf []T, op func(acc, in []T)) collective.Op {
+	described := collective.Op{Combine: combine}
 	if len(buf)*sizeOf[T]() >= collective.Long {
 		switch nameOf(op) {
-		case "Sum", "Prod", "Min", "Max":
-			return sizeOf[T]()
+		case "Sum":
+			described.Unit, described.Adds = sizeOf[T](), kindOf[T]()
+		case "Prod", "Min", "Max":
+			described.Unit = sizeOf[T]()
 		}
 	}
-	return 0
+	return described
 }
 
 // nameOf tells functions apart, which Go cannot compare. It returns "" for a closure in

@@ -49,7 +49,7 @@ func ReduceScatter[T Element](ctx context.Context, c *Comm, buf []T, counts []in
 		func() collective.Signature { return reduction("ReduceScatter", buf, op, NoRank) },
 		func(g collective.Group) error {
 			combine := func(acc, in []byte) { op(elements[T](acc), elements[T](in)) }
-			return collective.ReduceScatter(g, bytesOf(buf), starts, collective.Op{Combine: combine, Unit: unitOf(buf, op)})
+			return collective.ReduceScatter(g, bytesOf(buf), starts, describeOp(combine, buf, op))
 		})
 	if err != nil {
 		return nil, err

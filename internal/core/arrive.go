@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/tryst/tryst/internal/core/buffer"
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/sys/cpu"
@@ -86,6 +87,7 @@ type filling struct {
 	envelope wire.Envelope
 	op       *op    // its receive, if that was posted in time
 	buf      []byte // the receive's, or else one from the pool
+	sum      *collective.Sum
 	pooled   bool
 	filled   int
 }
@@ -103,7 +105,7 @@ func (p *peer) onLong(long *wire.Control) error {
 	if f.op == nil {
 		p.seen-- // until its last piece
 	} else {
-		f.buf = f.op.acceptEager(p, int(long.Tag), long.Length)
+		f.buf, f.sum = f.op.acceptEager(p, int(long.Tag), long.Length), f.op.sum
 		if p.costs.Borderline(long.Length) {
 			f.op.startCooperating(true)
 		}

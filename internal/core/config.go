@@ -1,13 +1,12 @@
 package core
 
 import (
-	"io"
 	"log/slog"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/sched"
 	"github.com/tryst/tryst/internal/profile"
-	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/rendezvous"
 )
 
@@ -19,7 +18,7 @@ type Config struct {
 	Check      bool
 	Logger     *slog.Logger
 	Machine    sched.Machine
-	Memory     Memory
+	Memory     buffer.Memory
 
 	Record  bool            // a trace
 	Profile []profile.Entry // to follow
@@ -33,14 +32,4 @@ type Config struct {
 	Envelopes int  // unreceived messages from one sender
 	Staging   int  // bytes that the rank may have staged
 	Contended bool // act as if another goroutine always wanted the lock
-}
-
-// Memory is what peers on this node may map, as in arena.Arena.
-type Memory interface {
-	Alloc(size int) ([]byte, error)
-	Free(block []byte) bool
-	Stage(size int) ([]byte, error)
-	Unstage(block []byte)
-	Locate(b []byte) (where arena.Segment, offset int, ok bool)
-	io.Closer
 }

@@ -3,8 +3,8 @@ package core
 import (
 	"fmt"
 
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/sys/cpu"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
@@ -39,7 +39,7 @@ func (p *peer) dispatch(record []byte) error {
 		if place == nil {
 			return errs.ErrMalformed
 		}
-		cpu.Copy(place, record[wire.PieceSize:])
+		p.landing.sum.Land(place, record[wire.PieceSize:])
 		p.Landed()
 		return nil
 	case wire.Payload, wire.Members, wire.SendInfo:
@@ -162,6 +162,7 @@ type landing struct {
 	planned bool
 	fetched *part
 	written *receiving
+	sum     *collective.Sum
 }
 
 // Land implements transport.Receiver.
@@ -176,9 +177,13 @@ func (p *peer) Land(start []byte, size int) []byte {
 	}
 	p.landing = landing{more: piece.Kind == wire.More}
 	if piece.Kind == wire.More {
+		p.landing.sum = p.filling.sum
 		return p.filling.place(size - wire.PieceSize)
 	}
 	if r := p.receivings[piece.Seq]; r != nil && piece.Kind == wire.Data {
+		if r.op != nil {
+			p.landing.sum = r.op.sum
+		}
 		if piece.Flags&wire.Last != 0 {
 			p.landing.written = r
 		}

@@ -46,7 +46,7 @@ type Engine struct {
 	// These never change.
 	rank         int
 	limits       limits
-	memory       Memory
+	memory       buffer.Memory
 	log          *slog.Logger
 	observedFrom int // It is the length of the shortest buffer whose calls are observed.
 
@@ -79,7 +79,7 @@ type Engine struct {
 
 	forced    rendezvous.Protocol
 	history   *selector.Table
-	allocated map[uintptr]bool // These blocks of memory are the program's, and the others the engine's own.
+	allocated buffer.Ledger
 	totals    totals
 	spare     spares
 }
@@ -115,7 +115,7 @@ func New(config Config) *Engine {
 	e := &Engine{
 		rank: config.Rank, limits: newLimits(config), memory: config.Memory, log: config.Logger, forced: config.Forced,
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, closed: make(chan struct{}),
-		history: new(selector.Table), allocated: map[uintptr]bool{}, totals: totals{moved: map[string]uint64{}, devices: map[string]string{}},
+		history: new(selector.Table), allocated: buffer.Ledger{}, totals: totals{moved: map[string]uint64{}, devices: map[string]string{}},
 	}
 	e.failures = failure.New(e.rank, config.Size, port{e}, e.log)
 	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})

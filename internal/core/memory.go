@@ -1,11 +1,6 @@
 package core
 
-import (
-	"fmt"
-
-	"github.com/tryst/tryst/internal/core/errs"
-	"github.com/tryst/tryst/internal/sys/arena"
-)
+import "github.com/tryst/tryst/internal/core/errs"
 
 // Alloc is engine.Alloc, in bytes.
 func (c *Comm) Alloc(size int) ([]byte, error) {
@@ -15,15 +10,7 @@ func (c *Comm) Alloc(size int) ([]byte, error) {
 	if c.closed {
 		return nil, errs.ErrClosed
 	}
-	if size == 0 {
-		return []byte{}, nil
-	}
-	block, err := e.memory.Alloc(size)
-	if err != nil {
-		return nil, fmt.Errorf("%w: allocate %d bytes: %w", errs.ErrLimit, size, err)
-	}
-	e.allocated[arena.Address(block)] = true
-	return block, nil
+	return e.allocated.Alloc(e.memory, size)
 }
 
 // Free is engine.Free. Memory belongs to the rank, so any open communicator will do.
@@ -34,14 +21,7 @@ func (c *Comm) Free(block []byte) error {
 	if c.closed {
 		return errs.ErrClosed
 	}
-	if block != nil && cap(block) == 0 {
-		return nil
-	}
-	if address := arena.Address(block); e.allocated[address] && e.memory.Free(block) {
-		delete(e.allocated, address)
-		return nil
-	}
-	return fmt.Errorf("%w: Free takes a slice exactly as Alloc gave it, once", errs.ErrInvalid)
+	return e.allocated.Free(e.memory, block)
 }
 
 // shared reports whether peers on this node can map buf.

@@ -1,12 +1,12 @@
 package core
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/check"
+	"github.com/tryst/tryst/internal/core/collective"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/core/sched"
@@ -73,16 +73,17 @@ type op struct {
 	site    *callsite.Call
 	check   *check.Call
 
-	limit       int           // A receive may grow buf to this many bytes.
-	busy        bool          // The call has another long message to move.
-	timed       bool          // The program's compute time is being measured,
-	stopwatch   time.Duration // from this start.
-	sentRTR     bool          // The receive has sent an RTR.
-	relayChosen bool          // useRelay is set.
-	useRelay    bool          // The receive asks for a pipelined copy, not a split one.
-	since       time.Duration // Its cooperative transfer began then, if that is being timed,
-	relayed     bool          // in this form.
-	region      wire.Region   // It is a receive's exposed buffer.
+	sum         *collective.Sum // It takes the pieces that are relayed to a receive.
+	limit       int             // A receive may grow buf to this many bytes.
+	busy        bool            // The call has another long message to move.
+	timed       bool            // The program's compute time is being measured,
+	stopwatch   time.Duration   // from this start.
+	sentRTR     bool            // The receive has sent an RTR.
+	relayChosen bool            // useRelay is set.
+	useRelay    bool            // The receive asks for a pipelined copy, not a split one.
+	since       time.Duration   // Its cooperative transfer began then, if that is being timed,
+	relayed     bool            // in this form.
+	region      wire.Region     // It is a receive's exposed buffer.
 }
 
 func (e *Engine) spareOp() *op {
@@ -174,8 +175,7 @@ func (o *op) describe(from *peer, tag, length int) {
 		o.status.Source, _ = o.box.comm.rankOf(from.rank)
 	}
 	if length&(1<<o.shift-1) != 0 && o.err == nil {
-		o.err = fmt.Errorf("%w: the message from rank %d has %d bytes, which is no multiple of the element size, %d",
-			errs.ErrMismatch, o.status.Source, length, 1<<o.shift)
+		o.err = errs.Ragged(o.status.Source, length, 1<<o.shift)
 	}
 }
 
@@ -197,15 +197,9 @@ func (o *op) overflow(length int) {
 		whole := (min(length, o.limit, arena.MachineMemory()) + 1<<o.shift - 1) >> o.shift << o.shift
 		o.buf = buffer.Aligned(max(whole, len(o.buf)))
 	}
-	if length <= len(o.buf) {
-		return
+	if length > len(o.buf) {
+		o.err = errs.Truncated(o.status.Source, length, len(o.buf), o.err)
 	}
-	truncated := fmt.Errorf("%w: the message from rank %d has %d bytes, and there is room for %d",
-		errs.ErrTruncated, o.status.Source, length, len(o.buf))
-	if o.err != nil {
-		truncated = fmt.Errorf("%w; %w", truncated, o.err)
-	}
-	o.err = truncated
 }
 
 // fail ends o because its peer is gone, or this rank is.

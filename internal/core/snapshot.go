@@ -11,8 +11,7 @@ import (
 // Snapshot describes the rank for tryst inspect. It derives everything from the
 // engine's state, so that no message pays for it.
 func (e *Engine) Snapshot() inspect.Snapshot {
-	stats := e.world.Stats()
-	s := snapshot.New(stats.Messages, stats.Moved, stats.Counters, stats.Devices)
+	s := snapshot.New(e.world.Stats())
 	e.sched.Lock()
 	defer e.unlock()
 	s.Closing = e.phase >= closing

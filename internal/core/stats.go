@@ -3,16 +3,9 @@ package core
 import (
 	"maps"
 
+	"github.com/tryst/tryst/internal/core/snapshot"
 	"github.com/tryst/tryst/rendezvous"
 )
-
-// Stats is engine.Stats.
-type Stats struct {
-	Messages map[string]uint64
-	Moved    map[string]uint64
-	Devices  map[string]string
-	Counters map[string]uint64
-}
 
 // totals are the counters that cannot be derived from the engine's state.
 type totals struct {
@@ -22,11 +15,11 @@ type totals struct {
 }
 
 // Stats returns a copy of the rank's counters.
-func (c *Comm) Stats() Stats {
+func (c *Comm) Stats() snapshot.Stats {
 	e := c.engine
 	e.sched.Lock()
 	defer e.unlock()
-	stats := Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.totals.moved), Devices: maps.Clone(e.totals.devices), Counters: e.counters()}
+	stats := snapshot.Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.totals.moved), Devices: maps.Clone(e.totals.devices), Counters: e.counters()}
 	for protocol, n := range e.totals.sent {
 		if n > 0 {
 			stats.Messages[rendezvous.Protocol(protocol).String()] = n

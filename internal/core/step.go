@@ -92,7 +92,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		s.box.comm.engine.completeRequests(s.Context, s.requests)
 	}
 	for _, r := range s.requests {
-		r.op.limit = 0
+		r.op.limit, r.op.sum = 0, nil
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]
@@ -102,7 +102,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 func (s *stepper) start(kind opKind, part collective.Part, busy bool) {
 	e := s.box.comm.engine
 	o := e.newOp(kind, s.box, part.Rank, s.Tag, Buffer{Bytes: part.Bytes})
-	o.blocking, o.busy = s.Request() == nil || s.Request().Awaited(), busy
+	o.blocking, o.busy, o.sum = s.Request() == nil || s.Request().Awaited(), busy, part.Sum
 	if part.AnyLength {
 		o.limit = collective.MaxBundle
 	}

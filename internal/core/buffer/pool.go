@@ -1,5 +1,5 @@
 // Package buffer holds the bytes that the core keeps for later: those of unexpected messages, and
-// records that wait for room in a link.
+// records that wait for room in a link. It also keeps account of the memory that Alloc hands out.
 package buffer
 
 import "math/bits"

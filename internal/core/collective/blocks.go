@@ -42,10 +42,16 @@ func (g Group) reduceBlocks(b blocks, scratch []byte, op *Op) error {
 		in := [2][]byte{scratch[:len(mine[0])], scratch[len(mine[0]):][:len(mine[1])]}
 		eachPiece(g.run(b, g.rank+kept, had-kept), g.rank+kept, g.send)
 		eachPiece(in, g.rank+g.size-kept, g.recv)
-		if err := g.step(); err != nil {
+		sum := &g.call.sum
+		if *sum = (Sum{kind: op.Adds, acc: mine[0], scratch: in[0]}); len(in[0]) > 0 {
+			g.call.recvs[0].Sum = sum
+		}
+		err := g.step()
+		added := sum.added
+		if *sum = (Sum{}); err != nil {
 			return err
 		}
-		op.apply(mine[0], in[0])
+		op.apply(mine[0][added:], in[0][added:])
 		op.apply(mine[1], in[1])
 	}
 	return nil

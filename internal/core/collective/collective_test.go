@@ -160,7 +160,7 @@ func TestEqualLengthsOnAnyRanksAndNodes(t *testing.T) {
 			add(sum, pattern(rank, length))
 		}
 		newFabric(someNodes(size, random)).run(t, func(g Group) error {
-			own, op := pattern(g.rank, length), Op{add, units[g.rank]}
+			own, op := pattern(g.rank, length), Op{Combine: add, Unit: units[g.rank]}
 			if op.Unit == 0 {
 				op.Combine = func(acc, in []byte) { add(acc[:length], in[:length:len(in)]) } // panics on a part
 			}
@@ -226,8 +226,8 @@ func TestStepsAndBytesStayWithinTheirBounds(t *testing.T) {
 	f := newFabric(nodeOf)
 	calls := map[string]func(g Group, n int) error{
 		"Bcast":     func(g Group, n int) error { return Bcast(g, 7, make([]byte, n)) },
-		"Reduce":    func(g Group, n int) error { return Reduce(g, 7, make([]byte, n), Op{add, 1}) },
-		"Allreduce": func(g Group, n int) error { return Allreduce(g, make([]byte, n), Op{add, 1}) },
+		"Reduce":    func(g Group, n int) error { return Reduce(g, 7, make([]byte, n), Op{Combine: add, Unit: 1}) },
+		"Allreduce": func(g Group, n int) error { return Allreduce(g, make([]byte, n), Op{Combine: add, Unit: 1}) },
 		"Gather":    func(g Group, n int) error { return Gather(g, 7, make([]byte, n/size+1), new(Parts).Make) },
 		"Allgather": func(g Group, n int) error { return Allgather(g, make([]byte, n/size+1), new(Parts).Make) },
 		"Scatter": func(g Group, n int) error {
@@ -257,7 +257,7 @@ func TestDataLeavesANodeOnce(t *testing.T) {
 		for crossings, call := range []func(Group) error{
 			Barrier,
 			func(g Group) error { return Bcast(g, 3, make([]byte, length)) },
-			func(g Group) error { return Allreduce(g, make([]byte, length), Op{add, 1}) },
+			func(g Group) error { return Allreduce(g, make([]byte, length), Op{Combine: add, Unit: 1}) },
 		} {
 			f.run(t, call)
 			total := 0

@@ -14,6 +14,8 @@ type Part struct {
 	// AnyLength on a receive makes Bytes mere room, which the message then replaces.
 	// Otherwise a message of another length is an ErrMismatch.
 	AnyLength bool
+	// Sum, on a receive, may be given the pieces of the message in place of Bytes.
+	Sum *Sum
 }
 
 // Settle takes a receive's message of the given length, which is in buf as far as it fits.
@@ -54,6 +56,7 @@ type Call struct {
 	leaders      []int  // those of the nodes, with the root for its own
 	room         []byte // for bundles; see take
 	roomUsed     int
+	sum          Sum
 	checking     checkingLink // link points to one of these two while it is in use
 	escaping     escapingLink
 }

@@ -187,9 +187,9 @@ func (l *lockstep) fault(tr trial) error {
 		case "Bcast":
 			return Bcast(g, tr.root, r.buf)
 		case "Reduce":
-			return Reduce(g, tr.root, r.buf, Op{xor, tr.unit})
+			return Reduce(g, tr.root, r.buf, Op{Combine: xor, Unit: tr.unit})
 		}
-		return Allreduce(g, r.buf, Op{xor, tr.unit})
+		return Allreduce(g, r.buf, Op{Combine: xor, Unit: tr.unit})
 	})
 	agree := slices.Min(tr.lengths) == slices.Max(tr.lengths)
 	var combined []byte

@@ -1,5 +1,7 @@
 package collective
 
+import "reflect"
+
 // Long is the length from which the bytes that a call moves matter more than its steps.
 const Long = 32 << 10
 
@@ -13,6 +15,8 @@ type Op struct {
 	Combine func(acc, in []byte)
 	// Unit is the size of an element if Combine treats each by itself, and else 0.
 	Unit int
+	// Adds is the kind of the elements if Combine is their sum, and else reflect.Invalid.
+	Adds reflect.Kind
 }
 
 // apply does nothing for a barrier, which has no op.

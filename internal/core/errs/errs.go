@@ -30,6 +30,21 @@ var (
 // Canceled returns the error of a call whose context has ended with contextErr.
 func Canceled(contextErr error) error { return fmt.Errorf("%w: %w", ErrCanceled, contextErr) }
 
+// Ragged returns the ErrMismatch of a message whose length does not suit its receive's elements.
+func Ragged(source, length, elementSize int) error {
+	return fmt.Errorf("%w: the message from rank %d has %d bytes, which is no multiple of the element size, %d",
+		ErrMismatch, source, length, elementSize)
+}
+
+// Truncated returns the error of a message that is longer than its receive, which may have an earlier error too.
+func Truncated(source, length, room int, earlier error) error {
+	err := fmt.Errorf("%w: the message from rank %d has %d bytes, and there is room for %d", ErrTruncated, source, length, room)
+	if earlier != nil {
+		return fmt.Errorf("%w; %w", err, earlier)
+	}
+	return err
+}
+
 // A PeerError reports that a call needs a rank that is gone.
 type PeerError struct {
 	// Rank is the peer's, in the call's communicator.

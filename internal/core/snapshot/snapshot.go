@@ -23,10 +23,20 @@ const (
 	Cancelling   inspect.Text = "cancelling"
 )
 
-// New begins a snapshot with a rank's statistics.
-func New(messages, moved, counters map[string]uint64, devices map[string]string) inspect.Snapshot {
-	s := inspect.Snapshot{Messages: byText(messages), Moved: byText(moved), Counters: byText(counters), Devices: map[inspect.Text]inspect.Text{}}
-	for name, device := range devices {
+// Stats is engine.Stats.
+type Stats struct {
+	Messages map[string]uint64
+	Moved    map[string]uint64
+	Devices  map[string]string
+	Counters map[string]uint64
+}
+
+// New begins a snapshot.
+func New(stats Stats) inspect.Snapshot {
+	s := inspect.Snapshot{
+		Messages: byText(stats.Messages), Moved: byText(stats.Moved), Counters: byText(stats.Counters), Devices: map[inspect.Text]inspect.Text{},
+	}
+	for name, device := range stats.Devices {
 		s.Devices[inspect.Text(name)] = inspect.Text(device)
 	}
 	return s

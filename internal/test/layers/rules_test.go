@@ -7,12 +7,12 @@ package layers
 var layers = [][]string{
 	// The library.
 	{
-		"cgo", "internal/wire", "internal/list", "internal/startup/pmi", "internal/core/errs", "internal/core/buffer",
+		"cgo", "internal/wire", "internal/list", "internal/startup/pmi", "internal/core/errs",
 		"internal/sys/cpu", "internal/sys/arena", "internal/sys/poller", "internal/sys/keepalive", "internal/sys/logqueue",
 		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
 	{
-		"internal/trial", "internal/transport", "internal/startup/handshake", "internal/sys/machine",
+		"internal/trial", "internal/transport", "internal/startup/handshake", "internal/sys/machine", "internal/core/buffer",
 		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
 	{"eager", "rendezvous", "internal/core/rounds", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},

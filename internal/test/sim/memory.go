@@ -108,7 +108,7 @@ func (f *fabric) audit() {
 	}
 }
 
-// memory is a process as its engine's core.Memory.
+// memory is a process as its engine's buffer.Memory.
 type memory struct{ *process }
 
 var errNoMemory = errors.New("no memory")

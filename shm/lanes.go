@@ -51,7 +51,9 @@ func (t *shm) release(lane *lane) {
 
 // take gives back the space of the records before, and returns the one that is ready, or nil if the link is broken.
 func (t *shm) take(lane *lane) []byte {
-	t.release(lane)
+	if bytes := lane.reader.Release(); bytes > 0 { // This is release, which is too long to be inlined.
+		t.gaveBack(lane, bytes)
+	}
 	if lane != t.taken {
 		t.taken, t.streak = lane, 0
 	}

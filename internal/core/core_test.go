@@ -93,7 +93,7 @@ func TestRefusedMoveIsRelayed(t *testing.T) {
 
 func TestSendWithoutCreditEndsWhenCreditComes(t *testing.T) {
 	s := newScript(t, rendezvous.Auto)
-	for range s.engine.limits.window / smallLimit {
+	for range s.engine.limits.Window / smallLimit {
 		if err := outcome(t, s.world.Isend(1, 0, bytesOf(smallLimit), Caller{})); err != nil {
 			t.Fatal(err)
 		}
@@ -123,7 +123,7 @@ func TestLostMessageIsNotSkippedInSilence(t *testing.T) {
 func TestPeerThatIgnoresItsCreditIsCutOff(t *testing.T) {
 	s := newScript(t, rendezvous.Auto)
 	r := s.world.Irecv(1, 1, bytesOf(8), Caller{})
-	for range s.engine.limits.window/smallLimit + 1 {
+	for range s.engine.limits.Window/smallLimit + 1 {
 		s.deliver(short(0, 0, smallLimit))
 	}
 	if err := outcome(t, r); !errors.Is(err, errs.ErrOverLimit) {

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/tryst/tryst/internal/core/errs"
@@ -9,48 +8,16 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
-// Unreceived messages have one budget for the rank, in two parts.
-//
-// Their bytes are divided evenly: each sender has a window of them, past which it sends only
-// envelopes. Their bookkeeping, of about 256 bytes for an envelope, goes to whoever needs it. Each
-// sender may always have its share of envelopes unreceived, and gets more while the rank holds
-// fewer than maxEnvelopes in all. As many again are in reserve, for receives that have to reach
-// past a sender's unreceived messages (stall.go). A sender with no envelopes left waits.
+// This file keeps each sender within the limits of package budget, and stall.go draws on their reserve.
 
-const (
-	smallLimit    = selector.SmallLimit
-	envelopeLimit = 1 << 20
-)
-
-type limits struct {
-	window       int   // unreceived bytes from one sender
-	share        int   // envelopes that a sender can count on, and the most that it is granted at once
-	maxEnvelopes int   // unreceived, from one sender, or from all without the reserve
-	batch        usage // credit goes back once this many bytes, or envelopes, are owed
-	promised     int   // bytes of small messages that always fit in a window
-	maxStaged    int
-}
-
-func newLimits(config Config) limits {
-	const totalBytes, leastBytes, mostBytes = 256 << 20, 1 << 20, 16 << 20
-	const totalShares, leastShare, mostShare = 256 << 10, 1 << 10, 64 << 10
-	window := cmp.Or(config.Window, min(max(totalBytes/config.Size, leastBytes), mostBytes))
-	envelopes := cmp.Or(config.Envelopes, envelopeLimit)
-	share := min(max(totalShares/config.Size, leastShare), mostShare, (envelopes+1)/2)
-	return limits{
-		window: window, share: share, maxEnvelopes: envelopes,
-		batch:     usage{bytes: min(window, leastBytes) / 4, envelopes: (share + 3) / 4},
-		promised:  min(window/2, 64*smallLimit),
-		maxStaged: cmp.Or(config.Staging, forcedStagingLimit),
-	}
-}
+const smallLimit = selector.SmallLimit
 
 type usage struct{ bytes, envelopes int }
 
 // affordsLong reports whether a long eager message leaves the credit that small
 // ones are promised, even with a batch of credit yet to come back.
 func (p *peer) affordsLong(length int) bool {
-	return p.credit-length >= p.engine.limits.promised+p.engine.limits.batch.bytes
+	return p.credit-length >= p.engine.limits.Promised+p.engine.limits.BatchBytes
 }
 
 // hold accounts for what is kept for a later receive.
@@ -58,7 +25,7 @@ func (p *peer) hold(bytes, envelopes int) {
 	p.held.bytes += bytes
 	p.held.envelopes += envelopes
 	p.engine.stalls.held += envelopes
-	if p.held.bytes > p.engine.limits.window || p.seen > p.granted {
+	if p.held.bytes > p.engine.limits.Window || p.seen > p.granted {
 		p.Down(errs.ErrOverLimit)
 	}
 }
@@ -66,7 +33,7 @@ func (p *peer) hold(bytes, envelopes int) {
 // unhold accounts for a message, with some bytes, that is no longer kept.
 func (p *peer) unhold(bytes int) {
 	e := p.engine
-	if p.held.envelopes >= e.limits.share {
+	if p.held.envelopes >= e.limits.Share {
 		e.relieved()
 	}
 	p.held.bytes -= bytes
@@ -77,7 +44,7 @@ func (p *peer) unhold(bytes int) {
 
 // holdsMuch reports whether p's unreceived bytes are too many to waste memory on. A pooled buffer
 // may be twice as long as its message.
-func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.limits.window/8 }
+func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.limits.Window/8 }
 
 // copyToKeep returns a copy of an unexpected message's bytes.
 func (p *peer) copyToKeep(data []byte) []byte {
@@ -91,7 +58,7 @@ func (p *peer) copyToKeep(data []byte) []byte {
 func (p *peer) repay(bytes, envelopes int) {
 	p.owed.bytes += bytes
 	p.owed.envelopes += envelopes
-	if batch := &p.engine.limits.batch; p.owed.bytes >= batch.bytes || p.owed.envelopes >= batch.envelopes || p.stalled {
+	if l := &p.engine.limits; p.owed.bytes >= l.BatchBytes || p.owed.envelopes >= l.BatchEnvelopes || p.stalled {
 		p.returnCredit()
 	}
 }
@@ -99,13 +66,13 @@ func (p *peer) repay(bytes, envelopes int) {
 // returnCredit gives back the bytes that are owed, and as many envelopes as the budget allows.
 func (p *peer) returnCredit() {
 	e := p.engine
-	allowed := e.limits.share
-	if e.stalls.held < e.limits.maxEnvelopes || e.stalls.held < 2*e.limits.maxEnvelopes && p.isWanted() {
-		allowed = e.limits.maxEnvelopes
+	allowed := e.limits.Share
+	if e.stalls.held < e.limits.Envelopes || e.stalls.held < 2*e.limits.Envelopes && p.isWanted() {
+		allowed = e.limits.Envelopes
 	}
 	unused := int(p.granted - min(p.seen, p.granted))
-	grant := max(0, min(e.limits.share, allowed-p.held.envelopes)-unused)
-	if grant > 0 || p.owed.bytes >= e.limits.batch.bytes {
+	grant := max(0, min(e.limits.Share, allowed-p.held.envelopes)-unused)
+	if grant > 0 || p.owed.bytes >= e.limits.BatchBytes {
 		p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: grant})
 		p.owed.bytes = 0
 	}
@@ -116,7 +83,7 @@ func (p *peer) returnCredit() {
 }
 
 func (p *peer) onCredit(credit *wire.Control) error {
-	if credit.Length > p.engine.limits.window-p.credit || credit.Offset > p.engine.limits.share-p.envelopes {
+	if credit.Length > p.engine.limits.Window-p.credit || credit.Offset > p.engine.limits.Share-p.envelopes {
 		return errs.ErrMalformed
 	}
 	p.credit += credit.Length

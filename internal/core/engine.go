@@ -11,11 +11,13 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
 	"time"
 
+	"github.com/tryst/tryst/internal/core/budget"
 	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/callsite"
 	"github.com/tryst/tryst/internal/core/check"
@@ -45,7 +47,7 @@ type Engine struct {
 
 	// These never change.
 	rank         int
-	limits       limits
+	limits       budget.Limits
 	memory       buffer.Memory
 	log          *slog.Logger
 	observedFrom int // It is the length of the shortest buffer whose calls are observed.
@@ -113,14 +115,14 @@ type spares struct {
 // before that.
 func New(config Config) *Engine {
 	e := &Engine{
-		rank: config.Rank, limits: newLimits(config), memory: config.Memory, log: config.Logger, forced: config.Forced,
+		rank: config.Rank, limits: budget.New(config.Size, config.Window, config.Envelopes), memory: config.Memory, log: config.Logger, forced: config.Forced,
 		peers: map[int]*peer{}, comms: map[uint32]*Comm{}, closed: make(chan struct{}),
 		history: new(selector.Table), allocated: buffer.Ledger{}, totals: totals{moved: map[string]uint64{}, devices: map[string]string{}},
 	}
 	e.failures = failure.New(e.rank, config.Size, port{e}, e.log)
 	e.clocks = clocksync.New(e.rank, config.Epoch, config.OneHost, port{e})
 	e.planned = planned.NewRank(plannedHost{e}, &e.sched, e.memory, e.clocks)
-	e.spare.rounds.Memory = e.memory
+	e.spare.rounds.Memory, e.stager.limit = e.memory, cmp.Or(config.Staging, forcedStagingLimit)
 	e.startObservers(config)
 	e.world = e.newComm(config.Node)
 	e.world.rank, e.world.members = e.rank, make([]member, config.Size)

@@ -94,7 +94,7 @@ func (e *Engine) peer(rank int) *peer {
 	p := e.peers[rank]
 	if p == nil {
 		p = &peer{
-			engine: e, rank: rank, credit: e.limits.window, envelopes: e.limits.share, granted: uint64(e.limits.share),
+			engine: e, rank: rank, credit: e.limits.Window, envelopes: e.limits.Share, granted: uint64(e.limits.Share),
 		}
 		p.busy.Value = p
 		p.departure = e.failures.Death(rank)

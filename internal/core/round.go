@@ -41,6 +41,10 @@ func (c *Comm) signature(describe func() collective.Signature) *collective.Signa
 	if c.engine.checker == nil {
 		return nil
 	}
+	return located(describe)
+}
+
+func located(describe func() collective.Signature) *collective.Signature {
 	signature := describe()
 	signature.Line = callsite.Here().Line()
 	return &signature

@@ -17,9 +17,9 @@ const (
 
 // A stager holds the sendings that are to be staged.
 type stager struct {
-	atOnce  list.List[*sending]
-	blocked list.List[*sending] // Each is staged from its stageAt on, unless a CTS comes first.
-	bytes   int                 // The size of all staging copies.
+	atOnce       list.List[*sending]
+	blocked      list.List[*sending] // Each is staged from its stageAt on, unless a CTS comes first.
+	bytes, limit int                 // They are the size of all staging copies, and the most that it may be.
 }
 
 func (t *stager) queued() int { return t.atOnce.Len() + t.blocked.Len() }
@@ -48,7 +48,7 @@ func (s *sending) blocks() {
 
 func (s *sending) reserveStaging() bool {
 	e := s.peer.engine
-	limit := e.limits.maxStaged
+	limit := e.stager.limit
 	if e.forced == rendezvous.Auto {
 		limit = min(limit, autoStagingLimit)
 	}

@@ -35,7 +35,7 @@ func (e *Engine) counters() map[string]uint64 {
 	for _, p := range e.named {
 		counters["envelopes.sent"] += p.rtrs.Sent()
 		counters["envelopes.received"] += p.seen
-		counters["eager.bytes_sent"] += p.repaid + uint64(e.limits.window-p.credit)
+		counters["eager.bytes_sent"] += p.repaid + uint64(e.limits.Window-p.credit)
 		add("unexpected.messages", p.held.envelopes)
 		add("unexpected.bytes", p.held.bytes)
 		add("sends.waiting", p.waiting.Len()+p.leaving.Len()+p.deferred.Len())

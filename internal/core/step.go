@@ -19,11 +19,14 @@ type stepper struct {
 func (s *stepper) Swap(dst int, out []byte, src int, in []byte) (err error) {
 	c := s.box.comm
 	c.engine.sched.Lock()
-	recvs := []collective.Part{{Rank: src, Bytes: in}}[:min(src-collective.Nobody, 1)]
 	if dst != collective.Nobody && (c.isTroubled() || !s.box.sendFast(dst, s.Tag, out)) {
-		err = s.transfer([]collective.Part{{Rank: dst, Bytes: out}}, recvs)
-	} else if len(recvs) > 0 {
-		err = s.receive(recvs)
+		err = s.transfer(collective.Single(dst, out), collective.Single(src, in))
+	} else if src != collective.Nobody {
+		if length, taken := s.take(src, in); !taken {
+			err = s.transfer(nil, collective.Single(src, in))
+		} else if length != len(in) {
+			err = collective.OtherLength(src, length, len(in))
+		}
 	}
 	s.Posted = true
 	c.engine.unlock()
@@ -50,18 +53,24 @@ func (s *stepper) Step(sends, recvs []collective.Part) (err error) {
 // receive is the rest of a step whose sends have all completed.
 func (s *stepper) receive(recvs []collective.Part) error {
 	for i := range recvs {
-		part, status, taken := &recvs[i], Status{}, false
-		if s.Request() == nil && !s.box.comm.isTroubled() {
-			status, taken = s.box.take(recvOp, part.Rank, s.Tag, Buffer{Bytes: part.Bytes})
-		}
+		length, taken := s.take(recvs[i].Rank, recvs[i].Bytes)
 		if !taken {
 			return s.transfer(nil, recvs[i:])
 		}
-		if err := part.Settle(part.Bytes, status.Count); err != nil {
+		if err := recvs[i].Settle(recvs[i].Bytes, length); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// take is mailbox.take, which a helper does without since it must not spin.
+func (s *stepper) take(src int, in []byte) (length int, taken bool) {
+	if s.Request() != nil || s.box.comm.isTroubled() {
+		return 0, false
+	}
+	status, taken := s.box.take(recvOp, src, s.Tag, Buffer{Bytes: in})
+	return status.Count, taken
 }
 
 // transfer is a step for the messages that need ops.

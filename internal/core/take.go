@@ -62,7 +62,11 @@ func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok
 	if kind == probeOp {
 		c.engine.reader.Unread()
 	} else {
-		cpu.Copy(buf.Bytes, record[wire.EnvelopeSize:])
+		if data := record[wire.EnvelopeSize:]; length <= cpu.CacheLine {
+			copy(buf.Bytes, data)
+		} else {
+			cpu.Copy(buf.Bytes, data)
+		}
 		p.seen++
 		p.repay(length, 1)
 	}

@@ -18,6 +18,14 @@ type Part struct {
 	Sum *Sum
 }
 
+// Single returns the list of one message, or of none if its rank is Nobody.
+func Single(rank int, bytes []byte) []Part {
+	if rank == Nobody {
+		return nil
+	}
+	return []Part{{Rank: rank, Bytes: bytes}}
+}
+
 // Settle takes a receive's message of the given length, which is in buf as far as it fits.
 func (p *Part) Settle(buf []byte, length int) error {
 	if p.AnyLength && length <= len(buf) {

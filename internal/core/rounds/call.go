@@ -94,7 +94,7 @@ func (c *Call) start() {
 // run releases the lock, carries out the algorithm, and ends the call.
 func (c *Call) run(signature *collective.Signature, algorithm func(collective.Group) error) (err error) {
 	q := c.queue
-	q.comm.Unlock()
+	q.sched.Unlock() // The algorithm's first step flushes.
 	breaks, err := c.round, errPanicked
 	defer func() {
 		c.state.End()

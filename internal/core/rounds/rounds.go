@@ -85,20 +85,22 @@ func (q *Queue) Run(ctx context.Context, invalid error, signature *collective.Si
 	c := &q.blocking
 	q.sched.Lock()
 	if c.node.Listed() {
-		defer q.comm.Unlock()
-		return q.overlap()
+		err := q.overlap()
+		q.comm.Unlock()
+		return err
 	}
 	q.enter(ctx, c)
 	err := invalid
 	if err == nil && q.pending.Len() > 1 {
 		c.awaitTurn()
 	}
-	if err == nil {
+	if err == nil && (c.cause != nil || q.Broken != nil || q.comm.Halted() != nil || ctx.Err() != nil) {
 		err = c.Err()
 	}
 	if err != nil {
-		defer q.comm.Unlock()
-		return q.leave(c, c.round, err)
+		err = q.leave(c, c.round, err)
+		q.comm.Unlock()
+		return err
 	}
 	c.started = true
 	return c.run(signature, algorithm)

@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"eager", "rendezvous", "internal/core/rounds", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
 	{"internal/settings", "internal/profile", "internal/core/recovery", "internal/core/snapshot"},
 	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
-	{"internal/core/callsite", "internal/core/clocksync"},
+	{"internal/core/callsite", "internal/core/clocksync", "internal/core/budget"},
 	{"internal/core/planned"},
 	{"internal/core", "internal/startup/mesh"},
 	{"engine"},

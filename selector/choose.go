@@ -48,8 +48,7 @@ func (c *Costs) Choose(m *Message, h *History, target *wire.Control) rendezvous.
 		plan.Protocol = rendezvous.SenderPut
 	case m.Forced == rendezvous.Auto:
 		plan.Protocol = c.cheapest(m, t, cleared)
-		// Whether two plain copies beat one by the kernel depends on the caches, so both are timed.
-		if plan.Protocol.Claims() && c.mayBuffer(m) && h.general.stages.Next() {
+		if plan.Protocol.Claims() && c.mayBuffer(m) && h.stagesNext(target != nil && m.Receiver.Compute == 0) {
 			plan.Protocol = rendezvous.Hybrid
 		}
 	case cleared && !m.Forced.NeedsRTR():

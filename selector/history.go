@@ -126,6 +126,15 @@ func (h *History) Cooperated(relayed bool, size int, took time.Duration) {
 	h.general.halves.Record(!relayed, size, took)
 }
 
+// stagesNext reports whether the next message should be staged. Whether two plain copies beat one by
+// the kernel depends on the caches, so both are timed. A receiver that is waiting already would also
+// sit through the first copy, which makes three.
+func (h *History) stagesNext(receiverWaits bool) bool {
+	const threeForTwo = 1.5
+	stages := &h.general.stages
+	return stages.Next() && (!receiverWaits || !stages.Favourite() || !stages.Close(threeForTwo))
+}
+
 // Worked records how long both sides together have copied for a message that was staged or moved directly.
 func (h *History) Worked(staged bool, size int, work time.Duration) {
 	h.general.stages.Record(staged, size, work)

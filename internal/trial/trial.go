@@ -30,6 +30,9 @@ type Trial struct {
 // Favourite returns the way that has been faster.
 func (t *Trial) Favourite() bool { return t.favourite }
 
+// Close reports whether the other way has lately cost less than factor times the favourite.
+func (t *Trial) Close(factor float32) bool { return t.other < factor*t.cost }
+
 // Next returns the way to use now.
 func (t *Trial) Next() bool {
 	if t.trying > 0 {

@@ -81,8 +81,8 @@ var plants = []plant{
 	// Collectives.
 	{name: "other ranks are not told that a collective has failed", file: "core/rounds/rounds.go",
 		right: "q.breakFrom(breaks, err)", wrong: "_ = breaks"},
-	{name: "collectives of two goroutines run at once", file: "core/rounds/rounds.go",
-		right: "if c.node.Listed() {", wrong: "if false {"},
+	{name: "a collective goes on when another overlaps it", file: "core/rounds/rounds.go",
+		right: "q.Cancel(q.blocking.Tag, ErrOverlapped)", wrong: ""},
 	{name: "Reduce combines into every rank's buffer", file: "core/collective/reduce.go",
 		right: "if g.rank == root {\n\t\tin =", wrong: "if true {\n\t\tin ="},
 
@@ -146,7 +146,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 				judge = "^TestRandomChannels$"
 			}
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".",
-				"-run", judge, "-seeds", "30000").CombinedOutput() // which should fail
+				"-run", judge, "-seeds", "30000", "-timeout", "3m").CombinedOutput() // which should fail
 			if !verdict.Match(output) {
 				t.Fatalf("no run failed:\n%s", output)
 			}

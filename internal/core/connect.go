@@ -39,7 +39,7 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 			if p.state == unconnected && e.now() > dialAt {
 				p.connect()
 			}
-			if !e.failures.Met(p.rank) && p.state >= suspect {
+			if p.state >= suspect && !e.failures.Met(p.rank) {
 				failure = (&errs.Departure{Cause: p.cause()}).Of(p.rank)
 				return true
 			}

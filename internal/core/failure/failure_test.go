@@ -85,3 +85,15 @@ func TestOnlyTheHigherEndOfACutLinkIsExcluded(t *testing.T) {
 		}
 	}
 }
+
+// Close connects to further ranks to pass on a revocation. One that had departed with no
+// death on record would be dialled, and then suspected for ever.
+func TestADeathThatIsReportedAfterCloseIsRememberedAndNotPassedOn(t *testing.T) {
+	w := newWorld()
+	w.Greeted(2)
+	w.Close()
+	w.hear(t, 6, secondHand)
+	if w.departed[6] == nil || w.Death(6) != w.departed[6] || len(w.posted[2]) > 0 {
+		t.Errorf("rank 6 departed as %v with the death %v, and rank 2 was told %v", w.departed[6], w.Death(6), w.posted[2])
+	}
+}

@@ -90,8 +90,10 @@ func (d *Detector) spreadNews() {
 	}
 }
 
+// announce records a death, and spreads it. After Close the end of a link proves none, but a report
+// still does: the engine may yet name that rank, and must then find it gone.
 func (d *Detector) announce(dead *member, how *errs.Departure, witnessed bool) {
-	if !d.closed {
+	if !d.closed || !witnessed {
 		d.deaths, dead.death, dead.witnessed = append(d.deaths, dead.rank), how, witnessed
 		d.spreadNews()
 	}

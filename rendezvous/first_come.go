@@ -12,7 +12,7 @@ import (
 //
 // So neither waits for a peer that computes, and nothing need be predicted. The message counts as a
 // put, a get or cooperative, according to who came. The claims take a word of shared memory.
-var firstCome = spec{name: "first-come", claims: true, start: startFirstCome, accept: acceptFirstCome}
+var firstCome = spec{name: "first-come", mayStage: true, claims: true, start: startFirstCome, accept: acceptFirstCome}
 
 const (
 	// A side claims half of what is left, so that a peer that comes later still finds work, but between

@@ -73,7 +73,7 @@ func TestFirstComeMovesEveryByteOnceWhoeverComes(t *testing.T) {
 		room := []int{size, size, size, size / 3, 0}[random.IntN(5)]
 		outcomes[runRace(t, random, size, room)]++
 	}
-	if len(outcomes) != len(Forceable())-1 {
+	if len(outcomes) != len([]Protocol{SenderGet, SenderPut, ReceiverPut, Hybrid, Cooperative}) {
 		t.Errorf("the outcomes were only %v", outcomes)
 	}
 }

@@ -12,7 +12,7 @@ var hybrid = spec{name: "hybrid", buffers: true, start: startHybrid, accept: acc
 func startHybrid(s *Sender, _ Plan, rts, _ wire.Control) { s.port.Post(rts) }
 
 // MayStage reports whether the sender may yet turn to hybrid, as far as it knows.
-func (s *Sender) MayStage() bool { return s.open && s.protocol != SenderGet }
+func (s *Sender) MayStage() bool { return s.open && table[s.protocol].mayStage }
 
 // Seize comes before Staged, and reports false if the receiver has begun to read the original.
 func (s *Sender) Seize() bool { return s.protocol != FirstCome || s.claims.seize() }

@@ -7,7 +7,7 @@ import "github.com/tryst/tryst/internal/wire"
 // This suits a sender that waits for a receiver that posts and then computes.
 // Nobody else knows where the message is, so until the CTS comes the sender may
 // turn to hybrid, and when it comes, to any protocol that needs an RTR.
-var senderPut = spec{name: "sender-put", start: startSenderPut, accept: acceptSenderPut, play: playSenderPut}
+var senderPut = spec{name: "sender-put", mayStage: true, start: startSenderPut, accept: acceptSenderPut, play: playSenderPut}
 
 func startSenderPut(s *Sender, _ Plan, rts, _ wire.Control) {
 	s.open = true

@@ -7,7 +7,7 @@ import (
 )
 
 // A Protocol is a way of getting a message's bytes to its receiver. Traces store these numbers, so a
-// new one goes last.
+// new one goes just before NumProtocols.
 type Protocol uint8
 
 // Auto is no protocol, but the setting that leaves the choice to the selector.
@@ -41,7 +41,8 @@ var table = [...]spec{
 type spec struct {
 	name     string
 	needsRTR bool
-	buffers  bool
+	buffers  bool // The engine stages the message as soon as start has returned.
+	mayStage bool // It may do so later, since the receiver reads nothing that Seize does not know of.
 	together bool
 	claims   bool
 

@@ -47,7 +47,7 @@ type shm struct {
 	volume      int     // bytes through the lanes since their last review
 	full        []*link // have refused a record
 	written     *link   // its lane may want preparing
-	streak, lag int     // The records read from that lane in a row since the last write, and the pauses that are due; see idle.
+	streak, lag int     // The records read from taken in a row since the last write, and the pauses that are due; see idle.
 	taken       *lane   // The last record came from it.
 	pins        pins
 	fence       atomic.Uint32

@@ -9,8 +9,8 @@ import (
 	"github.com/tryst/tryst/internal/core/match"
 )
 
-// These are the point-to-point calls of package engine. Each takes the lock, makes an op and starts
-// it (send.go, recv.go). A blocking one then waits for it (wait.go).
+// These are the point-to-point calls of package engine. Each takes the lock and, unless sendFast or take
+// does the whole call, makes an op and starts it (send.go, recv.go). A blocking one then waits for it (wait.go).
 
 // newCall returns the op for a call of the function name.
 func (c *Comm) newCall(name string, from Caller, kind opKind, rank, tag int, buf Buffer) *op {
@@ -133,7 +133,6 @@ func (c *Comm) RecvGrow(ctx context.Context, src, tag int, buf Buffer, limit int
 	o.limit = limit
 	o.run(ctx)
 	used := o.buf
-	o.limit = 0
 	status, err := o.release()
 	return used, status, err
 }
@@ -171,6 +170,7 @@ func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, out Buffer, src, 
 		recv.start()
 		send.start()
 		if send.done {
+			c.engine.Flush() // Nothing is watched for while a peer is dirty.
 			recv.watch()
 		}
 		c.engine.complete(ctx, recv, send)

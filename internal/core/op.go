@@ -40,7 +40,7 @@ const (
 //
 // While it is pending, exactly one thing holds it: a mailbox (posted, or as a probe), its peer
 // (waiting, leaving or filling), a sending, a receiving, or a message as its claimant. Whichever that
-// is calls finish, once, and only when no peer or device can touch the buffer any more. Ops are
+// is calls finish (markDone, if there is nothing to clean up), once, and only when no peer or device can touch the buffer any more. Ops are
 // reused: release puts back to zero whatever newOp does not set.
 type op struct {
 	engine     *Engine
@@ -64,7 +64,7 @@ type op struct {
 	history *selector.History // It is nil unless the buffer is long.
 	waiters []*sched.Waiter
 
-	// A small message touches nothing after posted.
+	// A small message touches no field that follows posted, which keeps it to few cache lines.
 	posted  match.Receive[*op]
 	queued  list.Node[*op] // It is in peer.waiting, peer.leaving or mailbox.probes.
 	ofComm  list.Node[*op] // It is in Comm.sends.
@@ -110,6 +110,7 @@ func (o *op) release() (Status, error) {
 		}
 		o.err, o.history, o.cause, o.signal, o.since = nil, nil, nil, nil, 0
 	}
+	o.limit, o.sum = 0, nil
 	o.engine.recycle(o)
 	return status, err
 }

@@ -64,7 +64,7 @@ func (s *stepper) receive(recvs []collective.Part) error {
 	return nil
 }
 
-// take is mailbox.take, which a helper does without since it must not spin.
+// take is mailbox.take. A helper does without, since it spins only to cancel a step.
 func (s *stepper) take(src int, in []byte) (length int, taken bool) {
 	if s.Request() != nil || s.box.comm.isTroubled() {
 		return 0, false
@@ -101,7 +101,6 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		s.box.comm.engine.completeRequests(s.Context, s.requests)
 	}
 	for _, r := range s.requests {
-		r.op.limit, r.op.sum = 0, nil
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]

@@ -13,7 +13,8 @@ import (
 // for the next record itself, with no waiter and no rounds of progress. If that is the message of a
 // blocking receive, the call needs no op either.
 
-// next returns the next record from p, or from any peer if p is nil, if it comes soon.
+// next returns the next record from p, or from any peer if p is nil, if it comes soon. It never
+// releases the lock, so what its caller has seen of the queues still holds.
 func (e *Engine) next(p *peer) (*peer, []byte) {
 	if e.reader == nil || p != nil && p.fastPath == nil || !e.sched.Calm() || len(e.dirty) > 0 || e.hasChores() {
 		return nil, nil
@@ -44,7 +45,7 @@ func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok
 		}
 		key.Source = int32(p.rank)
 	}
-	// A long message should not wait for its RTR, so a long buffer goes by what came last.
+	// Watching would delay the RTR of a long message, so a long buffer watches only if its last message was short.
 	if c.halted || uint(tag) > math.MaxInt32 && tag != AnyTag || len(buf.Bytes) > smallLimit && !b.lastWhole || b.unexpected.Find(key) != nil {
 		return status, false
 	}

@@ -11,7 +11,7 @@ import (
 // all, as a number of requests to wait for, means those that are pending.
 const all = -1
 
-// enlist makes w wait for o, which is pending.
+// enlist makes w wait for o, which is pending and stays so.
 func (o *op) enlist(w *sched.Waiter) {
 	w.Remaining++
 	o.waiters = append(o.waiters, w)

@@ -3,7 +3,7 @@
 //
 // The core calls every method with its lock held, unless the method says
 // otherwise, so none may block. A transport calls its Host and Receivers only
-// from Start, Poll and the callbacks given to Watch, except that any locked
+// from Start, Poll, Next and the callbacks given to Watch, except that any locked
 // method may call Watch, Unwatch and Wake. A Receiver may in turn call Send,
 // Flush, Expose and Unexpose on any link, and nothing else.
 //

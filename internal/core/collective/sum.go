@@ -6,7 +6,7 @@ import (
 	"github.com/tryst/tryst/internal/sys/cpu"
 )
 
-// A Sum lets a link add the pieces of a message to a buffer as they pass, which spares
+// A Sum lets the engine add the pieces of a message to a buffer as they pass, which spares
 // copying them to scratch space first. The first added bytes of the message are in acc already,
 // and the others go to scratch.
 type Sum struct {

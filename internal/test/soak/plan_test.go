@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/tryst/tryst/rendezvous"
 )
 
 // A plan is all that a seed fixes. Every rank goes through the steps in order and
@@ -133,7 +135,7 @@ func newPlan(seed uint64, mostRanks int) *plan {
 	ranks := min(8+p.IntN(17), mostRanks)
 	p.protocol = "auto"
 	if p.chance(25) {
-		p.protocol = oneOf(p, "sender-get", "sender-put", "receiver-put", "hybrid", "cooperative")
+		p.protocol = oneOf(p, rendezvous.Forceable()[1:]...).String()
 	}
 	p.addGroups(ranks)
 	p.hubs = p.Perm(ranks)[:1+p.IntN(3)]

@@ -97,7 +97,8 @@ func (h *history) available(c *call, now moment) bool {
 func (h *history) withinBudget(m *call, now moment) bool {
 	bytes, count, fromAll := 0, 0, 0
 	for _, c := range h.calls {
-		if !c.sends() || c.peer != m.peer || now != 0 && (c.began > now || c.partner != nil && c.partner.began < now) {
+		// A message needs an envelope even if its receive is posted, so m always counts.
+		if !c.sends() || c.peer != m.peer || now != 0 && c != m && (c.began > now || c.partner != nil && c.partner.began < now) {
 			continue
 		}
 		fromAll++

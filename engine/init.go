@@ -12,7 +12,6 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/startup/mesh"
-	"github.com/tryst/tryst/internal/startup/pmi"
 	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/sys/logqueue"
 	"github.com/tryst/tryst/internal/sys/machine"
@@ -43,13 +42,14 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if os.Getenv(pmi.FD) != "" {
-		shm.AllowLauncher()
-	}
 	job, err := boot.Join(ctx, s)
 	if err != nil {
 		return nil, err
 	}
+	if job.Size() > 1 {
+		shm.AllowLauncher(boot.LauncherProcess())
+	}
+	root, rootPorts := boot.RootOf(job)
 	job = boot.Watched(job)
 	m, err := machine.New()
 	if err != nil {
@@ -67,7 +67,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if job.Rank() == 0 {
 		noticeForeign(e.Host().Logger(), tuned, job.Size())
 	}
-	n := &network{job: job, memory: memory}
+	n := &network{job: job, root: root, rootPorts: rootPorts, memory: memory, board: &board{Engine: e}}
 	if err := n.open(ctx, e, s); err != nil {
 		return nil, errors.Join(err, e.Abandon(n))
 	}
@@ -75,6 +75,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to the other ranks: %w", err), e.Abandon(n))
 	}
+	n.board.started()
 	if s.Trace != "" {
 		if n.stopTrace, err = record(ctx, e, job, s.Trace); err != nil {
 			return nil, errors.Join(err, e.Abandon(n))
@@ -86,6 +87,9 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 // A network is all that connects a rank to its job.
 type network struct {
 	job        boot.Job
+	root       string
+	rootPorts  settings.PortRange
+	board      *board
 	memory     *arena.Arena
 	transports []transport.Transport
 	mesh       *mesh.Mesh
@@ -113,7 +117,7 @@ func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings)
 	}
 	n.mesh, err = mesh.Open(ctx, mesh.Config{
 		Job: n.job, Transports: n.transports, PeerTimeout: s.PeerTimeout, Interfaces: s.Interfaces,
-		Logger: e.Host().Logger(), Board: e,
+		Ports: s.Ports, Reserved: n.rootPorts, Logger: e.Host().Logger(), Board: n.board,
 	})
 	if err != nil {
 		return err
@@ -132,7 +136,7 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 		return rdma.Open(host, rdma.Config{
 			Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey,
 			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass,
-			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: s.Root, Arena: n.memory,
+			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: n.root, Arena: n.memory,
 		})
 	case "tcp":
 		return tcp.Open(host, s.PeerTimeout), nil

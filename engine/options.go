@@ -62,6 +62,12 @@ func WithInterfaces(names ...string) Option {
 	return option(settings.Interfaces, strings.Join(names, ","))
 }
 
+// WithPorts sets TRYST_PORTS: the TCP ports on which ranks listen, such as those that a
+// firewall admits. Each rank takes one port of its host.
+func WithPorts(first, last int) Option {
+	return option(settings.Ports, settings.PortRange{First: first, Last: last}.String())
+}
+
 // WithRDMADevices sets TRYST_RDMA_DEVICES: the ports to use, each "DEVICE" or "DEVICE:PORT".
 func WithRDMADevices(ports ...string) Option {
 	return option(settings.RDMADevices, strings.Join(ports, ","))

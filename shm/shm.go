@@ -80,12 +80,12 @@ func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transp
 	return t, nil
 }
 
-// AllowLauncher lets the other children of this process's parent reach its memory,
-// where Yama would allow only its ancestors.
-func AllowLauncher() {
+// AllowLauncher lets the descendants of a process reach this one's memory, where Yama
+// would allow only this one's ancestors.
+func AllowLauncher(pid int) {
 	// Everything descends from process 1. Without Yama the call fails, and is not needed.
-	if parent := unix.Getppid(); parent > 1 {
-		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(parent), 0, 0, 0)
+	if pid > 1 {
+		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 0, 0)
 	}
 }
 

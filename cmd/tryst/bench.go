@@ -140,7 +140,7 @@ func (r *benchRun) channelsFlags(cmd *cobra.Command) {
 
 func (r *benchRun) fabricFlags(cmd *cobra.Command) {
 	cmd.Long = r.Short + ".\n\nStart it with a rank on each host. The exit status is 3 if a limit is passed or a payload is wrong."
-	cmd.Example = "  srun --mpi=pmi2 -N 64 --ntasks-per-node 1 tryst bench fabric --plot fabric.svg"
+	cmd.Example = "  srun --mpi=pmix -N 64 --ntasks-per-node 1 tryst bench fabric --plot fabric.svg"
 	flags, limits := cmd.Flags(), &r.options.Limits
 	flags.Var(&limits.MinBandwidth, "min-bandwidth", "a link's least MB/s, or percentage of the typical link's; 0 for any")
 	flags.Var(&limits.MaxLatency, "max-latency", "a link's most microseconds, or percentage of the typical link's; 0 for any")

@@ -13,9 +13,9 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host can run jobs, and say what to do if not",
-		Long: `Check this host's RDMA devices, limits and interfaces, and send messages between two
-processes over each usable transport. Run it as jobs run: as the same user, in the same
-container or allocation, and with the same settings.
+		Long: `Check this host's RDMA devices, limits and interfaces, say which launcher is in use, and
+send messages between two processes over each usable transport. Run it as jobs run: as
+the same user, in the same container or allocation, and with the same settings.
 
 The exit status is 3 if a check fails. Lacking RDMA fails only if the settings demand it.`,
 		Example: "  tryst doctor\n  srun -N 8 tryst doctor --transport shm,rdma --json",

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/tool/launch"
 )
 
@@ -26,6 +29,7 @@ The status is 124 after --timeout, and 127 if the program cannot be run.
 A rank that exits with 0 without closing its engine may have lost messages: the
 others finish, and then the status is 1.
 
+Inside Slurm, PBS, Grid Engine or LSF, the hosts are by default the allocation's.
 Other hosts are reached over ssh. They need tryst, the program and the working
 directory at the same paths as here, and their ranks get this environment.
 
@@ -54,11 +58,12 @@ A flag that names a $TRYST_ variable sets it for the ranks.`,
 func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 	var job launch.Job
 	var hosts []string
-	var hostfile string
+	var hostfile, stdin string
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np); with hosts, the default is one for each slot")
-	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to one of the allowed CPUs, in turn, and set GOMAXPROCS to 1")
+	flags.IntVarP(&job.Ranks, "ranks", "n", 0, "start `N` ranks (also -np); with hosts or an allocation, the default is one for each slot")
+	flags.BoolVar(&job.Bind, "bind", false, "pin each rank to an equal share of the allowed cores, and set GOMAXPROCS to match")
+	flags.StringVar(&stdin, "stdin", "0", "the `rank` that gets standard input: 0, or none to leave it unread")
 	flags.BoolVar(&job.Label, "label", false, "start each line of output with its rank")
 	flags.DurationVar(&job.Timeout, "timeout", 0, "end the job after this long, such as 90s, with status 124")
 	flags.DurationVar(&job.Grace, "grace", 5*time.Second, "how long ranks get to end before they are killed")
@@ -72,11 +77,16 @@ func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 	cmd.SetFlagErrorFunc(explainPPN)
 
 	return func(argv []string) (_ launch.Job, err error) {
+		if job.Env, err = environment(); err != nil {
+			return job, err
+		}
 		switch listed, filed := flags.Changed("hosts"), flags.Changed("hostfile"); {
 		case listed && filed:
 			return job, errors.New("give --hosts or --hostfile, not both")
 		case flags.Changed("ranks") && job.Ranks < 1:
 			return job, fmt.Errorf("-n must be 1 or more, not %d", job.Ranks)
+		case stdin != "0" && stdin != "none":
+			return job, fmt.Errorf("--stdin must be 0 or none, not %q", stdin)
 		case job.Fanout < 1:
 			return job, fmt.Errorf("--fanout must be 1 or more, not %d", job.Fanout)
 		case flags.ArgsLenAtDash() != 0 && namesSecondProgram(argv):
@@ -87,28 +97,45 @@ func jobFlags(cmd *cobra.Command) func(argv []string) (launch.Job, error) {
 				return job, fmt.Errorf("--hosts: %w", err)
 			}
 		case filed:
-			if job.Hosts, err = readHostfile(hostfile); err != nil {
+			if job.Hosts, err = launch.ReadHostfile(hostfile); err != nil {
 				return job, fmt.Errorf("--hostfile: %w", err)
 			}
-		case !flags.Changed("ranks"):
+		default:
+			if err := useAllocation(&job); err != nil {
+				return job, err
+			}
+		}
+		if job.Ranks == 0 && len(job.Hosts) == 0 {
 			return job, fmt.Errorf("give the number of ranks before the program, as in: %s -n 4 ./program", cmd.CommandPath())
 		}
-		if job.Env, err = environment(); err != nil {
-			return job, err
-		}
-		job.Argv = argv
+		job.Argv, job.WholeCores = argv, true
 		job.Stdin, job.Stdout, job.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+		if stdin == "none" {
+			job.Stdin = nil
+		}
 		return job, nil
 	}
 }
 
-func readHostfile(path string) ([]launch.Host, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// useAllocation gives job the hosts of the batch system, if there is one. A command that
+// is one of several, as a launcher's task or with a root, has only its own host to fill.
+func useAllocation(job *launch.Job) error {
+	atRoot := slices.ContainsFunc(job.Env, func(entry string) bool { return strings.HasPrefix(entry, settings.Root+"=") })
+	if atRoot || boot.Launched(os.Environ()) {
+		return nil
 	}
-	defer file.Close()
-	return launch.ReadHosts(file)
+	const remedy = "or name the hosts, as in --hosts localhost"
+	switch a, err := launch.FindAllocation(os.Getenv); {
+	case err != nil:
+		return fmt.Errorf("%w; correct that, %s", err, remedy)
+	case a.IsHere():
+		job.Ranks = cmp.Or(job.Ranks, a.Slots())
+	case a.System != "" && job.Ranks > a.Slots():
+		return fmt.Errorf("%d ranks do not fit in the %d slots that %s has allocated; lower -n, ask for more, %s", job.Ranks, a.Slots(), a.System, remedy)
+	default:
+		job.Hosts = a.Hosts
+	}
+	return nil
 }
 
 // mpirunFlags are mpirun's names for flags that run has too. With one dash they

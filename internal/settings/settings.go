@@ -31,6 +31,7 @@ const (
 	Secret      = "TRYST_SECRET"
 
 	Interfaces       = "TRYST_INTERFACES"
+	Ports            = "TRYST_PORTS"
 	RDMADevices      = "TRYST_RDMA_DEVICES"
 	RDMAGID          = "TRYST_RDMA_GID"
 	RDMAPartitionKey = "TRYST_RDMA_PKEY"
@@ -57,7 +58,8 @@ type Settings struct {
 	Profile      string // a file
 	Rank, Size   int    // -1 and 0 if unset
 	Root, Secret string
-	Interfaces   []string // names and networks
+	Interfaces   []string  // names and networks
+	Ports        PortRange // zero if the kernel is to pick
 	RDMA         RDMA
 }
 
@@ -128,6 +130,10 @@ var Table = []Setting{
 		Help: "the `list` of network interfaces for reaching other hosts, by name or CIDR",
 	},
 	{
+		Name: Ports, Flag: "ports", parse: parsePorts,
+		Help: "the `range` of TCP ports on which ranks listen, such as 7000-7100",
+	},
+	{
 		Name: RDMADevices, Flag: "rdma-devices", parse: parseDevices,
 		Help: "the `list` of RDMA ports to use, each DEVICE or DEVICE:PORT; large messages are striped over them",
 	},
@@ -180,7 +186,7 @@ func Load(environ []string, overrides ...Override) (Settings, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if values[name] != "" {
+		if values[name] != "" && !isServiceLink(name, values[name]) {
 			errs = append(errs, fmt.Errorf("%s is not a setting; the settings are %s", name, settingNames()))
 		}
 	}

@@ -26,14 +26,27 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"TRYST_CHECK= 1", "TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
 		"TRYST_INTERFACES=eth0, 10.1.0.0/16,", "TRYST_RDMA_DEVICES=mlx5_0:2 mlx5_1,mlx5_0:2", "TRYST_RDMA_GID=0",
 		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106",
-		"TRYST_TRACE= /tmp/My Trace", "TRYST_PROFILE=a.profile",
+		"TRYST_TRACE= /tmp/My Trace", "TRYST_PROFILE=a.profile", "TRYST_PORTS=7000 : 7100",
 	})
 	want := Settings{
 		[]string{"tcp", "shm"}, rendezvous.SenderGet, 90 * time.Second, true, "/tmp/My Trace", "a.profile", 7, 8, "[::1]:7000", "a=B c",
-		[]string{"eth0", "10.1.0.0/16"}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
+		[]string{"eth0", "10.1.0.0/16"}, PortRange{7000, 7100}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestKubernetesServicesAreNoSettings(t *testing.T) {
+	for _, service := range []string{"TRYST", "TRYST_DEMO", "TRYST_ROOT", "TRYST_TCP"} {
+		for _, rest := range []string{
+			"_SERVICE_HOST=192.0.2.1", "_SERVICE_PORT=80", "_SERVICE_PORT_HTTP_ALT=80", "_PORT=tcp://192.0.2.1:80", "_PORT=udp://[2001:db8::1]:53",
+			"_PORT_80_TCP=tcp://192.0.2.1:80", "_PORT_80_TCP_PROTO=tcp", "_PORT_53_UDP_PORT=53", "_PORT_9_SCTP_ADDR=192.0.2.1",
+		} {
+			if _, err := Load([]string{service + rest}); err != nil {
+				t.Error(err)
+			}
+		}
 	}
 }
 
@@ -60,6 +73,12 @@ func TestErrorsSayWhatIsValid(t *testing.T) {
 		"TRYST_ROOT=tcp://node0:1":    "host:port",
 		"TRYST_ROOT=node0:0":          "1 to 65535",
 		"TRYST_INTERFACES=10.1/16":    "10.1.0.0/16",
+		"TRYST_PORTS=7100-7000":       "7000-7100",
+		"TRYST_PORTS=0-10":            "7000-7100",
+		"TRYST_PORTS=7000-":           "7000-7100",
+		"TRYST_PORTS=1-65536":         "7000-7100",
+		"TRYST_PORT=7000-7100":        "TRYST_PORTS",
+		"TRYST_RDMA_SERVICE=1":        "TRYST_RDMA_SERVICE_LEVEL",
 		"TRYST_INTERFACES=,":          "eth0",
 		"TRYST_RDMA_DEVICES=a:0":      "DEVICE:PORT",
 		"TRYST_RDMA_DEVICES=a:1:3":    "DEVICE:PORT",
@@ -87,7 +106,7 @@ func TestManualHasTheTable(t *testing.T) {
 	options := map[string]string{
 		Transport: "WithTransport", Protocol: "WithProtocol", PeerTimeout: "WithPeerTimeout",
 		Check: "WithCheck", Trace: "WithTrace", Profile: "WithProfile", Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
-		Interfaces: "WithInterfaces", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
+		Interfaces: "WithInterfaces", Ports: "WithPorts", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
 		RDMAPartitionKey: "WithRDMAPartitionKey", RDMAServiceLevel: "WithRDMAServiceLevel", RDMATrafficClass: "WithRDMATrafficClass",
 	}
 	var want strings.Builder

@@ -1,7 +1,7 @@
 // Package boot is how the ranks of a job find each other. Each publishes a
 // card, a short text that says how to reach it, and can then read the others'.
-// Cards go through a launcher (pmi.go), through rank 0 (root.go), or stay in one
-// process (inprocess.go).
+// Cards go through a launcher (pmi.go, pmix.go), through rank 0 (root.go), or stay
+// in one process (inprocess.go). The environment decides which (way.go, launcher.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package boot
@@ -12,7 +12,6 @@ import (
 	"os"
 
 	"github.com/tryst/tryst/internal/settings"
-	"github.com/tryst/tryst/internal/startup/pmi"
 )
 
 // maxCard is the longest card, in bytes.
@@ -52,18 +51,20 @@ func Join(ctx context.Context, s settings.Settings) (Job, error) {
 	if s.PeerTimeout <= 0 {
 		s.PeerTimeout = settings.DefaultPeerTimeout
 	}
-	if s.Rank < 0 {
-		if os.Getenv(pmi.FD) != "" {
-			return joinPMI(ctx)
-		}
-		if l, ok := findLauncher(os.Getenv); ok {
-			return l.join(ctx, s)
-		}
-		if s.Size == 0 && s.Root == "" && s.Secret == "" {
-			return InProcess(1)[0], nil
-		}
+	env := newEnvironment(os.Environ())
+	w, err := chooseWay(env, s)
+	if err != nil {
+		return nil, err
 	}
-	return joinRoot(ctx, s)
+	switch w.method {
+	case byPMI:
+		return joinPMI(ctx, env)
+	case byPMIx:
+		return joinPMIx(ctx, w)
+	case atRoot:
+		return joinRoot(ctx, w)
+	}
+	return InProcess(1)[0], nil
 }
 
 // member is what every kind of Job knows from the start.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -16,7 +18,13 @@ import (
 	"github.com/tryst/tryst/internal/startup/pmi"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == "launcher" {
+		fmt.Println(LauncherProcess())
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -182,8 +190,27 @@ func TestHowAProcessWasStarted(t *testing.T) {
 	}{
 		{"", "rank 0 of 1", false},
 		{"SLURM_PROCID=0 SLURM_NTASKS=4", "rank 0 of 1", false},
-		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "rank 0 of 1", true},
-		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4", "use srun --mpi=pmi2, or set TRYST_ROOT and TRYST_SECRET", true},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "rank 0 of 1", false},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMI_FD=999999 PMI_RANK=0 PMI_SIZE=1 PMI_JOBID=7.0", "rank 0 of 1", false},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0", "rank 0 of 1", false},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_JOB_ID=7 SLURM_STEP_ID=1 PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0", "use srun --mpi=pmix", true},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 RANK=1 WORLD_SIZE=4" + meet, "rank 1 of 4", true},
+		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PALS_RANKID=1", "Cray PALS started", true},
+		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4 PMI_FD=999999 PMI_RANK=0 PMI_SIZE=1 PMI_JOBID=7.0" + meet, "rank 2 of 4", true},
+		{"RANK=1", "rank 0 of 1", false},
+		{"RANK=0 WORLD_SIZE=1 TORCHELASTIC_RUN_ID=x", "rank 0 of 1", false},
+		{"RANK=1 WORLD_SIZE=4 TORCHELASTIC_RUN_ID=x", "set TRYST_ROOT and TRYST_SECRET for", true},
+		{"RANK=1 WORLD_SIZE=4 MASTER_ADDR=127.0.0.1 MASTER_PORT=1", "export TRYST_SECRET=$(openssl", true},
+		{"RANK=1 WORLD_SIZE=4 MASTER_ADDR=127.0.0.1 MASTER_PORT=http TRYST_SECRET=s", "MASTER_PORT", true},
+		{"RANK=1 WORLD_SIZE=4 TORCHELASTIC_RUN_ID=x PMI_FD=999999 PMI_RANK=0 PMI_SIZE=2" + meet, "rank 1 of 4", true},
+		{"PALS_RANKID=0", "set TRYST_SIZE, TRYST_ROOT and TRYST_SECRET for", true},
+		{"ALPS_APP_PE=1", "Cray ALPS started", true},
+		{"ALPS_APP_PE=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
+		{"JSM_NAMESPACE_RANK=1 JSM_NAMESPACE_SIZE=2" + meet, "rank 1 of 2", true},
+		{"FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2", "Flux started", true},
+		{"MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2", "mpirun_rsh started", true},
+		{"HOROVOD_RANK=1 HOROVOD_SIZE=2", "Horovod started", true},
+		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4", "use srun --mpi=pmix or srun --mpi=pmi2, or set TRYST_ROOT and TRYST_SECRET", true},
 		{"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4" + meet, "rank 2 of 4", true},
 		{"SLURM_PROCID=4 SLURM_STEP_NUM_TASKS=4" + meet, "SLURM_PROCID", true},
 		{"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=3" + meet, "rank 1 of 3", true},
@@ -212,5 +239,50 @@ func TestHowAProcessWasStarted(t *testing.T) {
 				t.Errorf("got %q, launched %v; want %q, %v", got, launched, c.want, c.launched)
 			}
 		})
+	}
+}
+
+func TestRanksMeetBesideATakenMasterPort(t *testing.T) {
+	for _, sign := range []string{"", "TORCHELASTIC_RUN_ID=x"} {
+		// The store takes connections, and never answers.
+		store, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer store.Close()
+		var jobs []Job
+		for rank := range 3 {
+			setEnvironment(t, fmt.Sprintf("RANK=%d WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 MASTER_PORT=%d %s", rank, store.Addr().(*net.TCPAddr).Port, sign))
+			jobs = append(jobs, join(t, -1, 0, "", "secret"))
+		}
+		// The ports above rank 0's are not this test's to dial.
+		for _, job := range jobs[1:] {
+			ports := &job.(*rootJob).ports
+			if port := jobs[0].(*rootJob).listener.Addr().(*net.TCPAddr).Port; ports.Contains(port) {
+				ports.Last = port
+			}
+		}
+		if err := errors.Join(exchange(t.Context(), jobs...)...); err != nil {
+			t.Fatal(err)
+		}
+		checkCards(t, jobs[2])
+	}
+}
+
+func TestLauncherIsFoundPastWrappers(t *testing.T) {
+	setEnvironment(t, "")
+	const wrapped = `sh -c '"$0" launcher; :' "$0"; :`
+	for variables, want := range map[string]int{
+		"":                               0,
+		"PMI_FD=3 PMI_RANK=1 PMI_SIZE=2": os.Getpid(),
+		"OMPI_COMM_WORLD_RANK=1":         os.Getpid(),
+		"RANK=0 WORLD_SIZE=2":            os.Getpid(),
+		"TRYST_RANK=1":                   os.Getpid(),
+	} {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", wrapped, os.Args[0])
+		cmd.Env = append(os.Environ(), strings.Fields(variables)...)
+		if got, err := cmd.Output(); err != nil || string(got) != fmt.Sprintln(want) {
+			t.Errorf("with %q: got %q, %v; want %d", variables, got, err, want)
+		}
 	}
 }

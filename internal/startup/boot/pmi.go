@@ -40,16 +40,16 @@ type pmiJob struct {
 	closing   sync.Once
 }
 
-func joinPMI(ctx context.Context) (Job, error) {
-	size, err := intVariable(pmi.Size, 1, settings.MaxSize)
+func joinPMI(ctx context.Context, env environment) (Job, error) {
+	size, err := env.number(pmi.Size, 1, settings.MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	rank, err := intVariable(pmi.Rank, 0, size-1)
+	rank, err := env.number(pmi.Rank, 0, size-1)
 	if err != nil {
 		return nil, err
 	}
-	fd, err := intVariable(pmi.FD, 0, math.MaxInt32)
+	fd, err := env.number(pmi.FD, 0, math.MaxInt32)
 	if err != nil {
 		return nil, err
 	}

@@ -28,12 +28,16 @@ type pmiClient struct {
 	owed    bool // a call was cancelled before its reply came
 }
 
-func newPMIClient(fd int) (*pmiClient, error) {
-	// Go opens everything close-on-exec, so a descriptor with that flag is not the
-	// launcher's but this program's, under a number that has been reused.
+// isLaunchersSocket relies on Go's opening everything close-on-exec: a descriptor with that
+// flag is not the launcher's but this program's, under a number that has been reused.
+func isLaunchersSocket(fd int) bool {
 	flags, flagsErr := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	_, socketErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
-	if flagsErr != nil || socketErr != nil || flags&unix.FD_CLOEXEC != 0 {
+	return flagsErr == nil && socketErr == nil && flags&unix.FD_CLOEXEC == 0
+}
+
+func newPMIClient(fd int) (*pmiClient, error) {
+	if !isLaunchersSocket(fd) {
 		return nil, fmt.Errorf("%s=%d is not a socket from the launcher: a rank can join its job only once, and a wrapper must keep that descriptor open; for a separate job of one rank, set %s=0 and %s=1",
 			pmi.FD, fd, settings.Rank, settings.Size)
 	}

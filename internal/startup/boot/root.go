@@ -6,13 +6,14 @@ package boot
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -22,50 +23,30 @@ import (
 	"github.com/tryst/tryst/internal/sys/shortage"
 )
 
-const maxRedialPause = 250 * time.Millisecond
-
 type rootJob struct {
 	member
-	address     string
-	peerTimeout time.Duration
-	listener    net.Listener // rank 0's
-	cards       []string
+	address, host string
+	ports         settings.PortRange // Rank 0 listens on one of them.
+	label         string
+	peerTimeout   time.Duration
+	listener      net.Listener // rank 0's
+	cards         []string
 }
 
-func missingSettings(s settings.Settings) (names []string) {
-	if s.Rank < 0 {
-		names = append(names, settings.Rank)
+// RootOf returns where a job from Join meets, and the ports that its ranks must
+// leave free for rank 0. Both are zero unless it meets at a root.
+func RootOf(job Job) (address string, ports settings.PortRange) {
+	if j, ok := job.(*rootJob); ok {
+		return j.address + j.label, j.ports
 	}
-	if s.Size == 0 {
-		names = append(names, settings.Size)
-	}
-	if s.Root == "" {
-		names = append(names, settings.Root)
-	}
-	if s.Secret == "" {
-		names = append(names, settings.Secret)
-	}
-	return names
+	return "", settings.PortRange{}
 }
 
-// inWords lists one or more names as a sentence would.
-func inWords(names []string) string {
-	last := len(names) - 1
-	if last == 0 {
-		return names[0]
-	}
-	return strings.Join(names[:last], ", ") + " and " + names[last]
-}
-
-func joinRoot(ctx context.Context, s settings.Settings) (Job, error) {
-	if s.Rank == 0 && s.Size == 1 {
-		return InProcess(1)[0], nil
-	}
-	if missing := missingSettings(s); len(missing) > 0 {
-		return nil, fmt.Errorf("starting without a launcher takes all of %s, %s, %s and %s: set %s too",
-			settings.Rank, settings.Size, settings.Root, settings.Secret, inWords(missing))
-	}
-	host, port, err := net.SplitHostPort(s.Root)
+func joinRoot(ctx context.Context, w way) (Job, error) {
+	s := w.settings
+	host, portText, splitErr := net.SplitHostPort(s.Root)
+	port, portErr := strconv.Atoi(portText)
+	err := cmp.Or(splitErr, portErr)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.Root, err)
 	}
@@ -73,16 +54,17 @@ func joinRoot(ctx context.Context, s settings.Settings) (Job, error) {
 	loopback := ip.IsLoopback() || strings.EqualFold(host, "localhost")
 	j := &rootJob{
 		member:  member{rank: s.Rank, size: s.Size, secret: []byte(s.Secret), oneHost: loopback},
-		address: s.Root, peerTimeout: s.PeerTimeout,
+		address: s.Root, host: host, ports: cmp.Or(w.ports, settings.PortRange{First: port, Last: port}),
+		label: w.label, peerTimeout: s.PeerTimeout,
 	}
 	if j.rank != 0 {
 		return j, nil
 	}
-	if !loopback && !ip.IsValid() {
-		// Here the name may resolve to loopback, or to a proxy in front of this host.
+	if !loopback && (!ip.IsValid() || w.launcher.hasMaster && !w.ports.IsZero()) {
+		// Here the name may resolve to loopback, or to a proxy in front of this host, as a Service's address is.
 		host = ""
 	}
-	if j.listener, err = handshake.Listen(ctx, "tcp", net.JoinHostPort(host, port), s.PeerTimeout); err != nil {
+	if j.listener, err = j.listen(ctx, host); err != nil {
 		if shortage.Is(err) && !errors.Is(err, syscall.EADDRINUSE) { // which here is about one port
 			return nil, shortage.Explain(j.rank, err)
 		}
@@ -93,7 +75,7 @@ func joinRoot(ctx context.Context, s settings.Settings) (Job, error) {
 }
 
 func (j *rootJob) key() handshake.Key {
-	return handshake.Key{Secret: j.secret, Listener: "root"}
+	return handshake.Key{Secret: j.secret, Listener: "root" + j.label}
 }
 
 func (j *rootJob) Exchange(ctx context.Context, card string) (err error) {
@@ -156,54 +138,6 @@ func readCard(r io.Reader) (string, error) {
 		return "", err
 	}
 	return card, checkCard(card)
-}
-
-// reachRoot tries until ctx ends, since rank 0 may be the last to start, and
-// until it has, its name need not even resolve. Only a lasting shortage here ends it sooner.
-func (j *rootJob) reachRoot(ctx context.Context) (net.Conn, error) {
-	began, warned := time.Now(), false
-	last := errors.New("no answer")
-	var spell shortage.Spell
-	for pause := time.Millisecond; ; pause = min(2*pause, maxRedialPause) {
-		conn, err := j.dialRoot(ctx)
-		switch {
-		case err == nil:
-			return conn, nil
-		case ctx.Err() != nil:
-			return nil, fmt.Errorf("%w (%s)", ctx.Err(), last.Error())
-		case errors.Is(err, handshake.ErrSecret):
-			return nil, fmt.Errorf("%w; give every rank the same %s, and each job its own port", err, settings.Secret)
-		case errors.Is(err, handshake.ErrStranger):
-			return nil, fmt.Errorf("%w; check %s", err, settings.Root)
-		case errors.Is(err, handshake.ErrVersion):
-			return nil, err
-		case !shortage.Is(err):
-			spell.Succeed()
-		case spell.Fail(time.Now()):
-			return nil, shortage.Explain(j.rank, err)
-		}
-		last = err
-		if !warned && time.Since(began) > j.peerTimeout {
-			warned = true
-			slog.Warn("still waiting for rank 0", "library", "tryst", "rank", j.rank, "root", j.address, "error", err)
-		}
-		handshake.Pause(ctx, pause)
-	}
-}
-
-func (j *rootJob) dialRoot(ctx context.Context) (net.Conn, error) {
-	dialer := handshake.Dialer(j.peerTimeout)
-	dialer.Timeout = max(dialer.Timeout, 10*time.Second) // it covers looking up the name too
-	conn, err := handshake.Dial(ctx, dialer, "tcp", j.address)
-	if err != nil {
-		return nil, err
-	}
-	defer handshake.CloseWith(ctx, conn)()
-	if err := j.key().Prove(conn); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
 }
 
 func (j *rootJob) Card(_ context.Context, rank int) (string, error) {

@@ -1,9 +1,11 @@
 package mesh
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -16,7 +18,11 @@ func Addresses(wanted []string) ([]netip.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return publishable(addresses, wanted)
+	hosts, err := publishable(addresses, wanted)
+	if len(hosts) == 0 {
+		hosts, _ = linkLocal(addresses, wanted)
+	}
+	return hosts, err
 }
 
 // An address is one of this host's. The host's name plays no part, as it often resolves to loopback.
@@ -38,10 +44,8 @@ func hostAddresses() ([]address, error) {
 			return nil, fmt.Errorf("listing the addresses of %s: %w", link.Name, err)
 		}
 		for _, text := range prefixes {
-			prefix, err := netip.ParsePrefix(text.String())
-			// A link-local IPv6 address is no use without the dialler's name for the link.
-			if ip := prefix.Addr(); err == nil && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
-				addresses = append(addresses, address{ip, link.Name, link.Flags&net.FlagUp != 0})
+			if prefix, err := netip.ParsePrefix(text.String()); err == nil {
+				addresses = append(addresses, address{prefix.Addr(), link.Name, link.Flags&net.FlagUp != 0})
 			}
 		}
 	}
@@ -56,7 +60,7 @@ func (a address) matches(wanted string) bool {
 	return a.link == wanted
 }
 
-// publishable returns the addresses at which other hosts are to try this one. If
+// publishable returns the routed addresses at which other hosts are to try this one. If
 // wanted is not empty, they match one of its entries.
 func publishable(addresses []address, wanted []string) (hosts []netip.Addr, err error) {
 	var usable []string
@@ -67,7 +71,7 @@ func publishable(addresses []address, wanted []string) (hosts []netip.Addr, err 
 		}
 		usable = append(usable, a.link+" "+a.ip.String())
 		if len(wanted) == 0 || slices.ContainsFunc(wanted, a.matches) {
-			if matched = true; !a.ip.IsLoopback() && len(hosts) < maxHosts {
+			if matched = true; !a.ip.IsLoopback() && !a.needsZone() && len(hosts) < maxHosts {
 				hosts = append(hosts, a.ip)
 			}
 		}
@@ -77,4 +81,28 @@ func publishable(addresses []address, wanted []string) (hosts []netip.Addr, err 
 			settings.Interfaces, strings.Join(wanted, ","), strings.Join(usable[:min(len(usable), maxHosts)], ", "))
 	}
 	return hosts, nil
+}
+
+// needsZone reports whether a can be dialled only with the dialler's name for the link.
+func (a address) needsZone() bool { return a.ip.Is6() && a.ip.IsLinkLocalUnicast() }
+
+// linkLocal returns the first few wanted addresses that need a zone, and their interfaces.
+func linkLocal(addresses []address, wanted []string) (hosts []netip.Addr, zones []string) {
+	for _, a := range addresses {
+		if a.up && a.needsZone() && len(hosts) < maxLinkLocal && (len(wanted) == 0 || slices.ContainsFunc(wanted, a.matches)) {
+			hosts, zones = append(hosts, a.ip), append(zones, a.link)
+		}
+	}
+	return hosts, slices.Compact(zones)
+}
+
+// networkStack names this kernel's boot and this network namespace, or is empty. Ranks
+// whose names differ share no loopback. Equal names prove nothing, as machines can be cloned.
+func networkStack() string {
+	bootID, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, namespaceErr := os.Readlink("/proc/self/ns/net")
+	if bootErr != nil || namespaceErr != nil {
+		return ""
+	}
+	return fmt.Sprintf("%.6x", sha256.Sum256(append(bootID, namespace...)))
 }

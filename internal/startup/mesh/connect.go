@@ -106,6 +106,9 @@ func (m *Mesh) tryTransports(p *peer) error {
 	switch {
 	case refused && elsewhere && len(surprises) == 0 && !m.config.Job.OneHost():
 		return unsharedError{}
+	case refused && m.mayBeRejected(c):
+		m.awaitCall(p)
+		return blockedError{fmt.Errorf("%w (%w); unless it has exited, %s", transport.ErrNotListening, failures, m.firewallAdvice())}
 	case refused:
 		return fmt.Errorf("%w (%w)", transport.ErrNotListening, failures)
 	case limit != nil && silent == "":
@@ -153,13 +156,24 @@ func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
 // propose returns errAbandoned if the peer proves the secret and then hangs up. It was
 // alive a moment ago, so only the next connection can tell an exit from a shortage.
 func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
-	conn, err := m.reach(p.unsettled, c, t.Network())
+	var conn net.Conn
+	var err error
+	reach := func() { conn, err = m.reach(p.unsettled, c, t.Network()) }
+	away := t.Network() == "tcp" && m.isElsewhere(c)
+	if away {
+		m.withoutTurn(p, reach)
+	} else {
+		reach()
+	}
 	if err != nil {
 		return err
 	}
 	err = m.proposeOn(conn, p, t)
 	if handshake.Dropped(err) {
 		return errAbandoned
+	}
+	if err == nil && away {
+		m.asking.Do(func() { m.work.Go(func() { m.askIfDiallable(c) }) })
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/sys/keepalive"
 	"github.com/tryst/tryst/internal/sys/shortage"
@@ -25,6 +26,7 @@ const (
 
 var (
 	errElsewhere = fmt.Errorf("it is on another host, or has exited: %w", syscall.ECONNREFUSED)
+	errNoAddress = blockedError{errors.New("it is on another host, and one of the two has no usable address; bring up an interface with one, and check " + settings.Interfaces)}
 	errOtherRank = errors.New("another job or rank answers there")
 )
 
@@ -55,7 +57,10 @@ func (m *Mesh) reach(ctx context.Context, c card, network string) (net.Conn, err
 		err  error
 	}
 	results := make(chan result)
-	targets := c.targets(m.own)
+	targets := m.targets(c)
+	if len(targets) == 0 {
+		return nil, errNoAddress
+	}
 	for _, target := range targets {
 		go func() {
 			r := result{host: target.Addr()}
@@ -147,7 +152,7 @@ func (m *Mesh) dialAway(ctx, unrefused context.Context, c card, target netip.Add
 			return nil, err
 		}
 		if quiet += periodsPerRound; quiet >= keepalive.Periods {
-			return nil, fmt.Errorf("%w (%w)", m.silent(target.String()), errors.Unwrap(err))
+			return nil, blockedError{fmt.Errorf("%w (%w); unless its host is down, %s", m.silent(target.String()), errors.Unwrap(err), m.firewallAdvice())}
 		}
 	}
 }

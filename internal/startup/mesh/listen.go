@@ -2,10 +2,15 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
+	"strconv"
+	"syscall"
 
+	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/sys/shortage"
 	"github.com/tryst/tryst/internal/transport"
@@ -62,23 +67,58 @@ func (m *Mesh) chooseAddresses() error {
 		m.own = append(m.own, a.ip)
 	}
 	m.card.Hosts = hosts
-	m.closedPort, m.card.ClosedPort, err = holdClosedPort()
+	m.card.LinkLocal, m.zones = linkLocal(addresses, m.config.Interfaces)
+	if ports := m.config.Ports; !ports.IsZero() {
+		// Ranks fill the range from its start, so its end is the likeliest to stay closed.
+		m.card.ClosedPort = uint16(ports.Last)
+		return nil
+	}
+	m.closedPort, m.card.ClosedPort, err = avoiding(m.config.Reserved, holdClosedPort)
 	return err
 }
 
-func (m *Mesh) listenOn(ctx context.Context, network string) (net.Listener, error) {
+func (m *Mesh) listenOn(ctx context.Context, network string) (listener net.Listener, err error) {
 	if network == "unix" {
 		return handshake.Listen(ctx, network, m.card.socketName(), m.config.PeerTimeout)
 	}
-	address := ":0"
-	if len(m.card.Hosts) == 0 {
-		address = net.JoinHostPort(loopback.String(), "0")
+	host := ""
+	if len(m.card.Hosts)+len(m.card.LinkLocal) == 0 {
+		host = loopback.String()
 	}
-	listener, err := handshake.Listen(ctx, network, address, m.config.PeerTimeout)
-	if err == nil {
-		m.card.Port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	listenAt := func(port int) (net.Listener, uint16, error) {
+		listener, err := handshake.Listen(ctx, network, net.JoinHostPort(host, strconv.Itoa(port)), m.config.PeerTimeout)
+		if err != nil {
+			return nil, 0, err
+		}
+		return listener, listener.Addr().(*net.TCPAddr).AddrPort().Port(), nil
 	}
-	return listener, err
+	ports := m.config.Ports
+	if ports.IsZero() {
+		listener, m.card.Port, err = avoiding(m.config.Reserved, func() (net.Listener, uint16, error) { return listenAt(0) })
+		return listener, err
+	}
+	for port := ports.First; port <= ports.Last; port++ {
+		if m.config.Reserved.Contains(port) {
+			continue
+		}
+		if listener, m.card.Port, err = listenAt(port); !errors.Is(err, syscall.EADDRINUSE) {
+			return listener, err
+		}
+	}
+	return nil, fmt.Errorf("%w %v: it needs one for each rank of a host, and one for a root in it", errRangeFull, ports)
+}
+
+var errRangeFull = errors.New("no port is free in " + settings.Ports)
+
+// avoiding calls open until the kernel picks a port that is not reserved. It holds
+// the others meanwhile, so that none is picked twice.
+func avoiding[S io.Closer](reserved settings.PortRange, open func() (S, uint16, error)) (S, uint16, error) {
+	socket, port, err := open()
+	if err != nil || !reserved.Contains(int(port)) {
+		return socket, port, err
+	}
+	defer socket.Close()
+	return avoiding(reserved, open)
 }
 
 func names(transports []transport.Transport) (names []string) {

@@ -5,6 +5,7 @@
 // tries each transport in turn (connect.go): it reaches the peer over the kind of socket
 // that the transport needs (dial.go), and the two agree on it and join (pair.go). If either rank
 // is short of descriptors, ports or memory, the pair waits and tries again (shortage.go).
+// A rank that other hosts cannot dial finds that out, and dials them (oneway.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package mesh
@@ -31,7 +32,9 @@ type Config struct {
 	Job         boot.Job
 	Transports  []transport.Transport // best first
 	PeerTimeout time.Duration
-	Interfaces  []string // names and networks; empty: all
+	Interfaces  []string           // names and networks; empty: all
+	Ports       settings.PortRange // to listen on; zero: any
+	Reserved    settings.PortRange // never to listen on
 	Logger      *slog.Logger
 	Board       Board
 }
@@ -52,11 +55,14 @@ type Mesh struct {
 	config     Config
 	card       card
 	own        []netip.Addr // all of this host's, published or not
+	zones      []string     // the interfaces through which a link-local address may be dialled
 	listeners  []net.Listener
 	closedPort *os.File
 
 	proven  sync.Map // has each netip.Addr at which a rank has answered
 	noticed sync.Map // has the name of each transport that a warning has named as a fallback
+
+	asking, diallingOut sync.Once // see oneway.go
 
 	ownSpell, peerSpell shortage.Spell
 
@@ -78,7 +84,7 @@ func Open(ctx context.Context, config Config) (*Mesh, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	m := &Mesh{config: config, card: card{ID: rand.Text()}, peers: map[int]*peer{}, outcomes: map[int]error{}}
+	m := &Mesh{config: config, card: card{ID: rand.Text(), Stack: networkStack()}, peers: map[int]*peer{}, outcomes: map[int]error{}}
 	var err error
 	m.listeners, err = m.listen(ctx)
 	if err == nil {

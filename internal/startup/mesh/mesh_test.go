@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/handshake"
 )
 
@@ -282,5 +283,22 @@ func TestFullBacklogIsWaitedOut(t *testing.T) {
 			t.Fatalf("%s: %v", network, err)
 		}
 		_ = conn.Close()
+	}
+}
+
+func TestReservedPortsAreHeldUntilAnotherIsPicked(t *testing.T) {
+	var opened []net.Listener
+	listener, port, err := avoiding(settings.PortRange{First: 1, Last: 2}, func() (net.Listener, uint16, error) {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		opened = append(opened, listener)
+		return listener, uint16(len(opened)), err
+	})
+	if err != nil || port != 3 || listener.Close() != nil {
+		t.Fatalf("got port %d, %v", port, err)
+	}
+	for _, reserved := range opened[:2] {
+		if reserved.Close() == nil {
+			t.Error("a reserved port is still held")
+		}
 	}
 }

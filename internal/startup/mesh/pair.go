@@ -10,7 +10,8 @@ package mesh
 // A rank speaks only once it has its turn for that peer, and keeps the turn until
 // the outcome is known, so a pair works on one connection at a time. The lower
 // rank always takes its turn first, which rules out deadlock, and holds it all
-// through its own dialling, so it wins when both dial.
+// through its own dialling, so it wins when both dial. Only while it waits for another
+// host does it let go, since that host may admit no connection (oneway.go).
 //
 // A rank whose Join fails hangs up, and gives the cause as its objection to the next proposal:
 // to every later one too, unless the cause is a shortage.
@@ -53,6 +54,9 @@ func (m *Mesh) answer(conn net.Conn) {
 		return
 	}
 	name, err := handshake.ReadText(conn)
+	if err == nil && m.answerRequest(conn, rank, name) {
+		return
+	}
 	i := slices.Index(m.card.Transports, name)
 	if err != nil || i < 0 || m.config.Transports[i].Network() != conn.LocalAddr().Network() {
 		return

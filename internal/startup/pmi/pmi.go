@@ -11,6 +11,8 @@ const (
 	FD   = "PMI_FD"
 	Rank = "PMI_RANK"
 	Size = "PMI_SIZE"
+	// JobID comes from Slurm, and never from tryst run.
+	JobID = "PMI_JOBID"
 )
 
 const (

@@ -74,10 +74,14 @@ func TestInterfacesCanBeNamed(t *testing.T) {
 	}
 }
 
-func TestHostsWithOnlyIPv6(t *testing.T) {
+func needsIPv6(t *testing.T) {
 	if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
 		t.Skipf("the kernel has no IPv6: %v", err)
 	}
+}
+
+func TestHostsWithOnlyIPv6(t *testing.T) {
+	needsIPv6(t)
 	a, b, _ := twoHosts(t)
 	for i, h := range []*host{a, b} {
 		h.sh("ip -4 address flush dev eth0; ip address add 2001:db8::%d/64 dev eth0 nodad", i+1)

@@ -22,7 +22,10 @@ import (
 	"github.com/tryst/tryst/internal/startup/boot"
 )
 
-var enabled = flag.Bool("launchers", false, "run the tests, which need what scripts/test-launchers installs")
+var (
+	enabled  = flag.Bool("launchers", false, "run the tests, which need what scripts/test-launchers installs")
+	openMPI5 = flag.String("openmpi5", "", "the `folder` in which Open MPI 5 is installed")
+)
 
 // patience bounds every wait. No test that passes comes near it.
 const patience = time.Minute

@@ -34,24 +34,37 @@ func TestSlurm(t *testing.T) {
 	slurmbox, err := filepath.Abs("../../../scripts/slurmbox")
 	ok(t, err)
 	srun := func(t *testing.T, prefix []string, args ...string) *job {
-		return run(t, slices.Concat([]string{slurmbox}, prefix, []string{"srun", "--overcommit", "-n", "4"}, args)...)
+		return run(t, slices.Concat([]string{slurmbox}, prefix, []string{"srun", "--overcommit", "-N", "2", "-n", "4"}, args)...)
 	}
-	t.Run("pmi2", func(t *testing.T) { srun(t, nil, "--mpi=pmi2", program, "rank").wantLines(onOneHost...) })
-	t.Run("pmi2 with a failing rank", func(t *testing.T) {
-		j := srun(t, []string{"env", "FAILING_RANK=2"}, "--mpi=pmi2", "--kill-on-bad-exit", program, "rank")
-		if j.Wait() == nil || !strings.Contains(j.stderr.String(), "task 2: Exited with exit code 3") {
+	for _, mpi := range []string{"--mpi=pmi2", "--mpi=pmix"} {
+		t.Run(mpi, func(t *testing.T) { srun(t, nil, mpi, program, "rank").wantLines(onTwoHosts...) })
+		t.Run(mpi+" with a failing rank", func(t *testing.T) {
+			j := srun(t, []string{"env", "FAILING_RANK=2"}, mpi, "--kill-on-bad-exit", program, "rank")
+			if _ = j.Wait(); j.ProcessState.ExitCode() <= 0 || !strings.Contains(j.stderr.String(), "srun: error: node") {
+				t.Error(j)
+			}
+		})
+	}
+	t.Run("at a root", func(t *testing.T) { srun(t, atRoot("node1"), "--mpi=none", program, "rank").wantLines(onTwoHosts...) })
+	t.Run("alone", func(t *testing.T) {
+		srun(t, nil, append([]string{"--mpi=none"}, stranded...)...).wantRefusal("srun --mpi=pmix")
+	})
+	t.Run("secret", func(t *testing.T) {
+		srun(t, nil, "--mpi=pmix", program, "secret").wantLines(hidden...)
+		srun(t, atRoot("node1"), program, "secret", "KNOWN TO THE JOB").wantLines("shown", "shown", "shown", "shown")
+	})
+	t.Run("a shell runs lone programs", func(t *testing.T) {
+		alone := ring("self")[0]
+		run(t, slurmbox, "sh", "-ec", `for mpi in pmi2 pmix; do srun -n 1 --mpi=$mpi sh -c "$0 rank; $0 rank"; done`, program).wantLines(alone, alone, alone, alone)
+		// The script command gives srun a terminal. The other task's shell has no input, and ends.
+		j := start(t, program+" rank; exit\n", slurmbox, "script", "-qec", "srun -N 2 --mpi=pmi2 --pty bash --norc", os.DevNull)
+		if j.wantEnd(0); !strings.Contains(j.stdout.String(), alone) {
 			t.Error(j)
 		}
 	})
-	for _, mpi := range []string{"--mpi=none", "--mpi=pmix"} {
-		t.Run(mpi+" at a root", func(t *testing.T) { srun(t, atRoot("127.0.0.1"), mpi, program, "rank").wantLines(onOneHost...) })
-		t.Run(mpi+" alone", func(t *testing.T) {
-			srun(t, nil, append([]string{mpi}, stranded...)...).wantRefusal("srun --mpi=pmi2")
-		})
-	}
-	t.Run("secret", func(t *testing.T) {
-		srun(t, atRoot("127.0.0.1"), program, "secret").wantLines(hidden...)
-		srun(t, atRoot("127.0.0.1"), program, "secret", "KNOWN TO THE JOB").wantLines("shown", "shown", "shown", "shown")
+	t.Run("a step within a step", func(t *testing.T) {
+		run(t, slurmbox, "salloc", "--overcommit", "-N", "2", "-n", "4", "srun", "-N", "1", "-n", "1", "--mpi=pmi2",
+			"srun", "--overlap", "--overcommit", "-N", "2", "-n", "4", "--mpi=pmix", program, "rank").wantLines(onTwoHosts...)
 	})
 	t.Run("a batch script is one process", func(t *testing.T) {
 		output := filepath.Join(t.TempDir(), "output")
@@ -85,10 +98,27 @@ func (c *cluster) testHydra(t *testing.T) {
 }
 
 func (c *cluster) testOpenMPI(t *testing.T) {
-	here := []string{"mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "4"}
-	away := slices.Concat(atRoot("node1"), here,
-		[]string{"--mca", "plm_rsh_agent", c.dir + "/ssh", "--host", twoHosts, "-x", "TRYST_ROOT", "-x", "TRYST_SECRET"})
+	away := c.testMpirun(t, "mpirun.openmpi", "plm_rsh_agent")
+	c.onHead(t, atRoot("node1"), away, []string{"-x", "TRYST_ROOT", "-x", "TRYST_SECRET", program, "rank"}).wantLines(onTwoHosts...)
+}
+
+// Open MPI 5 keeps its libpmix in a folder of its own.
+func (c *cluster) testOpenMPI5(t *testing.T) {
+	mpirun := filepath.Join(*openMPI5, "bin/mpirun")
+	c.testMpirun(t, mpirun, "plm_ssh_agent")
+	j := c.onHead(t, []string{mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "2", c.tryst, "doctor", "--transport", "shm"})
+	if j.wantEnd(0); !strings.Contains(j.stdout.String(), "Open MPI: rank 1 joins through PMIx, with "+*openMPI5) {
+		t.Error(j)
+	}
+}
+
+// testMpirun returns the command line that starts four ranks on two hosts.
+func (c *cluster) testMpirun(t *testing.T, mpirun, sshParameter string) (away []string) {
+	here := []string{mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "4"}
+	away = slices.Concat(here, []string{"--mca", sshParameter, c.dir + "/ssh", "--host", twoHosts, "--map-by", "ppr:2:node", "--bind-to", "none"})
+	c.onHead(t, here, []string{program, "rank"}).wantLines(onOneHost...)
 	c.onHead(t, away, []string{program, "rank"}).wantLines(onTwoHosts...)
-	c.onHead(t, away, []string{program, "secret"}).wantLines(hidden...)
-	c.onHead(t, here, stranded).wantRefusal("mpiexec.hydra or tryst run")
+	c.onHead(t, here, []string{program, "secret"}).wantLines(hidden...)
+	c.onHead(t, here, []string{"env", "FAILING_RANK=2", program, "rank"}).wantEnd(3)
+	return away
 }

@@ -27,6 +27,9 @@ func TestCluster(t *testing.T) {
 		{"shared connection", c.testSharedConnection},
 		{"Hydra", c.testHydra},
 		{"Open MPI", c.testOpenMPI},
+		{"Open MPI 5", c.testOpenMPI5},
+		{"allocation", c.testAllocation},
+		{"firewall", c.testFirewall},
 		{"silent host", c.testSilentHost},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -75,9 +78,26 @@ func (c *cluster) testSecret(t *testing.T) {
 }
 
 func (c *cluster) testInputAndBinding(t *testing.T) {
-	t.Setenv("GOMAXPROCS", "7")
-	c.launch(t, strings.Repeat("line\n", 500000), "--hosts", tree, "--bind", "--label", "sh", "-c", `echo $(wc -l) $(nproc) $GOMAXPROCS`).
-		wantLines("[0] 500000 1 1", "[1] 0 1 1", "[2] 0 1 1", "[3] 0 1 1", "[4] 0 1 1")
+	t.Setenv("GOMAXPROCS", "77")
+	c.launch(t, strings.Repeat("line\n", 500000), "--hosts", tree, "--bind", "--label", "sh", "-c", `echo $(wc -l) $(($(nproc) - GOMAXPROCS))`).
+		wantLines("[0] 500000 0", "[1] 0 0", "[2] 0 0", "[3] 0 0", "[4] 0 0")
+}
+
+func (c *cluster) testAllocation(t *testing.T) {
+	t.Setenv("PBS_NODEFILE", c.write(t, "nodefile", "node1\nnode1\nnode2\nnode2\n"))
+	c.launch(t, "", program, "rank").wantLines(onTwoHosts...)
+}
+
+func (c *cluster) testFirewall(t *testing.T) {
+	const rules = `add table inet filter; add chain inet filter input { type filter hook input priority 0; }; ` +
+		`add rule inet filter input iif eth0 tcp dport != { 22, 7000-7100 } tcp flags & (syn | ack) == syn drop`
+	for _, node := range c.hosts[1:3] {
+		run(t, node.onNetwork("nft", rules)...).wantEnd(0)
+		defer func() { run(t, node.onNetwork("nft", "delete table inet filter")...).wantEnd(0) }()
+	}
+	c.launch(t, "", "--hosts", twoHosts, "--ports", "7000-7100", program, "rank").wantLines(onTwoHosts...)
+	c.launch(t, "", "--hosts", "node1,node2", "--peer-timeout", "3s", program, "rank").wantEnd(1, "a firewall is in the way", "--ports")
+	c.launch(t, "", "--hosts", "node3:2,node1:2", program, "rank").wantLines(onTwoHosts...)
 }
 
 // stubborn leaves a grandchild in a session of its own, which ignores every signal that it can.

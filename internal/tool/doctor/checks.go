@@ -11,7 +11,7 @@ import (
 
 func (h *host) judge() []Check {
 	checks := slices.Concat([]Check{h.checkDevices()}, h.checkPorts(),
-		[]Check{h.checkMemlock(), h.checkCrossMemory(), h.checkInterfaces(), h.checkNUMA()})
+		[]Check{h.checkMemlock(), h.checkCrossMemory(), h.checkInterfaces(), h.checkNUMA(), h.checkLauncher()})
 	for _, transport := range h.settings.Transports {
 		checks = append(checks, h.checkLoopback(transport))
 	}
@@ -26,7 +26,7 @@ func (h *host) checkCrossMemory() Check {
 	case !tried || l.err != nil:
 		return c.is(Skipped, "not tried, as shm is not in use", "")
 	case l.all("cross-memory") && h.yama == "1":
-		return c.is(OK, "ranks can read and write each other's memory; under Yama, only if a PMI launcher is the parent of both", "")
+		return c.is(OK, "ranks can read and write each other's memory; under Yama, only if one launcher on this host started both", "")
 	case l.all("cross-memory"):
 		return c.is(OK, "ranks can read and write each other's memory", "")
 	}
@@ -55,6 +55,21 @@ func (h *host) checkInterfaces() Check {
 		return c.is(Warning, "no address but loopback, so jobs cannot span hosts", "bring up an interface with an IP address; ranks meet over TCP even for RDMA")
 	}
 	return c.is(OK, "other hosts will try:", "")
+}
+
+// checkLauncher only warns, since a job may be started otherwise than this command was.
+func (h *host) checkLauncher() Check {
+	c := Check{Name: "launcher"}
+	if a := h.allocation; len(a.Hosts) > 0 {
+		c.Items = []string{fmt.Sprintf("tryst run would use %s's allocation (hosts: %d, slots: %d)", a.System, len(a.Hosts), a.Slots())}
+	}
+	switch {
+	case h.joiningErr != nil:
+		return c.is(Warning, "a program started as this command was could not join its job", h.joiningErr.Error())
+	case h.allocationErr != nil:
+		return c.is(Warning, h.joining+"\n"+h.allocationErr.Error(), "give tryst run its hosts with --hosts")
+	}
+	return c.is(OK, h.joining, "")
 }
 
 func (h *host) checkNUMA() Check {

@@ -60,6 +60,7 @@ func TestVerdictsAndRemedies(t *testing.T) {
 		remedy string
 	}{
 		"sound":                 {"", func(*host) {}, "", ""},
+		"cannot join":           {"", func(h *host) { h.joiningErr = errors.New("set a secret") }, "warn launcher", "set a secret"},
 		"no device":             {"", noDevice, "", ""},
 		"no device, demanded":   {onlyRDMA, noDevice, "fail devices", "driver"},
 		"no device, named":      {"TRYST_RDMA_DEVICES=a", noDevice, "fail devices", "driver"},

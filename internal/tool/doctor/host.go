@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/internal/settings"
+	"github.com/tryst/tryst/internal/startup/boot"
 	"github.com/tryst/tryst/internal/startup/mesh"
+	"github.com/tryst/tryst/internal/tool/launch"
 	"github.com/tryst/tryst/rdma"
 )
 
@@ -34,6 +36,11 @@ type host struct {
 
 	nodes string // those of NUMA, as a list such as "0-3"; "" without NUMA
 
+	joining       string // how a rank would join its job
+	joiningErr    error
+	allocation    launch.Allocation
+	allocationErr error
+
 	loopbacks map[string]loopback // by transport, for those tried
 }
 
@@ -44,6 +51,8 @@ func survey(s settings.Settings) *host {
 	}
 	h.ports, h.portsErr = rdma.Survey(rdma.Config{Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey})
 	h.addresses, h.addressesErr = describeAddresses(s.Interfaces)
+	h.joining, h.joiningErr = boot.Describe(s)
+	h.allocation, h.allocationErr = launch.FindAllocation(os.Getenv)
 
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a bad argument

@@ -20,7 +20,7 @@ const (
 	agentName = "tryst-agent"
 
 	greeting     = "tryst-agent speaks version "
-	agentVersion = "2"
+	agentVersion = "3"
 	// maxChatter bounds what a login may print before the greeting.
 	maxChatter = 64 << 10
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -79,7 +80,11 @@ func (k *keeper) startBranch(shares []share) error {
 // of the job, only the agent's path.
 func sshCommand(ssh string, host Host, agent string) []string {
 	remote := "exec '" + strings.ReplaceAll(agent, "'", `'\''`) + "' " + agentName
-	return []string{"sh", "-c", "exec " + ssh + ` "$@"`, "sh", host.String(), remote}
+	argv := []string{"sh", "-c", "exec " + ssh + ` "$@"`, "sh"}
+	if host.Port != 0 {
+		argv = append(argv, "-p", strconv.Itoa(host.Port))
+	}
+	return append(argv, host.String(), remote)
 }
 
 // follow serves a branch's link from start to end. The plan is sent only once an agent answers.
@@ -93,7 +98,7 @@ func (k *keeper) follow(b *branch, socket *os.File) {
 		go b.link.transmit()
 		go b.link.watch(k.PeerTimeout)
 		if b.shares[0].First == 0 {
-			go forwardInput(b.link)
+			go forwardInput(b.link, k.output.say)
 		}
 	}
 	cause := b.link.receive(func(m message) error { return k.hearBranch(b, m) })
@@ -116,6 +121,8 @@ func (k *keeper) hearBranch(b *branch, m message) error {
 			b.failed += m.Failure.Ranks
 			k.fail(m.Failure)
 		}
+	case kindMachine:
+		k.calls <- func() { k.noteMachine(m) }
 	case kindUnclosed:
 		k.calls <- func() { k.unclosed = append(k.unclosed, m.Unclosed...) }
 	default:

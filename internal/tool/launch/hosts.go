@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"net/netip"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,8 +22,10 @@ import (
 const (
 	maxHostfile = 16 << 20
 	// maxEntry is far more than a user, a host and its slots take. Blanks between words count as one.
-	maxEntry  = 1024
-	hostForms = "write HOST, HOST:N or HOST slots=N"
+	maxEntry = 1024
+	// maxRangedEntry has room for the ranges of a large, scattered allocation.
+	maxRangedEntry = 128 << 10
+	hostForms      = "write HOST, HOST:N or HOST slots=N"
 )
 
 var (
@@ -30,14 +34,18 @@ var (
 	userName = regexp.MustCompile(`^\w[\w.@-]*$`)
 
 	spacedSign = regexp.MustCompile(` ?= ?| : ?|: (\d+( |$))`)
-	lineEnds   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// A line of Grid Engine's has a host, its slots, a queue and the cores to bind to, which may have commas.
+	gridEngineLine = regexp.MustCompile(`^\s*([^\s,]+\s+\d+)\s+([^\s,]+@[^\s,]+|[^\s,]+\s+(UNDEFINED|<NULL>)|[^\s,]+@[^\s,]+\s+\d+,[\d,:]+)\s*$`)
+	lineEnds       = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // A Host is a machine to run ranks on.
 type Host struct {
 	User, Name string
 	Slots      int
-	Counted    bool // Slots was stated; otherwise it is how often the host was named
+	Counted    bool   // Slots was stated; otherwise it is how often the host was named
+	Port       int    // ssh's, or 0 for its default
+	Interface  string // the name or address at which other hosts are to reach its ranks, if any
 }
 
 // String is the host as ssh takes it.
@@ -48,8 +56,18 @@ func (h Host) String() string {
 	return h.User + "@" + h.Name
 }
 
-// ReadHosts reads a hostfile of Open MPI's or MPICH's, or a list with commas. A host
-// that is named again gains slots, and keeps its place.
+// ReadHostfile is ReadHosts for a file.
+func ReadHostfile(path string) ([]Host, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ReadHosts(file)
+}
+
+// ReadHosts reads hosts as Open MPI, Hydra, Slurm, PBS, Grid Engine or LSF list them.
+// A host that is named again gains slots, and keeps its place.
 func ReadHosts(r io.Reader) ([]Host, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxHostfile+1))
 	if err != nil {
@@ -59,28 +77,39 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", maxHostfile>>20)
 	}
 	lines := lineEnds.Replace(string(text))
-	count := 0
-	for range hostEntries(lines) {
-		count++
+	onLine := func(number int, err error) error {
+		if strings.Contains(lines, "\n") {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		return err
 	}
-	if count > settings.MaxSize {
-		return nil, fmt.Errorf("it names hosts over %d times, which is the most ranks that a job has", settings.MaxSize)
+	// Counting comes first, so that a list that is too long is refused before it takes any memory.
+	count := 0
+	for number, entry := range hostEntries(lines) {
+		pattern, err := parseEntry(entry)
+		if err != nil {
+			return nil, onLine(number, err)
+		}
+		if count += pattern.count(); count > settings.MaxSize {
+			return nil, fmt.Errorf("it names hosts over %d times, which is the most ranks that a job has", settings.MaxSize)
+		}
 	}
 	var hosts []Host
-	places := map[[2]string]int{}
+	places := map[Host]int{}
 	for number, entry := range hostEntries(lines) {
-		h, err := parseHost(entry)
-		if err != nil && strings.Contains(lines, "\n") {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		} else if err != nil {
-			return nil, err
-		}
-		key := [2]string{h.User, strings.ToLower(h.Name)}
-		if i, seen := places[key]; seen {
-			hosts[i].Slots += h.Slots
-			hosts[i].Counted = hosts[i].Counted || h.Counted
-		} else {
-			places[key], hosts = len(hosts), append(hosts, h)
+		pattern, _ := parseEntry(entry) // It has passed above.
+		for entry := range pattern.expand {
+			h, err := parseHost(entry)
+			if err != nil {
+				return nil, onLine(number, err)
+			}
+			key := Host{User: h.User, Name: strings.ToLower(h.Name), Port: h.Port}
+			if i, seen := places[key]; seen {
+				hosts[i].Slots += h.Slots
+				hosts[i].Counted = hosts[i].Counted || h.Counted
+			} else {
+				places[key], hosts = len(hosts), append(hosts, h)
+			}
 		}
 	}
 	if len(hosts) == 0 {
@@ -96,14 +125,72 @@ func hostEntries(lines string) iter.Seq2[int, string] {
 		for line := range strings.Lines(lines) {
 			number++
 			line, _, _ = strings.Cut(line, "#")
-			for entry := range strings.SplitSeq(line, ",") {
-				entry = strings.TrimSpace(entry)
-				if entry != "" && !yield(number, entry) {
-					return
+			if len(line) <= maxEntry && strings.ContainsAny(line, "@U<") {
+				if parts := gridEngineLine.FindStringSubmatch(line); parts != nil {
+					line = parts[1]
+				}
+			}
+			for line != "" {
+				var entry string
+				entry, line = cutEntry(line)
+				for entry := range pairs(strings.TrimSpace(entry)) {
+					if !yield(number, entry) {
+						return
+					}
 				}
 			}
 		}
 	}
+}
+
+// cutEntry cuts at the first comma that is not within a range.
+func cutEntry(line string) (entry, rest string) {
+	inRange := false
+	for i := range len(line) {
+		switch line[i] {
+		case '[', ']':
+			inRange = line[i] == '['
+		case ',':
+			if !inRange {
+				return line[:i], line[i+1:]
+			}
+		}
+	}
+	return line, ""
+}
+
+// pairs yields each host and its slots from LSF's "a 2 b 3". Any other entry that is not blank it yields whole.
+func pairs(entry string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		words, paired := 0, true
+		for word := range strings.FieldsSeq(entry) {
+			if words++; isNumber(word) != (words%2 == 0) {
+				paired = false
+				break
+			}
+		}
+		if !paired || words%2 == 1 {
+			yield(entry)
+			return
+		}
+		var host string
+		for word := range strings.FieldsSeq(entry) {
+			if !isNumber(word) {
+				host = word
+			} else if !yield(host + " " + word) {
+				return
+			}
+		}
+	}
+}
+
+func isNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
+
+func parseEntry(entry string) (hostPattern, error) {
+	if len(entry) > maxRangedEntry && strings.Contains(entry, "[") {
+		return hostPattern{}, fmt.Errorf("%.80q is over %d KiB long; divide its ranges among several lines", entry, maxRangedEntry>>10)
+	}
+	return parsePattern(entry)
 }
 
 // singleSpaced returns the words of entry with one space between them.
@@ -133,15 +220,34 @@ func parseHost(entry string) (Host, error) {
 		return h, err
 	}
 	var most string
-	for _, word := range words[1:] {
+	for i, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
-		switch name = strings.ReplaceAll(strings.ToLower(name), "-", "_"); {
-		case name == "slots" && count != "":
-			return h, fmt.Errorf("%.80q gives the number of slots twice", entry)
-		case name == "slots" && value != "":
+		if i == 0 && isNumber(word) {
+			name, value = "slots", word
+		}
+		if value == "" {
+			name = ""
+		}
+		switch strings.ReplaceAll(strings.ToLower(name), "-", "_") {
+		case "slots", "count", "cpu":
+			if count != "" {
+				return h, fmt.Errorf("%.80q gives the number of slots twice", entry)
+			}
 			count = value
-		case name == "max_slots" && value != "":
+		case "max_slots", "slots_max", "max_count", "count_max", "max_cpu", "cpu_max":
 			most = value
+		case "port":
+			if h.Port, err = strconv.Atoi(value); err != nil || h.Port < 1 || h.Port > math.MaxUint16 {
+				return h, fmt.Errorf("the port of %s must be a whole number from 1 to %d, not %.80q", h, math.MaxUint16, value)
+			}
+		case "user", "username", "user_name":
+			if h.User = value; !userName.MatchString(value) {
+				return h, fmt.Errorf("%.80q is not a user's name", value)
+			}
+		case "ifhn":
+			if h.Interface = value; !hostName.MatchString(value) && !isAddress(value) {
+				return h, fmt.Errorf("%.80q is not a host's name or address", value)
+			}
 		default:
 			return h, fmt.Errorf("%.80q after %s is not understood; %s, with a comma or a new line between hosts", word, h, hostForms)
 		}
@@ -171,7 +277,7 @@ func parseDestination(word string) (h Host, count string, err error) {
 	switch {
 	case isAddress(h.Name):
 	case strings.Contains(h.Name, "[") && !strings.Contains(h.Name, ":"):
-		return h, "", fmt.Errorf("%.80q is not a host; list a range of hosts one by one, as scontrol show hostnames does", word)
+		return h, "", fmt.Errorf("%.80q is not a range; write one as in node[01-04,07]", word)
 	case !hostName.MatchString(h.Name), strings.Trim(h.Name, "0123456789.") == "": // ssh would take 4 for 0.0.0.4
 		return h, "", fmt.Errorf("%.80q is not a host's name or address; %s", word, hostForms)
 	}

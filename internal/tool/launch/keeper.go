@@ -49,6 +49,9 @@ type keeper struct {
 	succeeded []int        // this host's ranks that exited with 0
 	unclosed  []placedRank // those from here down that did so without Close
 
+	unseated *program       // what the ranks will run, while they wait for their CPUs
+	machines map[int]string // at the top, the hosts' CPUs until the seats are given
+
 	interrupted bool             // a signal that ends the job has come from above
 	sweeps      <-chan time.Time // nil until the job is ending
 	killAt      time.Time
@@ -108,6 +111,9 @@ func (k *keeper) start() error {
 	if k.isTop() {
 		k.output = newOutput(os.Stdout, os.Stderr, k.Label)
 		k.pmi.setMapping(k.Below)
+		if k.Bind && len(k.Below) > 1 {
+			k.machines = map[int]string{}
+		}
 		if k.Timeout > 0 {
 			k.after(k.Timeout, k.timeOut)
 		}
@@ -124,6 +130,9 @@ func (k *keeper) start() error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
+	if err := checkRoom(os.DirFS("/"), k.Ranks); err != nil {
+		return err
+	}
 	program, err := k.moveIn(k.login)
 	if err != nil {
 		return err
@@ -131,7 +140,11 @@ func (k *keeper) start() error {
 	if err := k.startBranches(parts); err != nil || k.Ranks == 0 {
 		return err
 	}
-	return k.startRanks(program)
+	program.env = k.preferInterface(program.env)
+	if k.Bind && !k.isTop() && k.Ranks < k.Size {
+		return k.askForSeat(program)
+	}
+	return k.startRanks(program, seat{Total: k.Ranks})
 }
 
 func (k *keeper) startFailure(err error) failure {
@@ -152,6 +165,8 @@ func (k *keeper) hearParent(m message) error {
 	switch m.Kind {
 	case kindSignal:
 		k.calls <- func() { k.obey(m.Signal) }
+	case kindSeats:
+		k.calls <- func() { k.takeSeat(m) }
 	case kindEnd:
 		k.calls <- k.abort
 	default:
@@ -167,8 +182,8 @@ func (k *keeper) after(d time.Duration, f func()) {
 
 // supervise returns when the keeper has no descendant left.
 func (k *keeper) supervise() {
-	for k.reap() || len(k.branches) > 0 {
-		if len(k.running) == 0 && len(k.branches) == 0 {
+	for k.reap() || len(k.branches) > 0 || k.unseated != nil && !k.ending() {
+		if len(k.running) == 0 && len(k.branches) == 0 && k.unseated == nil {
 			k.end(unix.SIGTERM)
 		}
 		select {

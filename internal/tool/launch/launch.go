@@ -51,9 +51,11 @@ type Job struct {
 	// Env is added to this process's environment. If it has settings.Root, the
 	// ranks are a part of a job that meets there, numbered from its settings.Rank.
 	Env []string
-	// Bind pins a host's i-th rank to its i-th allowed CPU, round robin, from before
-	// it starts, and sets GOMAXPROCS to 1.
+	// Bind pins each rank to one of the allowed CPUs from before it starts, and sets
+	// GOMAXPROCS to the number that it has.
 	Bind bool
+	// WholeCores has Bind give each rank an equal share of the cores, if there are enough.
+	WholeCores bool
 	// Label starts each line of output with its rank.
 	Label bool
 	// Timeout, unless 0, ends the job with ErrTimeout.
@@ -74,7 +76,7 @@ type Job struct {
 	Fanout int
 
 	Stdin          io.Reader // for the first rank; nil is empty
-	Stdout, Stderr io.Writer // get whole lines; nil discards
+	Stdout, Stderr io.Writer // get lines, whole where possible; nil discards
 }
 
 // Run returns once the ranks and all their descendants have ended. The first

@@ -216,8 +216,8 @@ func TestLabels(t *testing.T) {
 	var out bytes.Buffer
 	s := &sink{file: &out, label: true}
 	for _, p := range []piece{
-		{0, standardOutput, []byte("a\n\nlong")}, {0, standardOutput, []byte("er")}, {12, standardOutput, []byte("b\n")},
-		{0, standardOutput, []byte("rest")}, {noRank, standardError, []byte("tryst: c\n")},
+		{0, standardOutput, []byte("a\n\nlong"), false}, {0, standardOutput, []byte("er"), false}, {12, standardOutput, []byte("b\n"), false},
+		{0, standardOutput, []byte("rest"), false}, {noRank, standardError, []byte("tryst: c\n"), false},
 	} {
 		s.write(p)
 	}
@@ -266,7 +266,7 @@ func TestLongLinesPassInBoundedPieces(t *testing.T) {
 	text := "short\n" + strings.Repeat("x", 5*maxLine) + "\nunfinished"
 	var out largestWrite
 	s := &sink{file: &out}
-	copyLines(iotest.HalfReader(strings.NewReader(text)), func(text []byte) bool { return s.write(piece{Text: text}) })
+	copyLines(iotest.HalfReader(strings.NewReader(text)), func(text []byte, _ bool) bool { return s.write(piece{Text: text}) })
 	if out.String() != text || out.largest > 2*maxLine {
 		t.Errorf("%d of %d bytes, %d at once", out.Len(), len(text), out.largest)
 	}

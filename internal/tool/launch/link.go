@@ -28,12 +28,14 @@ const (
 	kindSignal  // Signal, from the user
 	kindEnd     // the job has failed
 	kindRelease // every rank has reached the barrier
+	kindSeats   // Seats, for binding
 	kindValue   // Key, and if OK its Value
 
 	// Up the tree.
 	kindPut      // Key and Value
 	kindGet      // Key
 	kindArrived  // every rank from here down has reached the barrier
+	kindMachine  // the host whose first rank is Rank has the CPUs that Value names
 	kindFailure  // Failure
 	kindUnclosed // Unclosed, from here down
 	kindDone     // no process is left from here down; to Run, with the Verdict
@@ -50,6 +52,7 @@ type message struct {
 	Failure    failure
 	Unclosed   []placedRank
 	Verdict    verdict
+	Seats      map[int]seat
 }
 
 const (

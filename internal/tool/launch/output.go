@@ -9,10 +9,14 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // maxLine is the longest line that is sure to stay whole. Longer ones go out in pieces.
 const maxLine = 1 << 20
+
+// showDelay is how long a prompt or a progress bar waits for a newline.
+const showDelay = 250 * time.Millisecond
 
 type stream uint8
 
@@ -27,11 +31,12 @@ const (
 const noRank = -1
 
 // A piece is some of a rank's stream. One of output is whole lines, unless a line is
-// too long or the stream has ended.
+// too long or too slow, or the stream has ended.
 type piece struct {
 	Rank   int
 	Stream stream
 	Text   []byte
+	Open   bool // It ends within a line, the rest of which is still to come.
 }
 
 // An output merges streams: into the top keeper's files, or else into the link to the parent.
@@ -42,7 +47,7 @@ type output struct {
 }
 
 func newOutput(stdout, stderr *os.File, label bool) *output {
-	out, errOut := &sink{file: stdout, label: label}, &sink{file: stderr, label: label}
+	out, errOut := &sink{file: patientFile{stdout}, label: label}, &sink{file: patientFile{stderr}, label: label}
 	outInfo, _ := stdout.Stat()
 	errInfo, _ := stderr.Stat()
 	if os.SameFile(outInfo, errInfo) {
@@ -61,7 +66,7 @@ func newOutput(stdout, stderr *os.File, label bool) *output {
 func (o *output) merge(rank int, s stream, pipe io.ReadCloser) {
 	o.copiers.Go(func() {
 		defer pipe.Close()
-		copyLines(pipe, func(text []byte) bool { return o.write(piece{rank, s, text}) })
+		copyLines(pipe, func(text []byte, open bool) bool { return o.write(piece{rank, s, text, open}) })
 	})
 }
 
@@ -74,7 +79,8 @@ func (o *output) mergeBranch(l *link) {
 func (o *output) mergeComplaints(host Host, pipe io.ReadCloser) {
 	o.copiers.Go(func() {
 		defer pipe.Close()
-		copyLines(pipe, func(text []byte) bool {
+		// Each piece becomes a line, so this reader has no deadline.
+		copyLines(struct{ io.Reader }{pipe}, func(text []byte, _ bool) bool {
 			for line := range bytes.Lines(text) {
 				o.say(fmt.Sprintf("%s: %s", host, bytes.TrimRight(line, "\r\n")))
 			}
@@ -87,7 +93,7 @@ func (o *output) mergeComplaints(host Host, pipe io.ReadCloser) {
 func (o *output) report(text string) { o.copiers.Go(func() { o.say(text) }) }
 
 func (o *output) say(text string) {
-	o.write(piece{noRank, standardError, []byte("tryst: " + text + "\n")})
+	o.write(piece{Rank: noRank, Stream: standardError, Text: []byte("tryst: " + text + "\n")})
 }
 
 // endLine ends a line that a rank has left unfinished on standard error's file.
@@ -97,6 +103,9 @@ func (o *output) endLine() { o.write(piece{Rank: noRank, Stream: standardError})
 func (o *output) wait() error {
 	o.copiers.Wait()
 	for _, s := range o.sinks {
+		s.flush()
+	}
+	for _, s := range o.sinks {
 		if s.err != nil && !errors.Is(s.err, syscall.EPIPE) {
 			return s.err
 		}
@@ -104,8 +113,18 @@ func (o *output) wait() error {
 	return nil
 }
 
-func copyLines(from io.Reader, write func(text []byte) (ok bool)) {
+// A timedReader is a pipe.
+type timedReader interface {
+	io.Reader
+	SetReadDeadline(time.Time) error
+}
+
+// copyLines writes whole lines. From a timedReader it also writes the start of a line that
+// has been unfinished for showDelay, as open. The end of the stream closes that line.
+func copyLines(from io.Reader, write func(text []byte, open bool) (ok bool)) {
+	timed, _ := from.(timedReader)
 	var held []byte
+	open, timing := false, false
 	// Most streams say little, so the room for a read grows only when it is used.
 	for room := 512; ; {
 		held = slices.Grow(held, room)
@@ -114,6 +133,8 @@ func copyLines(from io.Reader, write func(text []byte) (ok bool)) {
 		if held = held[:fresh+n]; n == room {
 			room = min(4*room, 64<<10)
 		}
+		overdue := errors.Is(err, os.ErrDeadlineExceeded)
+		ended := err != nil && !overdue
 
 		ready := 0
 		if i := bytes.LastIndexByte(held[fresh:], '\n'); i >= 0 {
@@ -122,56 +143,20 @@ func copyLines(from io.Reader, write func(text []byte) (ok bool)) {
 		if err != nil || len(held)-ready > maxLine {
 			ready = len(held)
 		}
-		if ready > 0 {
-			if !write(held[:ready]) {
+		if ready > 0 || ended && open {
+			if open = overdue; !write(held[:ready], open) {
 				return
 			}
 			held = append(held[:0], held[ready:]...)
 		}
-		if err != nil {
+		switch {
+		case ended:
 			return
+		case timed == nil:
+		case len(held) > 0 && (ready > 0 || !timing):
+			timing = timed.SetReadDeadline(time.Now().Add(showDelay)) == nil
+		case len(held) == 0 && timing:
+			timing = timed.SetReadDeadline(time.Time{}) != nil
 		}
 	}
-}
-
-// A sink is a file that many streams share, a line at a time.
-type sink struct {
-	file  io.Writer
-	label bool
-
-	mu      sync.Mutex
-	midLine bool
-	last    piece // without its text
-	err     error
-}
-
-// write adds a newline only to keep two streams off one line, so that a lone
-// stream passes through unchanged.
-func (s *sink) write(p piece) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil && s.midLine && (s.last.Rank != p.Rank || s.last.Stream != p.Stream) {
-		s.midLine = false
-		_, s.err = io.WriteString(s.file, "\n")
-	}
-	text := p.Text
-	if s.label && p.Rank != noRank {
-		text = labelled(p, s.midLine)
-	}
-	if s.err == nil {
-		_, s.err = s.file.Write(text)
-	}
-	s.midLine, s.last = !bytes.HasSuffix(text, []byte("\n")), piece{Rank: p.Rank, Stream: p.Stream}
-	return s.err == nil
-}
-
-func labelled(p piece, midLine bool) (text []byte) {
-	label := fmt.Sprintf("[%d] ", p.Rank)
-	for line := range bytes.Lines(p.Text) {
-		if !midLine {
-			text = append(text, label...)
-		}
-		text, midLine = append(text, line...), false
-	}
-	return text
 }

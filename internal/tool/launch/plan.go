@@ -17,11 +17,12 @@ const childFD = 3
 
 // A plan is a Job that has been checked, as one keeper gets it.
 type plan struct {
-	Argv, Env              []string
-	Size                   int
-	AtRoot                 bool // the ranks meet at a root, not through PMI
-	Bind, Label, KeepGoing bool
-	Grace, Timeout         time.Duration
+	Argv, Env        []string
+	Size             int
+	AtRoot           bool // the ranks meet at a root, not through PMI
+	Bind, WholeCores bool
+	Label, KeepGoing bool
+	Grace, Timeout   time.Duration
 
 	// The keeper's own ranks. The top keeper has no Host, and no ranks if there are hosts.
 	Host         Host
@@ -44,11 +45,13 @@ func (p plan) below(shares []share) *plan {
 func newPlan(job Job, environ []string) (plan, error) {
 	p := plan{
 		Argv: job.Argv, Size: job.Ranks, Ranks: job.Ranks,
-		Bind: job.Bind, Label: job.Label, KeepGoing: job.KeepGoing, Grace: job.Grace, Timeout: job.Timeout,
+		Bind: job.Bind, WholeCores: job.WholeCores, Label: job.Label, KeepGoing: job.KeepGoing, Grace: job.Grace, Timeout: job.Timeout,
 	}
 	switch {
 	case job.Ranks < 0 || job.Ranks > settings.MaxSize || job.Ranks == 0 && len(job.Hosts) == 0:
 		return p, fmt.Errorf("the number of ranks must be from 1 to %d, not %d", settings.MaxSize, job.Ranks)
+	case job.Ranks > maxHostRanks && len(job.Hosts) == 0:
+		return p, fmt.Errorf("%d ranks are too many for one host, which runs %d at most; lower -n, or give --hosts", job.Ranks, maxHostRanks)
 	case job.Grace < 0:
 		return p, fmt.Errorf("the grace period cannot be negative, as %v is", job.Grace)
 	case job.Timeout < 0:
@@ -59,9 +62,6 @@ func newPlan(job Job, environ []string) (plan, error) {
 
 	if p.Env = without(environ, rankVariables...); len(job.Hosts) > 0 {
 		p.Env = without(p.Env, hostVariables...)
-	}
-	if job.Bind {
-		p.Env = overlay(p.Env, []string{"GOMAXPROCS=1"})
 	}
 	p.Env = overlay(p.Env, job.Env)
 	s, err := settings.Load(p.Env)
@@ -95,6 +95,11 @@ func (p *plan) spread(job Job, peerTimeout time.Duration) (err error) {
 	}
 	if p.Below, err = place(job.Hosts, job.Ranks); err != nil {
 		return err
+	}
+	for _, s := range p.Below {
+		if s.Ranks > maxHostRanks {
+			return fmt.Errorf("%d ranks are too many for %s, as a host runs %d at most", s.Ranks, s.Host, maxHostRanks)
+		}
 	}
 	p.Size, p.Ranks = countRanks(p.Below), 0
 	p.SSH, p.Fanout = cmp.Or(strings.TrimSpace(job.SSH), DefaultSSH), cmp.Or(job.Fanout, DefaultFanout)

@@ -25,7 +25,7 @@ func adoptOrphans() error {
 	return nil
 }
 
-func (k *keeper) startRanks(p program) error {
+func (k *keeper) startRanks(p program, s seat) error {
 	empty, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
@@ -39,22 +39,22 @@ func (k *keeper) startRanks(p program) error {
 	}
 	defer stdin.Close() // so that its writer notices when the first rank is done with it
 
-	var allowed unix.CPUSet
+	var shares [][]int
 	if k.Bind {
-		if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-			return fmt.Errorf("finding the CPUs to bind to: %w", err)
+		allowed, err := allowedCPUs()
+		if err != nil {
+			return err
 		}
-		defer func() { _ = unix.SchedSetaffinity(0, &allowed) }()
+		defer func() { _ = bindThread(allowed) }()
+		shares = k.divide(allowed, s)
 	}
-	cpu := -1
 	for rank := k.First; rank < k.First+k.Ranks; rank++ {
 		if k.Bind {
-			cpu = nextCPU(&allowed, cpu)
-			var one unix.CPUSet
-			one.Set(cpu)
-			if err := unix.SchedSetaffinity(0, &one); err != nil {
-				return fmt.Errorf("binding rank %d to CPU %d: %w", rank, cpu, err)
+			cpus := shares[rank-k.First]
+			if err := bindThread(cpus); err != nil {
+				return fmt.Errorf("binding rank %d to CPUs %v: %w", rank, cpus, err)
 			}
+			p.env = overlay(p.env, []string{"GOMAXPROCS=" + strconv.Itoa(len(cpus))})
 		}
 		switch err := k.startRank(p, rank, stdin); {
 		case errors.As(err, new(programError)):
@@ -67,15 +67,6 @@ func (k *keeper) startRanks(p program) error {
 		stdin = empty
 	}
 	return nil
-}
-
-// nextCPU returns the first of set after cpu, wrapping round.
-func nextCPU(set *unix.CPUSet, cpu int) int {
-	for {
-		if cpu = (cpu + 1) % (len(set) * strconv.IntSize); set.IsSet(cpu) {
-			return cpu
-		}
-	}
 }
 
 func (k *keeper) startRank(p program, rank int, stdin *os.File) error {

@@ -80,7 +80,7 @@ func isLoopback(name string) bool {
 // isHere reports whether h can do without ssh.
 func (h Host) isHere() bool {
 	own, _ := os.Hostname()
-	return h.User == "" && slices.Contains([]string{"localhost", "127.0.0.1", "::1", strings.ToLower(own)}, strings.ToLower(h.Name))
+	return h.User == "" && h.Port == 0 && slices.Contains([]string{"localhost", "127.0.0.1", "::1", strings.ToLower(own)}, strings.ToLower(h.Name))
 }
 
 // processMapping is PMI's list of (first host, hosts, ranks on each).

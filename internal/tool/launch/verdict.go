@@ -109,6 +109,7 @@ func (k *keeper) fail(f failure) {
 	switch {
 	case outlived:
 		k.verdict.Outlived += f.Ranks
+		k.giveSeats()
 	case !ownExit:
 		k.abort()
 	case chosen:

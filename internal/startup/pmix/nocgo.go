@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package pmix
+
+func openLibrary(string) (library, error) { return nil, errNoCgo }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -255,11 +256,15 @@ func TestRanksMeetBesideATakenMasterPort(t *testing.T) {
 			setEnvironment(t, fmt.Sprintf("RANK=%d WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 MASTER_PORT=%d %s", rank, store.Addr().(*net.TCPAddr).Port, sign))
 			jobs = append(jobs, join(t, -1, 0, "", "secret"))
 		}
-		// The ports above rank 0's are not this test's to dial.
+		// Only the store's port and rank 0's are this test's to dial.
+		taken, port := store.Addr().(*net.TCPAddr).Port, jobs[0].(*rootJob).listener.Addr().(*net.TCPAddr).Port
 		for _, job := range jobs[1:] {
 			ports := &job.(*rootJob).ports
-			if port := jobs[0].(*rootJob).listener.Addr().(*net.TCPAddr).Port; ports.Contains(port) {
-				ports.Last = port
+			if !ports.Contains(port) || ports.Contains(taken) != (sign == "") && taken < math.MaxUint16-rootPorts {
+				t.Fatalf("rank 0 is at %d and the store at %d, but others would try %v", port, taken, ports)
+			}
+			if ports.Last = port; port != taken+1 {
+				ports.First = port
 			}
 		}
 		if err := errors.Join(exchange(t.Context(), jobs...)...); err != nil {

@@ -76,11 +76,10 @@ int tp_fence(void) {
 	return pmix.Fence(&all, 1, &collect, 1);
 }
 
-int tp_get(uint32_t rank, const char *key, char **text) {
+char *tp_get(uint32_t rank, const char *key, int *status) {
 	struct tp_value value;
-	int status = get(rank, key, &value);
-	*text = value.type == TP_STRING ? value.data.string : NULL;
-	return status;
+	*status = get(rank, key, &value);
+	return value.type == TP_STRING ? value.data.string : NULL;
 }
 
 int tp_finalize(void) { return pmix.Finalize(NULL, 0); }

@@ -52,8 +52,8 @@ func (bridge) fence() error { return check("PMIx_Fence", C.tp_fence()) }
 func (bridge) get(rank int, key string) (string, error) {
 	cKey := C.CString(key)
 	defer C.tp_free(cKey)
-	var text *C.char
-	status := C.tp_get(C.uint32_t(rank), cKey, &text)
+	var status C.int
+	text := C.tp_get(C.uint32_t(rank), cKey, &status)
 	defer C.tp_free(text)
 	return C.GoString(text), check("PMIx_Get", status)
 }

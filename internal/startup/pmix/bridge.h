@@ -14,6 +14,6 @@ uint32_t tp_rank(void);
 int tp_sizes(uint32_t *job, uint32_t *local);
 int tp_publish(const char *key, char *text);
 int tp_fence(void);
-// tp_get sets text to NULL if the value is no string. The caller gives it to tp_free.
-int tp_get(uint32_t rank, const char *key, char **text);
+// tp_get returns NULL if there is no string. The caller gives it to tp_free.
+char *tp_get(uint32_t rank, const char *key, int *status);
 int tp_finalize(void);

@@ -64,7 +64,7 @@ func TestSlurm(t *testing.T) {
 	})
 	t.Run("a step within a step", func(t *testing.T) {
 		run(t, slurmbox, "salloc", "--overcommit", "-N", "2", "-n", "4", "srun", "-N", "1", "-n", "1", "--mpi=pmi2",
-			"srun", "--overlap", "--overcommit", "-N", "2", "-n", "4", "--mpi=pmix", program, "rank").wantLines(onTwoHosts...)
+			"srun", "--overlap", "--distribution=block", "--overcommit", "-N", "2", "-n", "4", "--mpi=pmix", program, "rank").wantLines(onTwoHosts...)
 	})
 	t.Run("a batch script is one process", func(t *testing.T) {
 		output := filepath.Join(t.TempDir(), "output")

@@ -52,7 +52,9 @@ func survey(s settings.Settings) *host {
 	h.ports, h.portsErr = rdma.Survey(rdma.Config{Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey})
 	h.addresses, h.addressesErr = describeAddresses(s.Interfaces)
 	h.joining, h.joiningErr = boot.Describe(s)
-	h.allocation, h.allocationErr = launch.FindAllocation(os.Getenv)
+	if !boot.Launched(os.Environ()) { // A launcher's task has only its own host.
+		h.allocation, h.allocationErr = launch.FindAllocation(os.Getenv)
+	}
 
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a bad argument

@@ -5,6 +5,7 @@ package launch
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,6 +60,17 @@ func (p hostPattern) count() int {
 		product = min(product*min(sum, settings.MaxSize+1), settings.MaxSize+1)
 	}
 	return product
+}
+
+// length is about that of the longest entry that p stands for.
+func (p hostPattern) length() (bytes int) {
+	for _, text := range p.texts {
+		bytes += len(text)
+	}
+	for _, spans := range p.spans {
+		bytes += slices.MaxFunc(spans, func(a, b span) int { return a.width - b.width }).width
+	}
+	return bytes
 }
 
 // expand yields each entry that p stands for, with the last range changing fastest.

@@ -21,6 +21,7 @@ import (
 
 const (
 	maxHostfile = 16 << 20
+	maxExpanded = 4 * maxHostfile
 	// maxEntry is far more than a user, a host and its slots take. Blanks between words count as one.
 	maxEntry = 1024
 	// maxRangedEntry has room for the ranges of a large, scattered allocation.
@@ -84,7 +85,7 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 		return err
 	}
 	// Counting comes first, so that a list that is too long is refused before it takes any memory.
-	count := 0
+	count, length := 0, 0
 	for number, entry := range hostEntries(lines) {
 		pattern, err := parseEntry(entry)
 		if err != nil {
@@ -92,6 +93,9 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 		}
 		if count += pattern.count(); count > settings.MaxSize {
 			return nil, fmt.Errorf("it names hosts over %d times, which is the most ranks that a job has", settings.MaxSize)
+		}
+		if length += pattern.count() * pattern.length(); length > maxExpanded {
+			return nil, fmt.Errorf("its ranges expand to over the limit of %d MiB", maxExpanded>>20)
 		}
 	}
 	var hosts []Host

@@ -67,7 +67,7 @@ func TestBadHostsNameTheCause(t *testing.T) {
 		"hosts over 1048576": {"n[0-1048576]", "n[1-2000000000]", "a[1-999999]b[1-999999]c[1-999999]d[1-999999]", "a[1-600000],b[1-600000]"},
 		"the port of a":      {"a port=0", "a port=-oX"},
 		"line 3: the slots ": {"a\r\n\r\nb:two\r\n"},
-		"over the limit":     {strings.Repeat("#", maxHostfile+1)},
+		"over the limit":     {strings.Repeat("#", maxHostfile+1), strings.Repeat("n", 900) + "[1-1000000]"},
 	} {
 		for _, text := range texts {
 			if list, err := ReadHosts(strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {

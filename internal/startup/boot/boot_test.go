@@ -36,7 +36,9 @@ func wantError(t *testing.T, err error, text string) {
 
 // setEnvironment replaces whatever launcher the tests themselves run under.
 func setEnvironment(t *testing.T, entries string) {
-	t.Setenv(pmi.FD, "")
+	for _, name := range []string{pmi.FD, "LOCAL_WORLD_SIZE", "KUBERNETES_SERVICE_HOST"} {
+		t.Setenv(name, "")
+	}
 	for _, l := range launchers {
 		t.Setenv(l.rankVariable, "")
 	}
@@ -271,6 +273,17 @@ func TestRanksMeetBesideATakenMasterPort(t *testing.T) {
 			t.Fatal(err)
 		}
 		checkCards(t, jobs[2])
+	}
+}
+
+func TestMasterOnLoopbackNeedNotMeanOneHost(t *testing.T) {
+	for variables, want := range map[string]bool{
+		"": true, "LOCAL_WORLD_SIZE=4": true, "LOCAL_WORLD_SIZE=2": false, "KUBERNETES_SERVICE_HOST=192.0.2.1": false,
+	} {
+		setEnvironment(t, "RANK=1 WORLD_SIZE=4 MASTER_ADDR=localhost MASTER_PORT=1 "+variables)
+		if got := join(t, -1, 0, "", "secret").OneHost(); got != want {
+			t.Errorf("with %q, one host: %v", variables, got)
+		}
 	}
 }
 

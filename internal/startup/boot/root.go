@@ -51,7 +51,7 @@ func joinRoot(ctx context.Context, w way) (Job, error) {
 		return nil, fmt.Errorf("%s: %w", settings.Root, err)
 	}
 	ip, _ := netip.ParseAddr(host)
-	loopback := ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	loopback := !w.spread && (ip.IsLoopback() || strings.EqualFold(host, "localhost"))
 	j := &rootJob{
 		member:  member{rank: s.Rank, size: s.Size, secret: []byte(s.Secret), oneHost: loopback},
 		address: s.Root, host: host, ports: cmp.Or(w.ports, settings.PortRange{First: port, Last: port}),
@@ -60,7 +60,7 @@ func joinRoot(ctx context.Context, w way) (Job, error) {
 	if j.rank != 0 {
 		return j, nil
 	}
-	if !loopback && (!ip.IsValid() || w.launcher.hasMaster && !w.ports.IsZero()) {
+	if !loopback && (!ip.IsValid() || !w.ports.IsZero()) {
 		// Here the name may resolve to loopback, or to a proxy in front of this host, as a Service's address is.
 		host = ""
 	}

@@ -37,6 +37,8 @@ type way struct {
 	ports settings.PortRange
 	// label tells apart jobs that have the same secret and search the same ports.
 	label string
+	// spread says that ranks may be on other hosts, even if the root has a loopback address here.
+	spread bool
 }
 
 // chooseWay returns the launcher and the method even with an error.
@@ -124,6 +126,12 @@ func (w *way) meetAtMaster(env environment) error {
 		w.ports = settings.PortRange{First: allowed.First, Last: allowed.First + min((allowed.Last-allowed.First)/8, rootPorts-1)}
 	}
 	w.settings.Root = net.JoinHostPort(strings.Trim(env["MASTER_ADDR"], "[]"), strconv.Itoa(w.ports.First))
+	// Rank 0's own host may be told that the master is localhost.
+	if local := env["LOCAL_WORLD_SIZE"]; local != "" {
+		w.spread = local != env[w.launcher.sizeVariable]
+	} else {
+		w.spread = env["KUBERNETES_SERVICE_HOST"] != ""
+	}
 	w.label = fmt.Sprint(" ", port, " ", env[torchrun.sign])
 	return nil
 }

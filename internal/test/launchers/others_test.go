@@ -1,6 +1,7 @@
 package launchers
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -121,4 +122,16 @@ func (c *cluster) testMpirun(t *testing.T, mpirun, sshParameter string) (away []
 	c.onHead(t, here, []string{program, "secret"}).wantLines(hidden...)
 	c.onHead(t, here, []string{"env", "FAILING_RANK=2", program, "rank"}).wantEnd(3)
 	return away
+}
+
+// The first host is told that the master is localhost, and sshd has the master's port, as torchrun's store would.
+func (c *cluster) testTorchrunVariables(t *testing.T) {
+	var ranks []*job
+	for rank, master := range []string{"localhost", "localhost", "node1", "node1"} {
+		ranks = append(ranks, run(t, c.hosts[1+rank/2].inside("env", fmt.Sprint("RANK=", rank), "WORLD_SIZE=4", "LOCAL_WORLD_SIZE=2",
+			"MASTER_ADDR="+master, "MASTER_PORT=22", "TRYST_SECRET=known to the job", program, "rank")...))
+	}
+	for rank, j := range ranks {
+		j.wantLines(onTwoHosts[rank])
+	}
 }

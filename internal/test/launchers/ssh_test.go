@@ -28,6 +28,7 @@ func TestCluster(t *testing.T) {
 		{"Hydra", c.testHydra},
 		{"Open MPI", c.testOpenMPI},
 		{"Open MPI 5", c.testOpenMPI5},
+		{"torchrun's variables", c.testTorchrunVariables},
 		{"allocation", c.testAllocation},
 		{"firewall", c.testFirewall},
 		{"silent host", c.testSilentHost},

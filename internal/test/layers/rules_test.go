@@ -7,7 +7,7 @@ package layers
 var layers = [][]string{
 	// The library.
 	{
-		"cgo", "internal/wire", "internal/list", "internal/startup/pmi", "internal/core/errs",
+		"cgo", "internal/wire", "internal/list", "internal/startup/pmi", "internal/startup/pmix", "internal/core/errs",
 		"internal/sys/cpu", "internal/sys/arena", "internal/sys/poller", "internal/sys/keepalive", "internal/sys/logqueue",
 		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
@@ -85,7 +85,7 @@ var bans = []struct {
 
 // Only these files import "C" or unsafe. Keep them few and small, and say in each what makes it sound.
 var onlyIn = map[string][]string{
-	"C": {"cgo/..."},
+	"C": {"cgo/...", "internal/startup/pmix/bridge.go"},
 	"unsafe": {
 		"cgo/device.go", "cgo/memory.go", "cgo/queues.go",
 		"eager/word.go",

@@ -9,7 +9,9 @@ package boot
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
+	"time"
 
 	"github.com/tryst/tryst/internal/settings"
 )
@@ -55,6 +57,13 @@ func Join(ctx context.Context, s settings.Settings) (Job, error) {
 	w, err := chooseWay(env, s)
 	if err != nil {
 		return nil, err
+	}
+	if w.method == byPMI || w.method == byPMIx {
+		// Most launchers let a job wait for ever for a rank that has exited without joining.
+		defer time.AfterFunc(s.PeerTimeout, func() {
+			slog.Warn("still waiting for the other ranks", "library", "tryst",
+				"remedy", "see that every rank has started, and that none has exited before Init")
+		}).Stop()
 	}
 	switch w.method {
 	case byPMI:

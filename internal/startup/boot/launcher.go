@@ -69,7 +69,7 @@ var launchers = []launcher{
 	{name: "jsrun", rankVariable: "JSM_NAMESPACE_RANK", sizeVariable: "JSM_NAMESPACE_SIZE"},
 	{name: "Flux", rankVariable: "FLUX_TASK_RANK", sizeVariable: "FLUX_JOB_SIZE", remedy: "flux run -o pmi=simple"},
 	anyPMI,
-	{name: "Hydra's -pmi-port", rankVariable: "PMI_ID", remedy: "mpiexec.hydra without that flag"},
+	{name: "Hydra, with -pmi-port,", rankVariable: "PMI_ID", remedy: "mpiexec.hydra without that flag"},
 	anyPMIx,
 	slurm,
 	likeTorchrun,

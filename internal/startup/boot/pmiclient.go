@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/startup/pmi"
 )
@@ -38,8 +37,8 @@ func isLaunchersSocket(fd int) bool {
 
 func newPMIClient(fd int) (*pmiClient, error) {
 	if !isLaunchersSocket(fd) {
-		return nil, fmt.Errorf("%s=%d is not a socket from the launcher: a rank can join its job only once, and a wrapper must keep that descriptor open; for a separate job of one rank, set %s=0 and %s=1",
-			pmi.FD, fd, settings.Rank, settings.Size)
+		return nil, fmt.Errorf("%s=%d is not a socket from the launcher: a rank can join its job only once, and a wrapper must keep that descriptor open; %s",
+			pmi.FD, fd, toRunAlone)
 	}
 	unix.CloseOnExec(fd)
 	if err := unix.SetNonblock(fd, true); err != nil {
@@ -58,7 +57,7 @@ func (c *pmiClient) call(ctx context.Context, command, wantReply string) (map[st
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	case handshake.Dropped(err):
-		return nil, errors.New("the launcher has closed its connection")
+		return nil, errors.New("the launcher has closed its connection: the job has ended, or an earlier program has been this rank")
 	case err != nil:
 		return nil, fmt.Errorf("PMI %s: %w", name, err)
 	}

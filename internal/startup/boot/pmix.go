@@ -23,7 +23,9 @@ type pmixJob struct {
 
 func joinPMIx(ctx context.Context, w way) (Job, error) {
 	client, err := pmix.Connect(ctx, LauncherProcess())
-	if err != nil {
+	if errors.Is(err, pmix.ErrJoined) {
+		return nil, fmt.Errorf("%w; %s", err, toRunAlone)
+	} else if err != nil {
 		return nil, w.withoutPMIx(err)
 	}
 	size := client.Size

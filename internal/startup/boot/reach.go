@@ -97,7 +97,7 @@ func (j *rootJob) reachPort(ctx context.Context, port int) (net.Conn, error) {
 		last = err
 		if !warned && overdue {
 			warned = true
-			slog.Warn("still waiting for rank 0", "library", "tryst", "rank", j.rank, "root", j.address, "error", err,
+			slog.Warn("still waiting for rank 0", "library", "tryst", "rank", j.rank, "root", j.where, "error", err,
 				"remedy", "if rank 0 has started, let its port through the firewall")
 		}
 		handshake.Pause(ctx, pause)

@@ -27,7 +27,7 @@ type rootJob struct {
 	member
 	address, host string
 	ports         settings.PortRange // Rank 0 listens on one of them.
-	label         string
+	label, where  string             // Where is the root as messages name it.
 	peerTimeout   time.Duration
 	listener      net.Listener // rank 0's
 	cards         []string
@@ -55,7 +55,7 @@ func joinRoot(ctx context.Context, w way) (Job, error) {
 	j := &rootJob{
 		member:  member{rank: s.Rank, size: s.Size, secret: []byte(s.Secret), oneHost: loopback},
 		address: s.Root, host: host, ports: cmp.Or(w.ports, settings.PortRange{First: port, Last: port}),
-		label: w.label, peerTimeout: s.PeerTimeout,
+		label: w.label, where: w.root(), peerTimeout: s.PeerTimeout,
 	}
 	if j.rank != 0 {
 		return j, nil

@@ -28,6 +28,8 @@ const (
 // rootPorts is how many ports rank 0 may choose from when the launcher names its host.
 const rootPorts = 4
 
+const toRunAlone = "for a separate job of one rank, set " + settings.Rank + "=0 and " + settings.Size + "=1"
+
 // A way is how a process joins its job.
 type way struct {
 	method   method
@@ -81,11 +83,11 @@ func (w *way) follow(env environment) (err error) {
 	l, s := w.launcher, &w.settings
 	if s.Size == 0 && env[l.sizeVariable] != "" {
 		if s.Size, err = env.number(l.sizeVariable, 1, settings.MaxSize); err != nil {
-			return err
+			return fmt.Errorf("%w; %s", err, toRunAlone)
 		}
 	}
 	if s.Rank, err = env.number(l.rankVariable, 0, cmp.Or(s.Size, settings.MaxSize)-1); err != nil {
-		return err
+		return fmt.Errorf("%w; %s", err, toRunAlone)
 	}
 	switch {
 	case s.Size == 1:
@@ -106,7 +108,7 @@ func (w *way) follow(env environment) (err error) {
 	if l.remedy != "" {
 		remedy = "use " + l.remedy + ", or " + remedy
 	}
-	return fmt.Errorf("%s started this process without PMI-1 or PMIx, so it cannot find and trust the other ranks: %s", l.name, remedy)
+	return fmt.Errorf("%s started this process without PMI-1's socket or a PMIx server, so it cannot find and trust the other ranks: %s", l.name, remedy)
 }
 
 // meetAtMaster puts the root on the host that the launcher names.
@@ -134,6 +136,14 @@ func (w *way) meetAtMaster(env environment) error {
 	}
 	w.label = fmt.Sprint(" ", port, " ", env[torchrun.sign])
 	return nil
+}
+
+// root says where rank 0 listens, for messages.
+func (w way) root() string {
+	if w.ports.First == w.ports.Last {
+		return w.settings.Root
+	}
+	return fmt.Sprintf("%s or the first free port up to %d", w.settings.Root, w.ports.Last)
 }
 
 // missing lists the settings that meeting at a root still needs.
@@ -170,7 +180,7 @@ func askFor(names []string) string {
 	examples := map[string]string{
 		settings.Size: "NUMBER_OF_RANKS", settings.Root: "HOST_OF_RANK_0:7000", settings.Secret: "$(openssl rand -hex 32)",
 	}
-	text := "set " + inWords(names) + " for all of them, to the same values, as in: export"
+	text := "set " + inWords(names) + " once, and pass the same values to all of them, as in: export"
 	for _, name := range names {
 		text += " " + name + "=" + examples[name]
 	}
@@ -212,7 +222,7 @@ func Describe(s settings.Settings) (string, error) {
 		}
 		return fmt.Sprintf("%s: rank %d joins through PMIx, with %s", name, w.settings.Rank, path), nil
 	case atRoot:
-		return fmt.Sprintf("%s: rank %d of %d meets rank 0 at %s", name, w.settings.Rank, w.settings.Size, w.settings.Root), nil
+		return fmt.Sprintf("%s: rank %d of %d meets rank 0 at %s", name, w.settings.Rank, w.settings.Size, w.root()), nil
 	}
 	return name + ": a program started here is a job of one rank", nil
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // The variables that a PMIx launcher gives each rank.
@@ -18,6 +19,17 @@ const (
 	Namespace = "PMIX_NAMESPACE"
 	Rank      = "PMIX_RANK"
 )
+
+// joined is the variable in which a process tells its children which rank has connected. They
+// inherit the launcher's variables too, and would wait for ever in a Fence of their own.
+const joined = "_TRYST_PMIX_JOINED"
+
+const longestPause = time.Second
+
+// ErrJoined is the error of a second Connect for one rank.
+var ErrJoined = errors.New("a rank can join its job only once, and its children cannot")
+
+var errLeft = errors.New("this rank has left its job")
 
 // An Identity is a process's place in its job.
 type Identity struct {
@@ -53,8 +65,13 @@ func Connect(ctx context.Context, launcher int) (*Client, error) {
 	if _, err := Load(launcher); err != nil {
 		return nil, err
 	}
-	if connected.Swap(true) {
-		return nil, errors.New("a rank can join its job only once")
+	self := os.Getenv(Namespace) + " " + os.Getenv(Rank)
+	if os.Getenv(joined) == self || connected.Swap(true) {
+		return nil, ErrJoined
+	}
+	// This comes before the library starts a thread that reads the environment.
+	if err := os.Setenv(joined, self); err != nil {
+		return nil, err
 	}
 	c := &Client{library: loaded.library}
 	var err error
@@ -77,9 +94,20 @@ func (c *Client) Publish(ctx context.Context, key, value string) error {
 // so that a Get depends on no other host, whose server ends with its ranks.
 func (c *Client) Fence(ctx context.Context) error { return c.do(ctx, c.library.fence) }
 
-// Get fetches what a rank has published.
+// Get fetches what a rank has published before a Fence. Slurm's server sometimes denies a
+// value just after the fence that brought it, so Get asks again for about two seconds.
 func (c *Client) Get(ctx context.Context, rank int, key string) (string, error) {
-	return call(ctx, c, func() (string, error) { return c.library.get(rank, key) })
+	for pause := time.Millisecond; ; pause *= 2 {
+		value, err := call(ctx, c, func() (string, error) { return c.library.get(rank, key) })
+		if err == nil || errors.Is(err, errLeft) || pause > longestPause {
+			return value, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
 }
 
 // Finalize tells the launcher that this rank has ended in order.
@@ -103,7 +131,7 @@ func call[T Identity | string | struct{}](ctx context.Context, c *Client, f func
 		c.calls.RLock()
 		defer c.calls.RUnlock()
 		if c.finalized {
-			return none, errors.New("this rank has left its job")
+			return none, errLeft
 		}
 		return f()
 	})

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/tryst/tryst/internal/test/skip"
 )
@@ -76,4 +77,29 @@ func TestContextEndsACallAndFinalizeWaitsForIt(t *testing.T) {
 	if _, err := c.Get(t.Context(), 0, "key"); err == nil {
 		t.Error("a call reached the library after Finalize")
 	}
+}
+
+// A forgetful library denies a value a number of times.
+type forgetful struct {
+	library
+	denials int
+}
+
+func (f *forgetful) get(int, string) (string, error) {
+	if f.denials == 0 {
+		return "card", nil
+	}
+	f.denials--
+	return "", errors.New("NOT-FOUND")
+}
+
+func TestGetOutlastsAPassingDenial(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for denials, want := range map[int]string{3: "card", 100: ""} {
+			c := &Client{library: &forgetful{denials: denials}}
+			if got, err := c.Get(t.Context(), 0, "key"); got != want || (err == nil) != (want != "") {
+				t.Errorf("after %d denials: %q, %v", denials, got, err)
+			}
+		}
+	})
 }

@@ -33,8 +33,20 @@ const patience = time.Minute
 // program is this test binary, which is a rank if its first argument names a role.
 var program, _ = os.Executable()
 
+// beParent is a rank whose child tries to join too. It prints why that has failed.
+func beParent(ctx context.Context) error {
+	return engine.Run(ctx, func(ctx context.Context, _ *engine.Comm) error {
+		output, err := exec.CommandContext(ctx, os.Args[0], "rank").CombinedOutput()
+		if err == nil {
+			return fmt.Errorf("the child has joined: %s", output)
+		}
+		fmt.Print(string(output))
+		return nil
+	})
+}
+
 func TestMain(m *testing.M) {
-	roles := map[string]func(context.Context) error{"rank": beRank, "secret": findSecret}
+	roles := map[string]func(context.Context) error{"rank": beRank, "secret": findSecret, "parent": beParent}
 	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
 		if err := roles[os.Args[1]](context.Background()); err != nil {
 			fmt.Fprintln(os.Stderr, err)

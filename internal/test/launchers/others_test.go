@@ -121,6 +121,10 @@ func (c *cluster) testMpirun(t *testing.T, mpirun, sshParameter string) (away []
 	c.onHead(t, away, []string{program, "rank"}).wantLines(onTwoHosts...)
 	c.onHead(t, here, []string{program, "secret"}).wantLines(hidden...)
 	c.onHead(t, here, []string{"env", "FAILING_RANK=2", program, "rank"}).wantEnd(3)
+	j := c.onHead(t, here, []string{program, "parent"})
+	if j.wantEnd(0); strings.Count(j.stdout.String(), "its children cannot") != 4 {
+		t.Error(j)
+	}
 	return away
 }
 

@@ -84,3 +84,15 @@ func TestTooManyRanksAreRefusedAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLimitOnAUsersProcessesSparesRoot(t *testing.T) {
+	for uid, refused := range map[string]bool{"0": false, "1000": true} {
+		root := fstest.MapFS{
+			"proc/self/limits": {Data: []byte("Max cpu time  unlimited  unlimited\nMax processes  60  100  processes\n")},
+			"proc/self/status": {Data: []byte("Name:\ttryst\nUid:\t" + uid + "\t7\t7\t7\n")},
+		}
+		if fits, over := checkRoom(root, 15), checkRoom(root, 16); fits != nil || strings.Contains(fmt.Sprint(over), "ulimit -u") != refused {
+			t.Errorf("user %s: %v, and with one more rank: %v", uid, fits, over)
+		}
+	}
+}

@@ -39,7 +39,7 @@ func parsePattern(entry string) (p hostPattern, err error) {
 			first, firstErr := strconv.ParseUint(from, 10, 31)
 			last, lastErr := strconv.ParseUint(to, 10, 31)
 			if firstErr != nil || lastErr != nil || last < first || len(from) > maxEntry {
-				return p, fmt.Errorf("%.80q has %.80q, which is not a range; write one as in node[01-04,07]", entry, text)
+				return p, fmt.Errorf("%.80q has %.80q, which is not a range of numbers under 2³¹; write one as in node[01-04,07]", entry, text)
 			}
 			spans = append(spans, span{int(first), int(last), len(from)})
 		}

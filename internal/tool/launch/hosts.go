@@ -92,7 +92,7 @@ func ReadHosts(r io.Reader) ([]Host, error) {
 			return nil, onLine(number, err)
 		}
 		if count += pattern.count(); count > settings.MaxSize {
-			return nil, fmt.Errorf("it names hosts over %d times, which is the most ranks that a job has", settings.MaxSize)
+			return nil, fmt.Errorf("it has more than %d hosts and repeats, which is the most ranks that a job has", settings.MaxSize)
 		}
 		if length += pattern.count() * pattern.length(); length > maxExpanded {
 			return nil, fmt.Errorf("its ranges expand to over the limit of %d MiB", maxExpanded>>20)
@@ -216,9 +216,12 @@ func parseHost(entry string) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	words := strings.Fields(spacedSign.ReplaceAllStringFunc(entry, func(sign string) string {
-		return strings.Replace(strings.TrimLeft(sign, " "), " ", "", 1)
-	}))
+	words := []string{entry}
+	if strings.Contains(entry, " ") {
+		words = strings.Fields(spacedSign.ReplaceAllStringFunc(entry, func(sign string) string {
+			return strings.Replace(strings.TrimLeft(sign, " "), " ", "", 1)
+		}))
+	}
 	h, count, err := parseDestination(words[0])
 	if err != nil {
 		return h, err

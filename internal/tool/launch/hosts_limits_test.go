@@ -29,7 +29,7 @@ func TestOddHostfilesTakeLittleMemory(t *testing.T) {
 
 func TestHostsAreNamedNoMoreOftenThanAJobHasRanks(t *testing.T) {
 	_, err := ReadHosts(strings.NewReader(strings.Repeat("a,", settings.MaxSize+1)))
-	if !strings.Contains(fmt.Sprint(err), "names hosts over 1048576 times") {
+	if !strings.Contains(fmt.Sprint(err), "more than 1048576 hosts") {
 		t.Errorf("got %v", err)
 	}
 }

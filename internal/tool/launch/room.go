@@ -41,6 +41,15 @@ func checkRoom(root fs.FS, ranks int) error {
 	if err := check("proc/sys/kernel/pid_max", "0", rankThreads); err != nil {
 		return err
 	}
+	// Root is exempt from ulimit -u. What the user runs already is not counted, which would take a walk over every process.
+	_, limits, _ := strings.Cut(read("proc/self/limits"), "Max processes")
+	_, user, _ := strings.Cut(read("proc/self/status"), "\nUid:")
+	var limit, uid int
+	if _, err := fmt.Sscan(limits, &limit); err == nil && ranks > limit/rankThreads {
+		if _, err := fmt.Sscan(user, &uid); err == nil && uid != 0 {
+			return fmt.Errorf("%d ranks are too many for this host: ulimit -u leaves room for %d at most; lower -n, or use more hosts", ranks, limit/rankThreads)
+		}
+	}
 	_, group, _ := strings.Cut("\n"+read("proc/self/cgroup"), "\n0::")
 	group, _, _ = strings.Cut(group, "\n")
 	const top = "sys/fs/cgroup"

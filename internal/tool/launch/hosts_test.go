@@ -64,7 +64,7 @@ func TestBadHostsNameTheCause(t *testing.T) {
 		"whole number":       {"a:x", "a:-1", "a slots=2.5", "a:99999999999999999999"},
 		"slots twice":        {"a:2 slots=2", "a:2 2"},
 		"not a range":        {"node[4-1]", "node[1,]", "node[]", "node[1-2", "node[a-c]", "node[1-2-3]", "n[1-99999999999999999999]"},
-		"hosts over 1048576": {"n[0-1048576]", "n[1-2000000000]", "a[1-999999]b[1-999999]c[1-999999]d[1-999999]", "a[1-600000],b[1-600000]"},
+		"than 1048576 hosts": {"n[0-1048576]", "n[1-2000000000]", "a[1-999999]b[1-999999]c[1-999999]d[1-999999]", "a[1-600000],b[1-600000]"},
 		"the port of a":      {"a port=0", "a port=-oX"},
 		"line 3: the slots ": {"a\r\n\r\nb:two\r\n"},
 		"over the limit":     {strings.Repeat("#", maxHostfile+1), strings.Repeat("n", 900) + "[1-1000000]"},

@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/tool/tune/files"},
 	{
 		"engine/enginetest", "internal/test/sim", "internal/test/interleave/sched", "internal/transport/transporttest",
-		"internal/tool/launch", "internal/tool/force", "internal/tool/tune", "internal/tool/tune/kernelview", "internal/tool/vet", "internal/test/skip",
+		"internal/tool/launch", "internal/tool/force", "internal/tool/tune", "internal/tool/tune/kernelview", "internal/tool/vet", "internal/test/skip", "internal/test/softverbs",
 		"examples/graph", "examples/stencil/heat", "examples/sweep/light",
 	},
 	{"bench", "internal/tool/tune/gain", "internal/tool/tune/view", "internal/test/interleave/ranks", "examples/..."},

@@ -17,13 +17,11 @@ enum {
 	TV_GID_TYPE_ROCE_V2 = 2,
 	TV_MTU_256 = 1,
 	TV_MTU_4096 = 5,
-	TV_DEVICE_MEM_WINDOW = 1 << 17,
-	TV_MW_TYPE_1 = 1,
 
 	TV_ACCESS_LOCAL_WRITE = 1,
 	TV_ACCESS_REMOTE_WRITE = 2,
 	TV_ACCESS_REMOTE_READ = 4,
-	TV_ACCESS_MW_BIND = 16,
+	TV_ACCESS_RELAXED_ORDERING = 1 << 20,
 
 	TV_QPT_RC = 2,
 	TV_QPS_INIT = 1,
@@ -48,12 +46,10 @@ enum {
 	TV_QP_DEST_QPN = 1 << 20,
 
 	TV_WR_RDMA_WRITE = 0,
-	TV_WR_RDMA_WRITE_WITH_IMM = 1,
 	TV_WR_SEND = 2,
 	TV_WR_RDMA_READ = 4,
 	TV_SEND_SIGNALED = 2,
 	TV_SEND_INLINE = 8,
-	TV_WC_WITH_IMM = 2,
 
 	TV_EVENT_CQ_ERR = 0,
 	TV_EVENT_QP_FATAL = 1,
@@ -74,11 +70,7 @@ struct tv_device { // prefix
 };
 
 struct tv_context { // prefix
-	void *unused_0[8];
-	void *alloc_mw; // = ops.alloc_mw
-	void *bind_mw; // = ops.bind_mw
-	void *dealloc_mw; // = ops.dealloc_mw
-	void *unused_create_cq;
+	void *unused_0[12];
 	void *poll_cq; // = ops.poll_cq
 	void *req_notify_cq; // = ops.req_notify_cq
 	void *unused_1[7];
@@ -117,28 +109,10 @@ struct tv_mr { // prefix
 	uint32_t rkey;
 };
 
-struct tv_mw { // prefix
-	struct tv_context *context;
-	void *unused_pd;
-	uint32_t rkey;
-};
-
-struct tv_mw_bind {
-	uint64_t wr_id;
-	uint32_t send_flags;
-	struct tv_mr *mr; // = bind_info.mr
-	uint64_t addr; // = bind_info.addr
-	uint64_t length; // = bind_info.length
-	uint32_t mw_access_flags; // = bind_info.mw_access_flags
-};
-
 struct tv_device_attr {
-	uint64_t unused_0[12];
-	uint32_t vendor_id;
-	uint32_t unused_7[3];
+	uint64_t unused_0[14];
 	int max_qp_wr;
-	uint32_t device_cap_flags;
-	int unused_1[3];
+	int unused_1[4];
 	int max_cqe;
 	int unused_2[2];
 	int max_qp_rd_atom;
@@ -253,7 +227,7 @@ struct tv_send_wr {
 	int num_sge;
 	int opcode;
 	uint32_t send_flags;
-	uint32_t imm_data;
+	uint32_t unused_imm_data;
 	uint64_t remote_addr; // = wr.rdma.remote_addr
 	uint32_t rkey; // = wr.rdma.rkey
 	uint64_t unused_0[9];
@@ -271,9 +245,7 @@ struct tv_wc {
 	int status;
 	uint32_t unused_0[2];
 	uint32_t byte_len;
-	uint32_t imm_data;
+	uint32_t unused_imm_data;
 	uint32_t qp_num;
-	uint32_t unused_src_qp;
-	uint32_t wc_flags;
-	uint32_t unused_1[2];
+	uint32_t unused_1[4];
 };

@@ -30,7 +30,9 @@ long tv_query_gid_table(struct tv_context *c, struct tv_gid_entry *entries, size
 
 // The data path has no symbols: the real header calls through the context too.
 
-int tv_post_sends(struct tv_qp *qp, struct tv_batch *b, int n) {
+int tv_post_sends(uintptr_t pair, uintptr_t batch, int n) {
+	struct tv_qp *qp = (struct tv_qp *)pair;
+	struct tv_batch *b = (struct tv_batch *)batch;
 	int (*post)(struct tv_qp *, struct tv_send_wr *, struct tv_send_wr **) = qp->context->post_send;
 	for (int i = 0; i < n; i++) {
 		b->sends[i].next = i + 1 < n ? &b->sends[i + 1] : NULL;
@@ -50,21 +52,6 @@ int tv_post_alone(struct tv_qp *qp, struct tv_send_wr wr, struct tv_sge buffer) 
 	return post(qp, &wr, &refused);
 }
 
-struct tv_mw *tv_alloc_mw(struct tv_context *c, struct tv_pd *pd) {
-	struct tv_mw *(*alloc)(struct tv_pd *, int) = c->alloc_mw;
-	return alloc(pd, TV_MW_TYPE_1);
-}
-
-int tv_bind_mw(struct tv_qp *qp, struct tv_mw *mw, struct tv_mw_bind bind) {
-	int (*post)(struct tv_qp *, struct tv_mw *, struct tv_mw_bind *) = mw->context->bind_mw;
-	return post(qp, mw, &bind);
-}
-
-int tv_dealloc_mw(struct tv_mw *mw) {
-	int (*dealloc)(struct tv_mw *) = mw->context->dealloc_mw;
-	return dealloc(mw);
-}
-
 int tv_post_receives(struct tv_srq *srq, struct tv_batch *b, int n) {
 	int (*post)(struct tv_srq *, struct tv_recv_wr *, struct tv_recv_wr **) = srq->context->post_srq_recv;
 	for (int i = 0; i < n; i++) {
@@ -76,7 +63,9 @@ int tv_post_receives(struct tv_srq *srq, struct tv_batch *b, int n) {
 	return post(srq, b->receives, &refused);
 }
 
-int tv_poll(struct tv_cq *cq, struct tv_batch *b, int n) {
+int tv_poll(uintptr_t queue, uintptr_t batch, int n) {
+	struct tv_cq *cq = (struct tv_cq *)queue;
+	struct tv_batch *b = (struct tv_batch *)batch;
 	int (*poll)(struct tv_cq *, int, struct tv_wc *) = cq->context->poll_cq;
 	return poll(cq, n, b->completions);
 }

@@ -18,7 +18,7 @@ struct tv_pd;
 	X(void, ack_async_event, (struct tv_async_event *e), (e)) \
 	X(struct tv_pd *, alloc_pd, (struct tv_context *c), (c)) \
 	X(int, dealloc_pd, (struct tv_pd *pd), (pd)) \
-	X(struct tv_mr *, reg_mr, (struct tv_pd *pd, uintptr_t addr, size_t n, int access), (pd, addr, n, access)) \
+	X(struct tv_mr *, reg_mr_iova2, (struct tv_pd *pd, uintptr_t addr, size_t n, uint64_t iova, unsigned access), (pd, addr, n, iova, access)) \
 	X(int, dereg_mr, (struct tv_mr *mr), (mr)) \
 	X(struct tv_comp_channel *, create_comp_channel, (struct tv_context *c), (c)) \
 	X(int, destroy_comp_channel, (struct tv_comp_channel *ch), (ch)) \
@@ -53,19 +53,17 @@ struct tv_batch {
 	struct tv_wc completions[TV_BATCH];
 };
 
+// tv_post_sends and tv_poll take their pointers as integers. All point to C's memory,
+// and cgo would check that anew on each call.
+
 // These chain the first n requests of b to their buffers, and post them.
-int tv_post_sends(struct tv_qp *qp, struct tv_batch *b, int n);
+int tv_post_sends(uintptr_t qp, uintptr_t batch, int n);
 int tv_post_receives(struct tv_srq *srq, struct tv_batch *b, int n);
 
 // tv_post_alone needs no batch.
 int tv_post_alone(struct tv_qp *qp, struct tv_send_wr wr, struct tv_sge buffer);
 
-// Only a context whose alloc_mw and bind_mw are set has windows.
-struct tv_mw *tv_alloc_mw(struct tv_context *c, struct tv_pd *pd);
-int tv_bind_mw(struct tv_qp *qp, struct tv_mw *mw, struct tv_mw_bind bind);
-int tv_dealloc_mw(struct tv_mw *mw);
-
-int tv_poll(struct tv_cq *cq, struct tv_batch *b, int n);
+int tv_poll(uintptr_t cq, uintptr_t batch, int n);
 int tv_notify(struct tv_cq *cq);
 void tv_clear_cq_events(struct tv_comp_channel *ch);
 

@@ -27,16 +27,11 @@ import (
 var _ = [1]struct{}{}[(int(LocalWrite)^C.TV_ACCESS_LOCAL_WRITE)|
 	(int(RemoteWrite)^C.TV_ACCESS_REMOTE_WRITE)|
 	(int(RemoteRead)^C.TV_ACCESS_REMOTE_READ)|
-	(int(BindWindows)^C.TV_ACCESS_MW_BIND)|
+	(int(RelaxedOrdering)^C.TV_ACCESS_RELAXED_ORDERING)|
 	(int(Write)^C.TV_WR_RDMA_WRITE)|
-	(int(WriteImmediate)^C.TV_WR_RDMA_WRITE_WITH_IMM)|
 	(int(Send)^C.TV_WR_SEND)|
 	(int(Read)^C.TV_WR_RDMA_READ)|
 	(Batch^C.TV_BATCH)]
-
-// softRoCE is the vendor ID of the kernel's rxe driver, whose responder compares an
-// address with the registration's range and never with the window's.
-const softRoCE = 0xffffff
 
 var loadOnce = sync.OnceValue(func() error { return load("libibverbs.so.1") })
 
@@ -101,8 +96,6 @@ func (d *device) prepare(entry *C.struct_tv_device) error {
 		CompletionDepth: int(attr.max_cqe),
 		ReadsOut:        int(attr.max_qp_init_rd_atom),
 		ReadsIn:         int(attr.max_qp_rd_atom),
-		Windows:         attr.device_cap_flags&C.TV_DEVICE_MEM_WINDOW != 0 && d.context.alloc_mw != nil && d.context.bind_mw != nil,
-		LooseWindows:    attr.vendor_id == softRoCE,
 	}
 	domain, err := C.tv_alloc_pd(d.context)
 	if domain == nil {
@@ -180,7 +173,8 @@ func (d *device) PartitionKeys(port int) ([]uint16, error) {
 func (d *device) Register(m *Memory, buf []byte, access Access) error {
 	m.pinner.Pin(&buf[0])
 	addr := uintptr(unsafe.Pointer(&buf[0]))
-	region, err := C.tv_reg_mr(d.domain, C.uintptr_t(addr), C.size_t(len(buf)), C.int(access))
+	// Only this form of the verb drops the optional rights that the kernel does not know.
+	region, err := C.tv_reg_mr_iova2(d.domain, C.uintptr_t(addr), C.size_t(len(buf)), C.uint64_t(addr), C.uint(access))
 	if region == nil {
 		m.pinner.Unpin()
 		return failed("ibv_reg_mr", err)
@@ -196,23 +190,6 @@ func (d *device) Deregister(m *Memory) error {
 	}
 	m.region = nil
 	m.pinner.Unpin()
-	return nil
-}
-
-func (d *device) OpenWindow(w *Window) error {
-	handle, err := C.tv_alloc_mw(d.context, d.domain)
-	if handle == nil {
-		return failed("ibv_alloc_mw", err)
-	}
-	*w = Window{Key: uint32(handle.rkey), handle: unsafe.Pointer(handle)}
-	return nil
-}
-
-func (d *device) CloseWindow(w *Window) error {
-	if err := checkFreed("ibv_dealloc_mw", C.tv_dealloc_mw((*C.struct_tv_mw)(w.handle))); err != nil {
-		return err
-	}
-	*w = Window{}
 	return nil
 }
 

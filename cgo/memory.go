@@ -18,21 +18,14 @@ type Memory struct {
 	pinner runtime.Pinner
 }
 
-// Unpin lets the collector free the bytes of an idle registration that gives no
-// remote access. The device keeps the pages that it was given, which after that
-// may no longer be the ones at Addr.
+// Unpin lets the collector free the bytes of a registration that no request and no
+// peer is using. The device keeps the pages that it was given, which after that may
+// no longer be the ones at Addr.
 func (m *Memory) Unpin() { m.pinner.Unpin() }
 
 // Pin undoes Unpin. The caller knows that buf, a part of m, has kept its pages:
-// on the heap, because it still has the same Object.
+// on the heap, because its Object is Alive.
 func (m *Memory) Pin(buf []byte) { m.pinner.Pin(&buf[0]) }
-
-// A Window gives peers access to a part of a registration, under a key of its own.
-type Window struct {
-	Key uint32
-
-	handle unsafe.Pointer // the library's ibv_mw
-}
 
 // An Object identifies an allocation on Go's heap without keeping it alive. It
 // equals no later one at the same address. The runtime neither moves a live
@@ -49,6 +42,14 @@ func ObjectOf(buf []byte) (Object, bool) {
 	}
 	// weak.Make also keeps buf off the stack, where its address could change.
 	return Object{weak.Make((*byte)(unsafe.Add(first, -int(uintptr(first)-base))))}, true
+}
+
+// Alive reports whether the allocation still exists, and so still has its addresses and pages.
+func (o Object) Alive() bool { return o.base.Value() != nil }
+
+// OnCollection has another goroutine call f some time after the allocation, which is Alive, has ended.
+func (o Object) OnCollection(f func()) runtime.Cleanup {
+	return runtime.AddCleanup(o.base.Value(), func(f func()) { f() }, f)
 }
 
 // No exported function tells heap from other memory. The runtime promises to keep

@@ -23,6 +23,12 @@ const (
 	hopLimit        = 64
 )
 
+// On RoCE the kernel gives ARP a second to find the other end, which a busy network may overrun.
+const (
+	routeTries = 5
+	routePause = 50 * time.Millisecond
+)
+
 type queues struct {
 	device      *device
 	channel     *C.struct_tv_comp_channel
@@ -54,6 +60,8 @@ func (q *queues) create(completions, receives int) (err error) {
 	return syscall.SetNonblock(q.CQEventFD(), true)
 }
 
+func address[T any](p *T) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(p))) }
+
 func (b Buffer) entry() C.struct_tv_sge {
 	return C.struct_tv_sge{addr: C.uint64_t(b.Addr), length: C.uint32_t(b.Length), lkey: C.uint32_t(b.Key)}
 }
@@ -74,7 +82,7 @@ func (q *queues) Receive(buffers []Buffer) error {
 }
 
 func (q *queues) Poll(into []Completion) (int, error) {
-	n := int(C.tv_poll(q.completions, q.batch, C.int(min(len(into), Batch))))
+	n := int(C.tv_poll(address(q.completions), address(q.batch), C.int(min(len(into), Batch))))
 	if n < 0 {
 		return 0, errors.New("ibv_poll_cq failed")
 	}
@@ -83,8 +91,6 @@ func (q *queues) Poll(into []Completion) (int, error) {
 		into[i] = Completion{ID: uint64(wc.wr_id), Pair: uint32(wc.qp_num), Length: int(wc.byte_len)}
 		if wc.status != 0 {
 			into[i].Err = errors.New(C.GoString(C.tv_wc_status_str(wc.status)))
-		} else if wc.wc_flags&C.TV_WC_WITH_IMM != 0 {
-			into[i].Immediate, into[i].HasImmediate = bits.ReverseBytes32(uint32(wc.imm_data)), true
 		}
 	}
 	return n, nil
@@ -168,7 +174,7 @@ func (p *pair) Connect(path Path) error {
 		}
 	}
 	const toReceive = C.TV_QP_AV | C.TV_QP_PATH_MTU | C.TV_QP_DEST_QPN | C.TV_QP_RQ_PSN | C.TV_QP_MAX_DEST_RD_ATOMIC | C.TV_QP_MIN_RNR_TIMER
-	err := p.modify(toReceive|C.TV_QP_PKEY_INDEX, C.struct_tv_qp_attr{
+	receiving := C.struct_tv_qp_attr{
 		qp_state:           C.TV_QPS_RTR,
 		ah_attr:            route,
 		pkey_index:         C.uint16_t(path.PartitionIndex),
@@ -177,7 +183,12 @@ func (p *pair) Connect(path Path) error {
 		rq_psn:             C.uint32_t(path.RecvPSN),
 		max_dest_rd_atomic: C.uint8_t(path.ReadsIn),
 		min_rnr_timer:      notReadyDelay,
-	})
+	}
+	err := p.modify(toReceive|C.TV_QP_PKEY_INDEX, receiving)
+	for try := 1; try < routeTries && errors.Is(err, syscall.ETIMEDOUT); try++ {
+		time.Sleep(routePause)
+		err = p.modify(toReceive|C.TV_QP_PKEY_INDEX, receiving)
+	}
 	if err != nil {
 		return err
 	}
@@ -202,7 +213,6 @@ func encodeTimeout(d time.Duration) C.uint8_t {
 func (w *Work) describe(wr *C.struct_tv_send_wr) {
 	wr.wr_id, wr.opcode, wr.send_flags = C.uint64_t(w.ID), C.int(w.Op), 0
 	wr.remote_addr, wr.rkey = C.uint64_t(w.RemoteAddr), C.uint32_t(w.RemoteKey)
-	wr.imm_data = C.uint32_t(bits.ReverseBytes32(w.Immediate)) // big-endian on the wire
 	if w.Signaled {
 		wr.send_flags |= C.TV_SEND_SIGNALED
 	}
@@ -219,7 +229,7 @@ func (p *pair) Post(work []Work) error {
 			q.batch.buffers[i] = work[i].entry()
 			work[i].describe(&q.batch.sends[i])
 		}
-		if err := check("ibv_post_send", C.tv_post_sends(p.qp, q.batch, C.int(n))); err != nil {
+		if err := check("ibv_post_send", C.tv_post_sends(address(p.qp), address(q.batch), C.int(n))); err != nil {
 			return err
 		}
 		work = work[n:]
@@ -231,16 +241,6 @@ func (p *pair) PostAlone(work Work) error {
 	var wr C.struct_tv_send_wr
 	work.describe(&wr)
 	return check("ibv_post_send", C.tv_post_alone(p.qp, wr, work.entry()))
-}
-
-func (p *pair) Bind(w *Window, m *Memory, addr uint64, length int, access Access) error {
-	handle := (*C.struct_tv_mw)(w.handle)
-	result := C.tv_bind_mw(p.qp, handle, C.struct_tv_mw_bind{
-		send_flags: C.TV_SEND_SIGNALED, mr: (*C.struct_tv_mr)(m.region),
-		addr: C.uint64_t(addr), length: C.uint64_t(length), mw_access_flags: C.uint32_t(access),
-	})
-	w.Key = uint32(handle.rkey)
-	return check("ibv_bind_mw", result)
 }
 
 func (p *pair) Break() error { return p.modify(0, C.struct_tv_qp_attr{qp_state: C.TV_QPS_ERR}) }

@@ -22,12 +22,6 @@ type Device interface {
 	// Deregister undoes Register. If it fails, m stays pinned and must be kept.
 	Deregister(m *Memory) error
 
-	// OpenWindow makes w, which is not in use, a window that is bound to nothing.
-	// It needs Limits.Windows.
-	OpenWindow(w *Window) error
-	// CloseWindow undoes OpenWindow, and any Bind with it.
-	CloseWindow(w *Window) error
-
 	// NewQueues makes a completion queue and a shared receive queue of these depths.
 	NewQueues(completions, receives int) (Queues, error)
 
@@ -73,10 +67,6 @@ type Pair interface {
 	Post(work []Work) error
 	// PostAlone is Post for one request, and may run beside any other call.
 	PostAlone(work Work) error
-	// Bind starts to point w at length bytes from addr in m, which has BindWindows,
-	// or at nothing if length is 0. It changes w.Key. It is a signalled request with
-	// the ID 0, and takes effect, for all pairs of the device, when it completes.
-	Bind(w *Window, m *Memory, addr uint64, length int, access Access) error
 	// Break stops the pair; what was posted completes with errors.
 	Break() error
 	// Close destroys the pair. The provider may discard its unpolled completions.
@@ -93,9 +83,6 @@ type Limits struct {
 	SendDepth, ReceiveDepth, CompletionDepth int
 	// RDMA reads that a pair can have outstanding, and can serve at once.
 	ReadsOut, ReadsIn int
-	// Windows says that the device has memory windows of type 1. With LooseWindows
-	// it lets a window's key reach all of the registration behind it.
-	Windows, LooseWindows bool
 }
 
 // A Port is the present state of a device's port.
@@ -145,7 +132,9 @@ const (
 	LocalWrite  Access = 1
 	RemoteWrite Access = 2 // needs LocalWrite too
 	RemoteRead  Access = 4
-	BindWindows Access = 16
+	// RelaxedOrdering lets the bus reorder the device's accesses, which some hosts need for full
+	// speed. A completion still follows the bytes of all earlier requests. A device may ignore it.
+	RelaxedOrdering Access = 1 << 20
 )
 
 // A Buffer is a range of registered memory, with an ID for its completion.
@@ -162,11 +151,8 @@ type Op int
 // Operations, with the values of ibv_wr_opcode.
 const (
 	Write Op = 0
-	// WriteImmediate is a Write that also takes one of the peer's receive buffers,
-	// leaves it untouched, and completes it once all the bytes are in place.
-	WriteImmediate Op = 1
-	Send           Op = 2
-	Read           Op = 4
+	Send  Op = 2
+	Read  Op = 4
 )
 
 // Work is a request on a pair's send queue.
@@ -177,18 +163,14 @@ type Work struct {
 	Inline     bool // Post copies the bytes; not for Read
 	RemoteAddr uint64
 	RemoteKey  uint32
-	Immediate  uint32 // for WriteImmediate
 }
 
 // A Completion ends a Work, with all earlier ones of its pair, or a receive.
 type Completion struct {
 	ID     uint64
 	Pair   uint32
-	Length int // of a successful receive, or of the WriteImmediate that it reports
+	Length int // of a successful receive
 	Err    error
-
-	Immediate    uint32
-	HasImmediate bool // a WriteImmediate took this receive; never set beside Err
 }
 
 // An Event is news that belongs to no request.

@@ -108,51 +108,48 @@ func FuzzInbox(f *testing.F) {
 	})
 }
 
-// FuzzRingWindow has senders announce any packets, each as a distance from the tail and a length.
+// FuzzRingWindow has a sender write anything to a slot. What shows is what Seal would have made.
 func FuzzRingWindow(f *testing.F) {
-	f.Add(wordBytes(1<<32|64, 64, 64, (RingLines-1)<<32|64, (RingLines-1)<<32|65))
-	f.Add(slices.Repeat(wordBytes(MaxPacket), 40))
-	f.Add(wordBytes(0, MaxPacket+1, 1<<64-1, (1<<32-1)<<32|64))
+	packet := make([]byte, 2*line)
+	Seal(packet, 1, 2)
+	f.Add(packet)
+	f.Add(packet[:line])
+	f.Add(wordBytes(blank ^ 1<<(complementShift-1)))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		var w RingWindow
-		used := map[uint32]bool{}
-		for _, word := range words(input[:min(len(input), 512)]) {
-			position, length := w.Tail()+uint32(word>>32), int(int32(word))
-			if !w.Admits(position, length) {
-				continue
-			}
-			if length < 1 || RingOffset(position)+length > RingMemory || position+lines(length)-w.Tail() > RingLines {
-				t.Fatalf("admitted %d bytes at %d, with the tail at %d", length, position, w.Tail())
-			}
-			for i := range lines(length) {
-				if used[position+i] {
-					t.Fatalf("line %d was admitted twice", position+i)
-				}
-				used[position+i] = true
-			}
-			if w.Release(position, length); used[w.Tail()] || w.Tail() > 0 && !used[w.Tail()-1] {
-				t.Fatalf("the tail, %d, is not the first line that is missing", w.Tail())
-			}
+		memory := make([]byte, RingMemory)
+		w := NewRingWindow(memory)
+		copy(memory[:MaxPacket], input)
+		packet, sender, number := w.Look(0)
+		if packet == nil {
+			return
+		}
+		again := slices.Clone(memory[:MaxPacket])[:len(packet)]
+		if _, ok := Seal(again, sender, number); ok && !slices.Equal(again, packet) {
+			t.Errorf("%x shows, and would have been sealed as %x", packet, again)
+		}
+		w.Take(0)
+		if !w.Release(0) || !slices.Equal(memory[:len(packet)], blankSlot[:len(packet)]) {
+			t.Error("the slot is not blank after its release")
 		}
 	})
 }
 
 // FuzzRingCursor has a receiver, or a sender of the same node, put anything in a table's entry.
 func FuzzRingCursor(f *testing.F) {
-	f.Add(mark(1, 5), mark(1, 0), uint32(1), uint32(6), uint16(64))
-	f.Add(mark(1, lastPosition), mark(1, 1<<32-1), uint32(1), uint32(0), uint16(1))
-	f.Fuzz(func(t *testing.T, head, tail uint64, loan, freed uint32, size uint16) {
-		c, length := RingCursor{new(atomic.Uint64), new(atomic.Uint64)}, int(size)%MaxPacket+1
+	f.Add(mark(1, 5), mark(1, 0), uint32(1), uint32(6))
+	f.Add(mark(1, lastPosition), mark(1, 1<<32-1), uint32(1), uint32(0))
+	f.Fuzz(func(t *testing.T, head, tail uint64, loan, freed uint32) {
+		c := RingCursor{new(atomic.Uint64), new(atomic.Uint64)}
 		c.head.Store(head)
 		c.tail.Store(tail)
 		c.Open(loan)
 		c.Free(loan, freed)
-		position, ok := c.Reserve(loan, length)
-		if ok && (RingOffset(position)+length > RingMemory || uint64(position+lines(length)) > uint64(c.Tail(loan))+RingLines) {
-			t.Errorf("reserved %d bytes at %d, with the tail at %d", length, position, c.Tail(loan))
+		position, ok := c.Reserve(loan)
+		if ok && uint64(position) >= uint64(c.Tail(loan))+RingSlots {
+			t.Errorf("reserved slot %d, with the tail at %d", position, c.Tail(loan))
 		}
 		c.Close(loan)
-		if _, ok := c.Reserve(loan, length); ok || c.head.Load() < head || c.tail.Load() < tail {
+		if _, ok := c.Reserve(loan); ok || c.head.Load() < head || c.tail.Load() < tail {
 			t.Errorf("a closed loan gave room, or a word went back: %x, %x", c.head.Load(), c.tail.Load())
 		}
 	})

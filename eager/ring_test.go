@@ -2,7 +2,6 @@ package eager
 
 import (
 	"bytes"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -17,46 +16,60 @@ func newCursor(t *testing.T) RingCursor {
 	return cursor
 }
 
-type reservation struct {
-	position uint32
-	packet   []byte
-	written  bool
+// sealed returns a packet with a body, as it is written.
+func sealed(t *testing.T, body []byte, sender, number uint16) []byte {
+	packet := append(make([]byte, PacketHeader, MaxPacket), body...)
+	length, ok := Seal(packet, sender, number)
+	if !ok {
+		t.Fatalf("a body of %d bytes was refused", len(body))
+	}
+	return packet[:length]
 }
 
-// Reservations are written and read in any order, and tails are reported late and
+type reservation struct {
+	position       uint32
+	body           []byte
+	written, taken bool
+}
+
+// Reservations are written, taken and released in any order, and tails are reported late and
 // out of order, as senders that stop and resume would have it.
 func TestRingNeverGivesOnePlaceToTwoPackets(t *testing.T) {
 	for seed := range uint64(20) {
 		random, cursor, memory := rand.New(rand.NewPCG(seed, 0)), newCursor(t), make([]byte, RingMemory)
-		var window RingWindow
+		window := NewRingWindow(memory)
 		var held []reservation
 		var reports []uint32
 		refusals := 0
 		cursor.Open(1)
 		advance := func(i int) {
 			r := &held[i]
-			place := memory[RingOffset(r.position):][:len(r.packet)]
-			if !r.written {
-				r.written = copy(place, r.packet) > 0
-				return
+			packet, _, number := window.Look(r.position)
+			if (packet != nil) != (r.written && !r.taken) || packet != nil && (number != uint16(r.position) || !bytes.Equal(packet[PacketHeader:], r.body)) {
+				t.Fatalf("seed %d: the slot of %+v shows %x", seed, r, packet)
 			}
-			if !window.Admits(r.position, len(r.packet)) || !bytes.Equal(place, r.packet) {
-				t.Fatalf("seed %d: the packet at %d was refused or overwritten", seed, r.position)
+			switch {
+			case !r.written:
+				r.written = copy(memory[RingOffset(r.position):], sealed(t, r.body, 0, uint16(r.position))) > 0
+			case !r.taken:
+				window.Take(r.position)
+				r.taken = true
+			default:
+				if window.Release(r.position) {
+					reports = append(reports, window.Tail())
+				}
+				held = slices.Delete(held, i, i+1)
 			}
-			if window.Release(r.position, len(r.packet)) {
-				reports = append(reports, window.Tail())
+			if first := slices.IndexFunc(held, func(r reservation) bool { return !r.taken }); first >= 0 && window.Next() != held[first].position {
+				t.Fatalf("seed %d: the next position is %d, want %d", seed, window.Next(), held[first].position)
 			}
-			if window.Admits(r.position, len(r.packet)) {
-				t.Fatalf("seed %d: the packet at %d is admitted twice", seed, r.position)
-			}
-			held = slices.Delete(held, i, i+1)
 		}
-		for step := 0; window.Tail() < 5*RingLines || refusals == 0; step++ {
+		for step := 0; window.Tail() < 5*RingSlots || refusals == 0; step++ {
 			switch action := random.IntN(10); {
-			case action < 4:
-				length := 1 + random.IntN([]int{line, 1000, MaxPacket}[random.IntN(3)])
-				if position, ok := cursor.Reserve(1, length); ok {
-					held = append(held, reservation{position: position, packet: bytes.Repeat([]byte{byte(step)}, length)})
+			case action < 3:
+				length := 1 + random.IntN([]int{line, MaxPacket - PacketHeader}[random.IntN(2)])
+				if position, ok := cursor.Reserve(1); ok {
+					held = append(held, reservation{position: position, body: bytes.Repeat([]byte{byte(step)}, length)})
 				} else if refusals++; len(held)+len(reports) == 0 {
 					t.Fatalf("seed %d: an empty ring has no room", seed)
 				}
@@ -77,8 +90,44 @@ func TestRingNeverGivesOnePlaceToTwoPackets(t *testing.T) {
 			}
 			advance(random.IntN(len(held)))
 		}
-		if !known || window.Tail() != end {
+		if !known || window.Tail() != end || window.HasGap() {
 			t.Fatalf("seed %d: the tail stops at %d, and the loan ended at %d", seed, window.Tail(), end)
+		}
+	}
+}
+
+func TestAPacketShowsOnlyOnceEveryByteHasLanded(t *testing.T) {
+	random, memory := rand.New(rand.NewPCG(1, 2)), make([]byte, RingMemory)
+	window := NewRingWindow(memory)
+	for position := range uint32(3 * RingSlots) {
+		// Bodies of zeros, of noise, and of bytes that mostly equal the blank's.
+		body := make([]byte, 1+random.IntN([]int{line, MaxPacket - PacketHeader}[random.IntN(2)]))
+		for i := range body {
+			body[i] = [...]byte{0, byte(random.Uint32()), blankSlot[i] ^ byte(1>>(i%line))<<random.IntN(8)}[position%3]
+			if position%3 == 2 && i%line == line-PacketHeader {
+				body[i] ^= 1
+			}
+		}
+		packet, slot := sealed(t, body, 7, uint16(position)), memory[RingOffset(position):]
+		for _, i := range random.Perm(len(packet)) {
+			slot[i] = packet[i]
+			got, sender, number := window.Look(position)
+			if whole := bytes.HasPrefix(slot, packet); whole != (got != nil) ||
+				whole && (sender != 7 || number != uint16(position) || !bytes.Equal(got[PacketHeader:], body)) {
+				t.Fatalf("at position %d, %x shows as %x", position, slot[:len(packet)], got)
+			}
+		}
+		window.Take(position)
+		window.Release(position)
+	}
+}
+
+func TestSealRefusesWhatARingCannotShow(t *testing.T) {
+	unseen := make([]byte, 3*line)
+	copy(unseen[2*line:], blankSlot[:8])
+	for name, packet := range map[string][]byte{"a long packet": make([]byte, MaxPacket+1), "a line that begins blank": unseen} {
+		if _, ok := Seal(packet, 0, 0); ok {
+			t.Errorf("%s was sealed", name)
 		}
 	}
 }
@@ -93,8 +142,8 @@ func TestRingReservationsAreDisjointAcrossThreads(t *testing.T) {
 		for s := range senders {
 			group.Go(func() {
 				cursor.Open(loan)
-				for range RingLines / 2 {
-					if position, ok := cursor.Reserve(loan, line); ok {
+				for range RingSlots / 2 {
+					if position, ok := cursor.Reserve(loan); ok {
 						taken[s] = append(taken[s], position)
 					}
 				}
@@ -108,8 +157,8 @@ func TestRingReservationsAreDisjointAcrossThreads(t *testing.T) {
 				t.Fatalf("loan %d: reservation %d is at %d", loan, i, position)
 			}
 		}
-		if len(all) < RingLines/2 || ends != [senders]uint32(slices.Repeat([]uint32{uint32(len(all))}, senders)) {
-			t.Fatalf("loan %d: %d lines were reserved, and the senders saw it end at %v", loan, len(all), ends)
+		if len(all) < RingSlots/2 || ends != [senders]uint32(slices.Repeat([]uint32{uint32(len(all))}, senders)) {
+			t.Fatalf("loan %d: %d slots were reserved, and the senders saw it end at %v", loan, len(all), ends)
 		}
 	}
 }
@@ -117,30 +166,30 @@ func TestRingReservationsAreDisjointAcrossThreads(t *testing.T) {
 func TestOldNewsCannotDisturbARing(t *testing.T) {
 	cursor := newCursor(t)
 	cursor.Open(1)
-	cursor.Reserve(1, MaxPacket)
+	cursor.Reserve(1)
 	cursor.Close(1)
 	cursor.Open(1)
-	if _, ok := cursor.Reserve(1, 1); ok {
+	if _, ok := cursor.Reserve(1); ok {
 		t.Error("a late grant reopened a closed loan")
 	}
 
 	cursor.Open(2)
 	cursor.Open(1)
-	cursor.Free(1, lines(MaxPacket))
+	cursor.Free(1, 1)
 	if _, known := cursor.Close(1); known {
 		t.Error("the end of a loan is known after the next has begun")
 	}
-	if _, ok := cursor.Reserve(1, 1); ok {
+	if _, ok := cursor.Reserve(1); ok {
 		t.Error("an old loan reserved in the next")
 	}
 	reserved := 0
-	for _, ok := cursor.Reserve(2, 1); ok; _, ok = cursor.Reserve(2, 1) {
+	for _, ok := cursor.Reserve(2); ok; _, ok = cursor.Reserve(2) {
 		reserved++
 	}
-	if reserved != RingLines {
-		t.Errorf("the new loan holds %d lines", reserved)
+	if reserved != RingSlots {
+		t.Errorf("the new loan holds %d packets", reserved)
 	}
-	if cursor.Free(2, RingLines+1) {
+	if cursor.Free(2, RingSlots+1) {
 		t.Error("a tail past the head was believed")
 	}
 }
@@ -149,29 +198,10 @@ func TestRingThatRunsOutOfPositionsIsFull(t *testing.T) {
 	cursor := newCursor(t)
 	cursor.head.Store(mark(1, lastPosition-1))
 	cursor.Free(1, lastPosition-1)
-	_, first := cursor.Reserve(1, line)
-	_, second := cursor.Reserve(1, line)
+	_, first := cursor.Reserve(1)
+	_, second := cursor.Reserve(1)
 	if end, _ := cursor.Close(1); !first || second || end != lastPosition {
 		t.Errorf("the last two reservations gave %t and %t, and the loan ended at %d", first, second, end)
-	}
-}
-
-func TestRingWindowRefusesImpossiblePackets(t *testing.T) {
-	window := RingWindow{tail: 100}
-	window.Release(110, line)
-	for _, packet := range []struct {
-		position uint32
-		length   int
-	}{
-		{100, 0}, {200, MaxPacket + 1}, {99, 1}, {109, line + 1},
-		{100 + RingLines, 1}, {99 + RingLines, line + 1}, {math.MaxUint32, MaxPacket},
-	} {
-		if window.Admits(packet.position, packet.length) {
-			t.Errorf("admitted %+v", packet)
-		}
-	}
-	if !window.Admits(99+RingLines, line) {
-		t.Error("the last line was refused")
 	}
 }
 
@@ -184,7 +214,9 @@ func TestRingTableSeparatesCollidingNamesUpToItsLimit(t *testing.T) {
 			t.Fatalf("no room for name %d", i)
 		}
 		cursor.Open(1)
-		cursor.Reserve(1, (i+1)*line)
+		for range i + 1 {
+			cursor.Reserve(1)
+		}
 	}
 	if _, ok := FindRing(table, name(maxProbes)); ok {
 		t.Error("a name was placed past the limit")

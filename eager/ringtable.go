@@ -55,14 +55,14 @@ func (c RingCursor) Tail(loan uint32) uint32 {
 	return 0
 }
 
-// Reserve returns the position of a packet of up to MaxPacket bytes, or false if
-// the ring is full or the loan is over. The caller then owes the receiver that packet.
-func (c RingCursor) Reserve(loan uint32, length int) (position uint32, ok bool) {
+// Reserve returns the position of a slot, or false if the ring is full or the loan
+// is over. The caller then owes the receiver a packet there.
+func (c RingCursor) Reserve(loan uint32) (position uint32, ok bool) {
 	for {
 		head := c.head.Load()
 		position = uint32(head)
-		end := uint64(position) + uint64(lines(length))
-		if loanOf(head) != loan || end > lastPosition || end > uint64(c.Tail(loan))+RingLines {
+		end := uint64(position) + 1
+		if loanOf(head) != loan || end > lastPosition || end > uint64(c.Tail(loan))+RingSlots {
 			return 0, false
 		}
 		if c.head.CompareAndSwap(head, mark(loan, uint32(end))) {

@@ -6,20 +6,20 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/eager"
 	"github.com/tryst/tryst/internal/startup/handshake"
 	"github.com/tryst/tryst/internal/transport"
 )
 
 const (
-	maxLinks     = 4096
-	receiveSlots = 256
+	maxLinks = 4096
 	// sendDepth is the most requests that one link has queued or in flight.
 	sendDepth = 128
 	// sharedRequests bounds the requests of all links, beyond the first of each.
 	sharedRequests = 2048
 	// completionDepth has room for every request, since those of a broken queue
 	// pair all complete, signalled or not, and an overflow would be fatal.
-	completionDepth = receiveSlots + maxLinks + sharedRequests
+	completionDepth = maxReceiveSlots + maxLinks + sharedRequests
 )
 
 // An adapter is the transport on one port of one device.
@@ -40,17 +40,19 @@ type adapter struct {
 	broken    error
 	// The first Join sets these, before any Start.
 	queues   cgo.Queues
-	receives *slab
+	receives []*slab // of receiveSlots each
 	node     node
 
 	// The core's lock guards the rest.
-	watching bool             // a link has started
-	links    map[uint32]*link // started, by queue-pair number
-	pool     pool
-	requests share
-	registry registry
-	lender   lender
-	counts   counts
+	watching  bool             // a link has started
+	links     map[uint32]*link // started, by queue-pair number
+	pool      pool
+	requests  share
+	registry  registry
+	lender    lender
+	mailboxes mailboxes
+	alarm     alarm
+	counts    counts
 	progress
 }
 
@@ -69,8 +71,9 @@ func newAdapter(host transport.Host, device cgo.Device, port port, config Config
 		links:       map[uint32]*link{},
 		pool:        pool{device: device, share: share{spare: sendSlots - growSlots}},
 		requests:    share{spare: sharedRequests},
-		registry:    newRegistry(device, port),
+		registry:    newRegistry(device, config),
 	}
+	a.registry.onCollection = a.alarm.ringNow
 	// Without a secret, any process of the host could have the ring table.
 	if !port.extra && len(config.Secret) > 0 {
 		a.lender = lender{name: randomName(), budget: maxRings}
@@ -85,15 +88,15 @@ func (a *adapter) Device() string  { return a.port.String() }
 func (a *adapter) Count(counters map[string]uint64) {
 	counters["rdma.queue_pairs"] += uint64(len(a.links))
 	counters["rdma.rings"] += uint64(len(a.lender.loans))
-	senders, slots := 0, len(a.lender.loans)*ringSlots
+	senders, bytes := 0, len(a.lender.loans)*eager.RingMemory
 	for _, loan := range a.lender.loans {
 		senders += len(loan.senders)
 	}
 	if a.watching {
-		slots += receiveSlots + a.pool.size()
+		bytes += (len(a.receives)*receiveSlots + a.pool.size()) * slotSize
 	}
 	counters["rdma.ring_senders"] += uint64(senders)
-	counters["rdma.channel_bytes"] += uint64(slots * slotSize)
+	counters["rdma.channel_bytes"] += uint64(bytes)
 	counters["rdma.rings_reclaimed"] += a.counts.ringsReclaimed
 	counters["rdma.rings_abandoned"] += a.counts.ringsAbandoned
 	counters["rdma.records_by_ring"] += a.counts.recordsByRing
@@ -112,20 +115,16 @@ func (a *adapter) prepare() (err error) {
 			err = errors.Join(a.explain(err), a.release())
 		}
 	}()
-	if a.receives, err = newSlab(a.device, receiveSlots, cgo.LocalWrite); err != nil {
-		return err
-	}
 	if err = a.pool.grow(sendSlots); err != nil {
 		return err
 	}
-	if a.queues, err = a.device.NewQueues(completionDepth, receiveSlots); err != nil {
+	if a.queues, err = a.device.NewQueues(completionDepth, a.receiveDepth()); err != nil {
 		return err
 	}
-	buffers := make([]cgo.Buffer, receiveSlots)
-	for i := range buffers {
-		buffers[i] = a.receiveBuffer(i)
+	if err = a.addReceives(); err != nil {
+		return err
 	}
-	return a.queues.Receive(buffers)
+	return a.postReceives()
 }
 
 // release undoes prepare, however far that got.
@@ -134,8 +133,8 @@ func (a *adapter) release() error {
 	if a.queues != nil {
 		errs = append(errs, a.queues.Close())
 	}
-	if a.receives != nil {
-		errs = append(errs, a.receives.close(a.device))
+	for _, s := range a.receives {
+		errs = append(errs, s.close(a.device))
 	}
 	a.queues, a.receives = nil, nil
 	return errors.Join(append(errs, a.pool.close())...)
@@ -145,8 +144,7 @@ func (a *adapter) Close() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.watching {
-		a.host.Unwatch(a.queues.CQEventFD())
-		a.host.Unwatch(a.device.EventFD())
+		a.unwatch()
 		a.watching = false
 	}
 	var errs []error
@@ -154,5 +152,5 @@ func (a *adapter) Close() error {
 		errs = append(errs, l.pair.Close())
 	}
 	clear(a.unstarted)
-	return errors.Join(append(errs, a.node.close(), a.lender.err, a.release(), a.registry.close(), a.device.Close())...)
+	return errors.Join(append(errs, a.node.close(), a.lender.err, a.mailboxes.close(a.device), a.release(), a.registry.close(), a.device.Close())...)
 }

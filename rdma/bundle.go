@@ -48,7 +48,7 @@ func (b *bundle) add(a *adapter, position, count int, memory *arena.Arena) error
 	if err != nil {
 		return errors.Join(err, a.Close())
 	}
-	a.registry.budget = cacheBudget(lockedLimit(), count)
+	a.registry.budget = cacheBudget(lockable(), count)
 	if memory != nil {
 		a.registry.watch(memory)
 	}

@@ -4,8 +4,8 @@ package rdma
 // in packets like records, and in order with them:
 //
 //	sender                       receiver
-//	want (my node)          ->
-//	                        <-   grant (loan, address, key)
+//	want (node, mailbox)    ->
+//	                        <-   grant (loan, address, key, your number in it)
 //	packets in the ring     ->
 //	full (the tail I know)  ->
 //	                        <-   room (the tail)
@@ -44,7 +44,7 @@ const (
 type control struct {
 	value   uint32 // a count, a position or a key
 	loan    uint32
-	node    uint64
+	node    uint64 // in a grant, the sender's number
 	address uint64
 }
 
@@ -102,6 +102,10 @@ func (l *link) writeControls() {
 		}
 		l.controls[kind].put(l.extend(controlSize), kind)
 		l.withdraw(kind)
+		if kind == roomControl && l.lent.loan != nil {
+			l.lent.told = l.controls[kind].value
+			l.lent.reported = max(l.lent.reported, l.lent.told)
+		}
 	}
 	l.pressing = false
 }
@@ -131,7 +135,7 @@ func (l *link) onControl(kind controlKind, n control) error {
 	case leftControl:
 		valid = l.onLeft(n.value)
 	case wantControl:
-		valid = l.onWant(n.node)
+		valid = l.onWant(n)
 	case fullControl:
 		valid = l.onFull(n.value)
 	}

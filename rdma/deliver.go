@@ -6,73 +6,108 @@ import (
 	"slices"
 )
 
-var (
-	errMalformed  = errors.New("the peer sent a malformed packet")
-	errUnreserved = errors.New("the peer wrote to a place in a ring that it cannot have reserved")
-)
+var errMalformed = errors.New("the peer sent a malformed packet")
 
-// An arrival is a packet that has taken a receive slot. It lies there or in a ring.
+// An arrival is a packet whose turn has come. It lies in a receive slot or in a ring.
 type arrival struct {
-	link    *link
+	link    *link  // nil if its sender is gone
+	rest    []byte // what is undelivered
 	slot    int
-	rest    []byte // what is undelivered; of a packet in a ring, nil at first
-	records bool   // it has had one, and not only control messages
+	records bool // it has had one, and not only control messages
+	done    bool // only its place remains to be given back
 
-	inRing   bool
 	position uint32
-	length   int
+	loan     *loan // nil unless it lies in a ring
+}
+
+// arrive files a packet that came by SEND. Those that its sender wrote to a ring before
+// it are in place by now, since a completion follows the bytes of all earlier requests.
+func (a *adapter) arrive(l *link, packet []byte, slot int) {
+	in := arrival{link: l, slot: slot} // It counts as malformed unless it gets its bytes.
+	if len(packet) >= headerSize && !l.deaf {
+		number, bell := binary.LittleEndian.Uint16(packet), packet[2]
+		if n := l.lent.loan; number != l.arrived && n != nil && n.slab != nil {
+			for number != l.arrived && a.takePacket(n, n.window.Next()) {
+				continue
+			}
+			if number != l.arrived {
+				a.sweep(n)
+			}
+		}
+		if number == l.arrived {
+			l.arrived++
+			l.doze.hear(bell)
+			in.rest = packet[headerSize:]
+		}
+	}
+	a.inbox, a.ringLast = append(a.inbox, in), false
 }
 
 // deliver empties the inbox, or unless all is set, stops when a receiver has had enough.
-func (a *adapter) deliver(all bool) {
-	for more := true; (more || all) && a.next < len(a.inbox); {
-		in := &a.inbox[a.next]
-		l := in.link
-		if !l.deaf {
-			var err error
-			if more, err = in.deliverNext(); err != nil {
-				l.deaf = true
-				l.fail(err)
-			}
+// It returns the last receiver's hint.
+func (a *adapter) deliver(all bool) (more bool) {
+	for more = true; more || all; {
+		l, record := a.nextRecord()
+		if l == nil {
+			break
 		}
-		if l.deaf || len(in.rest) == 0 {
-			a.spend(in.slot)
-			*in = arrival{}
-			a.next++
-		}
+		more = l.receiver.Deliver(record)
 	}
-	// Harvests between polls can keep the inbox from ever emptying.
-	if a.next == len(a.inbox) || a.next >= receiveSlots {
-		a.inbox, a.next = slices.Delete(a.inbox, 0, a.next), 0
-	}
+	a.settle()
+	return more
 }
 
-// deliverNext hands on one record or control message, and returns the receiver's hint.
-func (in *arrival) deliverNext() (more bool, err error) {
-	l := in.link
-	if in.inRing && in.rest == nil {
-		if in.rest = l.ringPacket(in.position, in.length); in.rest == nil {
-			return true, errUnreserved
+// nextRecord handles the control messages before the inbox's next record, and returns that
+// with its link, or a nil link. The record is valid until the next call of settle.
+func (a *adapter) nextRecord() (*link, []byte) {
+	for a.settle(); a.next < len(a.inbox); a.settle() {
+		in := &a.inbox[a.next]
+		l := in.link
+		if l == nil || l.deaf {
+			in.done = true
+			continue
 		}
-	}
-	if record, rest, ok := cutRecord(in.rest); ok {
-		in.rest, in.records = rest, true
-		more = l.receiver.Deliver(record)
-	} else if kind, n, rest, ok := cutControl(in.rest); ok && (kind != leftControl || !in.inRing) {
+		if in.loan != nil && in.loan.slab == nil {
+			in.rest = nil // The ring was freed on a sender's word that no packet was left.
+		}
+		if record, rest, ok := cutRecord(in.rest); ok {
+			a.unread, in.rest, in.records, in.done = in.rest, rest, true, len(rest) == 0
+			return l, record
+		}
+		err := errMalformed
 		// A sender that leaves a ring says so by SEND, as that may free the ring.
-		in.rest, more, err = rest, true, l.onControl(kind, n)
-	} else {
-		return true, errMalformed
-	}
-	if len(in.rest) == 0 && err == nil {
-		if in.records {
-			l.countPacket()
+		if kind, n, rest, ok := cutControl(in.rest); ok && (kind != leftControl || in.loan == nil) {
+			in.rest, in.done = rest, len(rest) == 0
+			err = l.onControl(kind, n)
 		}
-		if in.inRing {
-			l.releasePacket(in.position, in.length)
+		if err != nil {
+			l.deaf = true
+			l.fail(err)
 		}
 	}
-	return more, err
+	return nil, nil
+}
+
+// settle gives back the place of the inbox's first packet, if that is done.
+func (a *adapter) settle() {
+	if a.next == len(a.inbox) || !a.inbox[a.next].done {
+		return
+	}
+	in := &a.inbox[a.next]
+	if in.records && !in.link.deaf {
+		in.link.countPacket()
+	}
+	if in.loan != nil {
+		a.releasePacket(in.loan, in.position, in.link)
+	}
+	a.spend(in.slot)
+	*in = arrival{}
+	// Harvests between polls can keep the inbox from ever emptying.
+	if a.next++; a.next == len(a.inbox) {
+		a.inbox, a.next = a.inbox[:0], 0
+	} else if a.next >= receiveSlots {
+		a.inbox, a.next = slices.Delete(a.inbox, 0, a.next), 0
+	}
 }
 
 func cutRecord(packet []byte) (record, rest []byte, ok bool) {

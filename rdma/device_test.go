@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,22 +13,62 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/test/skip"
+	"github.com/tryst/tryst/internal/test/softverbs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 )
 
-var requireVerbs = flag.Bool("verbs", false, "fail, rather than skip, the tests that need a device")
+var requireVerbs = flag.Bool("verbs", false, "use this host's device, and not the software adapter")
 
-// newCluster runs on the real device, behind the checks of strictDevice.
+// The software adapter's devices. The first is the one that a rank chooses.
+var (
+	plainDevice   = softverbs.InfiniBand("soft0", 1)
+	awkwardDevice = softverbs.Awkward("soft1", 2)
+)
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); *requireVerbs {
+		os.Exit(m.Run())
+	}
+	plainDevice.LimitsLocking = os.Geteuid() == 0 // Others' limits are too low for several ranks in a process.
+	os.Exit(softverbs.Main(m.Run, plainDevice, awkwardDevice))
+}
+
+// needAdapter is for a test that only the software adapter can run.
+func needAdapter(t *testing.T) *softverbs.Fabric {
+	if *requireVerbs {
+		t.Skip("needs the software adapter")
+	}
+	if softverbs.Current() == nil {
+		skip.OutsideCI(t, "needs the software adapter, which could not be built")
+	}
+	return softverbs.Current()
+}
+
+// onEachDevice runs a test on the device that a rank would choose, and on the software adapter's awkward one.
+func onEachDevice(t *testing.T, test func(*testing.T)) {
+	t.Run("usual", test)
+	t.Run("awkward", func(t *testing.T) {
+		needAdapter(t)
+		replace(t, &testedDevice, awkwardDevice.Name)
+		test(t)
+	})
+}
+
+// testedDevice is the one that clusters run on, or empty for the best.
+var testedDevice string
+
+// newCluster runs on a device, behind the checks of strictDevice.
 func newCluster(t *testing.T) *transporttest.Cluster {
 	return transporttest.NewCluster(t, opener(t))
 }
 
 func needDevice(t *testing.T) {
-	device, _, err := findPort("")
-	if err != nil && !*requireVerbs {
-		t.Skipf("%v (make test-rdma provides one)", err)
+	if !*requireVerbs {
+		needAdapter(t)
 	}
+	device, _, err := findPort("")
 	must(t, err)
 	must(t, device.Close())
 }
@@ -40,7 +81,7 @@ func opener(t *testing.T) transporttest.Opener {
 func openerWith(t *testing.T, config *Config, wrap func(cgo.Device) cgo.Device) transporttest.Opener {
 	needDevice(t)
 	return func(host transport.Host) (transport.Transport, error) {
-		device, port, err := findPort("")
+		device, port, err := findPort(testedDevice)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +105,9 @@ func exchange(c *transporttest.Cluster, from, to *transporttest.End, count int) 
 	c.Expect(to, records)
 }
 
-func TestContract(t *testing.T) { transporttest.Run(t, opener(t)) }
+func TestContract(t *testing.T) {
+	onEachDevice(t, func(t *testing.T) { transporttest.Run(t, opener(t)) })
+}
 
 type counter struct {
 	transport.Receiver
@@ -93,11 +136,11 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	local, remote := make([]byte, chunk), make([]byte, chunk)
 	var m transport.Move
 	round := func() {
-		if !a.Link.Send(local[:32], nil) || !a.Link.Send(local[:32], local) {
+		if !linkOf(a).Put(1, 2, local[:8]) || !a.Link.Send(local[:32], nil) || !a.Link.Send(local[:32], local) {
 			t.Fatal("an idle link refused a record")
 		}
 		a.Link.Flush()
-		await(&count.records, count.records+2)
+		await(&count.records, count.records+3)
 		m = transport.Move{Local: local, Remote: b.Link.Expose(remote, false)}
 		if outcome := a.Link.Move(&m); outcome != transport.Pending {
 			t.Fatalf("Move gave outcome %d", outcome)
@@ -138,7 +181,7 @@ func TestStoppedPeersCannotExhaustThePool(t *testing.T) {
 	for _, ends := range stalled {
 		c.Hangup(ends[0], ends[1])
 	}
-	c.Until("Drained", from.Link.Drained)
+	c.Until("every completion", func() bool { return from.Link.Drained() && linkOf(from).heldSlots == 0 })
 	if pool.share.spare != sendSlots-growSlots || len(pool.free) != sendSlots+(len(pool.slabs)-1)*growSlots {
 		t.Errorf("%d slots are free and %d spare after every link has let go", len(pool.free), pool.share.spare)
 	}
@@ -192,7 +235,7 @@ func TestMalformedPacketIsDown(t *testing.T) {
 	good := transporttest.Records(1, 1, 40)
 	a.TrySend(good[0])
 	a.TrySend(good[0])
-	linkOf(a).open.bytes[lengthSize+40] = 41
+	linkOf(a).open.bytes[headerSize+lengthSize+40] = 41
 	a.Link.Flush()
 	c.Until("Down", func() bool { return b.Err != nil })
 	wantError(t, b.Err, "malformed")

@@ -14,20 +14,38 @@ func (a *adapter) watch() error {
 	if a.watching {
 		return nil
 	}
-	err := a.host.Watch(a.queues.CQEventFD(), unix.EPOLLIN, func() {
-		a.queues.ClearCQEvents()
-		a.armed = false
-		a.host.Wake()
-	})
-	if err != nil {
+	if err := a.alarm.open(); err != nil {
 		return err
 	}
-	if err := a.host.Watch(a.device.EventFD(), unix.EPOLLIN, a.readEvents); err != nil {
-		a.host.Unwatch(a.queues.CQEventFD())
-		return err
+	err := errors.Join(
+		a.host.Watch(a.queues.CQEventFD(), unix.EPOLLIN, a.onCQEvent),
+		a.host.Watch(a.device.EventFD(), unix.EPOLLIN, a.readEvents),
+		a.host.Watch(a.alarm.fd, unix.EPOLLIN, a.onAlarm))
+	if a.watching = err == nil; err != nil {
+		a.unwatch()
 	}
-	a.watching = true
-	return nil
+	return err
+}
+
+func (a *adapter) unwatch() {
+	a.host.Unwatch(a.queues.CQEventFD())
+	a.host.Unwatch(a.device.EventFD())
+	a.host.Unwatch(a.alarm.fd)
+	a.alarm.close()
+}
+
+func (a *adapter) onCQEvent() {
+	a.queues.ClearCQEvents()
+	a.armed = false
+	a.host.Wake()
+}
+
+// onAlarm does what no completion prompts. Waking leads to a look at the rings, and to another Arm.
+func (a *adapter) onAlarm() {
+	a.alarm.clear()
+	a.registry.dropCollected()
+	a.probeTails()
+	a.host.Wake()
 }
 
 // readEvents handles the device's asynchronous events. A port that goes down is

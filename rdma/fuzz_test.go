@@ -3,6 +3,7 @@ package rdma
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"testing"
 
@@ -59,19 +60,20 @@ func FuzzPacket(f *testing.F) {
 	})
 }
 
-// A ledgerDevice only counts registrations.
-type ledgerDevice struct {
-	cgo.Device
-	registered int
-}
-
-func (d *ledgerDevice) Register(*cgo.Memory, []byte, cgo.Access) error { d.registered++; return nil }
-func (d *ledgerDevice) Deregister(*cgo.Memory) error                   { d.registered--; return nil }
-
 // A recordReader reads all of each record, which is fatal if its ring is gone.
 type recordReader struct{ transport.Receiver }
 
 func (recordReader) Deliver(record []byte) bool { return bytes.Count(record, []byte{0}) >= 0 }
+
+// These two let a link fail.
+type (
+	deafHost        struct{ transport.Host }
+	unconnectedPair struct{ cgo.Pair }
+)
+
+func (deafHost) Unwatch(int)         {}
+func (deafHost) Wake()               {}
+func (unconnectedPair) Break() error { return nil }
 
 // The steps of FuzzRings. Each is a byte for itself, one for the link, and three arguments.
 const (
@@ -85,7 +87,7 @@ const (
 	ringStepSize = 5
 )
 
-// FuzzRings has three peers send any control messages, and announce any packets in rings. The rank
+// FuzzRings has three peers send any control messages, and write any packets in rings. The rank
 // must keep to its budget, write only within what it was granted, and free every ring.
 func FuzzRings(f *testing.F) {
 	lend := []byte{stepControl, 0, byte(wantControl), 0, 1, stepControl, 1, byte(wantControl), 0, 1, stepControl, 2, byte(wantControl), 0, 2}
@@ -94,62 +96,66 @@ func FuzzRings(f *testing.F) {
 		f.Add(slices.Concat(lend, use, []byte{stepControl, 1, kind, 2, 1, stepRingControl, 0, kind, 2, 0}, lend))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
-		device := new(ledgerDevice)
-		a := &adapter{device: device, lender: lender{name: 1, budget: 2}}
+		needDevice(t)
+		opened, _, err := findPort("")
+		must(t, err)
+		device := newStrictDevice(t, opened)
+		a := &adapter{host: deafHost{}, device: device, lender: lender{name: 1, budget: 2}}
+		defer func() { must(t, errors.Join(a.mailboxes.close(device), device.Close())) }()
 		var links [3]*link
 		for i := range links {
-			links[i] = &link{adapter: a, receiver: recordReader{}}
+			links[i] = &link{adapter: a, receiver: recordReader{}, pair: unconnectedPair{}}
 			links[i].borrowed.cursor, links[i].borrowed.asked = eager.FindRing(make([]byte, 256), 1)
+			a.mailboxes.take(device, &links[i].doze)
 		}
+		rings := func() int { return len(device.regions) - 1 }
 		for input = input[:min(len(input), 64*ringStepSize)]; len(input) >= ringStepSize; input = input[ringStepSize:] {
 			l := links[int(input[1])%len(links)]
-			if !l.deaf && takeRingStep(t, l, input[0]%ringSteps, input[2:]) != nil {
-				l.deaf = true
+			if !l.deaf {
+				takeRingStep(t, l, input[0]%ringSteps, input[2:])
+			}
+			if l.deaf {
 				l.leaveLoan()
 			}
-			if loans := len(a.lender.loans); loans > a.lender.budget || loans != device.registered || len(a.telling) > len(links) {
-				t.Fatalf("%d loans, %d registrations, and %d links with control messages", loans, device.registered, len(a.telling))
+			if loans := len(a.lender.loans); loans > a.lender.budget || loans != rings() || len(a.telling) > len(links) {
+				t.Fatalf("%d loans, %d registrations, and %d links with control messages", loans, rings(), len(a.telling))
 			}
 		}
 		for _, l := range links {
 			l.leaveLoan()
 		}
-		if device.registered != 0 {
-			t.Errorf("%d rings outlive their senders", device.registered)
+		if rings() != 0 {
+			t.Errorf("%d rings outlive their senders", rings())
 		}
 	})
 }
 
-func takeRingStep(t *testing.T, l *link, step byte, args []byte) error {
-	packet := make([]byte, controlSize)
+func takeRingStep(t *testing.T, l *link, step byte, args []byte) {
+	a, packet := l.adapter, make([]byte, headerSize+controlSize, slotSize)
 	value := uint32(int8(args[1])) // small, or close to unknownEnd
-	control{value: value, loan: uint32(args[2]), node: uint64(args[2]), address: uint64(int8(args[1])) << 10}.put(packet, controlKind(args[0]%8))
-	in := arrival{link: l, rest: packet}
+	control{value: value, loan: uint32(args[2]), node: uint64(args[2]), address: uint64(int8(args[1])) << 10}.put(packet[headerSize:], controlKind(args[0]%8))
 	switch loan := l.lent.loan; step {
 	case stepRecall:
 		if loan != nil && !loan.recalled {
 			loan.recall()
 		}
-		return nil
 	case stepWrite:
-		work := cgo.Work{Buffer: cgo.Buffer{Length: 1 + 32*uint32(args[0])}}
-		if l.aimAtRing(&work) && (work.RemoteAddr < l.borrowed.address || work.RemoteAddr-l.borrowed.address+uint64(work.Length) > eager.RingMemory) {
+		var work cgo.Work
+		if l.aimAtRing(&work, packet[:headerSize+32*int(args[0])], 0) &&
+			(work.RemoteAddr < l.borrowed.address || work.RemoteAddr-l.borrowed.address+uint64(work.Length) > eager.RingMemory) {
 			t.Errorf("a write of %d bytes at %#x, for a ring at %#x", work.Length, work.RemoteAddr, l.borrowed.address)
 		}
-		return nil
+	case stepControl:
+		binary.LittleEndian.PutUint16(packet, l.arrived)
+		a.arrive(l, packet, noSlot)
 	case stepRingRecord:
-		packet = append(binary.LittleEndian.AppendUint32(nil, uint32(args[1])), make([]byte, args[0])...)
+		packet = append(binary.LittleEndian.AppendUint32(packet[:headerSize], uint32(args[1])), make([]byte, args[0])...)
 		fallthrough
 	case stepRingControl:
-		in = arrival{link: l, inRing: true, position: uint32(int8(args[2])), length: len(packet)}
-		if loan != nil && loan.slab != nil {
-			in.position += loan.window.Tail()
-			copy(loan.slab.bytes[eager.RingOffset(in.position):], packet)
+		if length, ok := eager.Seal(packet, uint16(l.lent.member), l.arrived); ok && loan != nil && loan.slab != nil {
+			copy(loan.slab.bytes[eager.RingOffset(loan.window.Tail()+uint32(args[2])):], packet[:length])
 		}
 	}
-	for {
-		if _, err := in.deliverNext(); err != nil || len(in.rest) == 0 {
-			return err
-		}
-	}
+	a.sweepAll()
+	a.deliver(true)
 }

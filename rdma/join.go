@@ -167,7 +167,7 @@ func (a *adapter) newLink() (*link, error) {
 	if err != nil {
 		return nil, a.explain(err)
 	}
-	l := &link{adapter: a, pair: pair, lifeline: -1}
+	l := &link{adapter: a, pair: pair, number: pair.Number(), lifeline: -1}
 	l.maxInline = pair.MaxInline()
 	a.unstarted[pair.Number()] = l
 	a.pairs++

@@ -14,6 +14,8 @@ import (
 
 const (
 	chunk = 8 << 10
+	// eagerLimit is the longest message that the selector may send without a rendezvous.
+	eagerLimit = 32 << 10
 	// earlyPackets is how many packets a link sends before it hears that its peer
 	// has started, which bounds what the peer has to keep.
 	earlyPackets = 64
@@ -26,6 +28,7 @@ const (
 type link struct {
 	adapter  *adapter
 	pair     cgo.Pair // nil once destroyed
+	number   uint32   // the pair's
 	lifeline int      // the socket, which is silent until the peer is gone
 	maxPiece int
 
@@ -42,6 +45,8 @@ type link struct {
 	takenPackets, reportedPackets uint32 // of the peer's records, ever; they wrap
 	borrowed                      borrowed
 	lent                          lent
+	doze                          doze
+	arrived                       uint16 // the number of the peer's next packet
 
 	err      error     // why the queue pair was broken
 	deaf     bool      // the receiver gets no more records
@@ -64,7 +69,7 @@ func (l *link) Start(r transport.Receiver) error {
 	a.links[l.pair.Number()] = l
 
 	for _, packet := range l.early {
-		a.inbox = append(a.inbox, arrival{link: l, rest: packet, slot: noSlot})
+		a.arrive(l, packet, noSlot)
 	}
 	l.early = nil
 	switch {
@@ -74,7 +79,7 @@ func (l *link) Start(r transport.Receiver) error {
 		l.fail(errors.New("the peer sent too much before the link had started"))
 	default:
 		// An empty packet tells the peer that this end has started.
-		l.push(request{}, cgo.Work{Op: cgo.Send})
+		l.push(request{}, cgo.Work{Op: cgo.Send, Signaled: true})
 		l.Flush()
 	}
 	a.announce()
@@ -84,7 +89,7 @@ func (l *link) Start(r transport.Receiver) error {
 func (l *link) Traits() transport.Traits {
 	rate := max(l.adapter.port.gigabits, 1) / 8
 	return transport.Traits{
-		Chunk: chunk, EagerLimit: chunk, Offloaded: true,
+		Chunk: chunk, EagerLimit: eagerLimit, Offloaded: true,
 		Latency:  2 * time.Microsecond,
 		Setup:    30 * time.Microsecond, // a registration at each end
 		MoveRate: 0.9 * rate,
@@ -114,6 +119,7 @@ func (l *link) fail(err error) {
 	}
 	a := l.adapter
 	l.err = err
+	l.signal() // Fence waits for the last request's completion, so there must be one.
 	a.host.Unwatch(l.lifeline)
 	_ = l.pair.Break() // Fence destroys the pair whether or not this worked
 	a.failing = append(a.failing, l)
@@ -137,16 +143,17 @@ func (l *link) Fence() bool {
 	}
 	a.readEvents()
 	a.harvestAll()
-	settled := l.quiet && l.retired == l.posted
+	settled := l.quiet && l.retired == l.posted && l.signals == 0
 	if !settled && time.Since(l.fencedAt) < quietPatience || l.pair.Close() != nil {
 		return false
 	}
-	number := l.pair.Number()
 	l.pair = nil
 	a.harvestAll() // nothing may remain under a number that can be reused
-	delete(a.links, number)
-	l.retire(l.queued, false)
+	delete(a.links, l.number)
+	a.lastLink = nil
+	l.abandonRequests()
 	l.leaveLoan()
+	a.mailboxes.give(&l.doze)
 	a.mu.Lock()
 	a.pairs--
 	a.mu.Unlock()

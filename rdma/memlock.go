@@ -17,6 +17,16 @@ func lockedLimit() uint64 {
 	return limit.Cur
 }
 
+// lockable is lockedLimit, but for a process that the kernel exempts from it. In a user
+// namespace the capability is void, and registrations then fail as they do at any limit.
+func lockable() uint64 {
+	header, caps := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if unix.Capget(&header, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0 {
+		return unix.RLIM_INFINITY
+	}
+	return lockedLimit()
+}
+
 // explain adds the device to err, and the remedy if the locked-memory limit may
 // be its cause. The kernel says EPERM when that limit is 0.
 func (a *adapter) explain(err error) error {
@@ -33,9 +43,17 @@ func (a *adapter) explain(err error) error {
 // is spare for new queue pairs, and for buffers that are not cached.
 func cacheBudget(limit uint64, ports int) int {
 	each := limit / uint64(ports)
-	return int(min((max(each, lockedNeed)-lockedNeed)/2, maxCachedBytes))
+	return int(min((max(each, lockedNeed)-lockedNeed)/2, maxCachedBytes()))
+}
+
+// maxCachedBytes is a quarter of the host's memory. The cache holds only the pages of buffers
+// that the program still has, so it need not be divided among the host's ranks.
+func maxCachedBytes() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only for a bad argument
+	return info.Totalram * uint64(info.Unit) / 4
 }
 
 // LockedMemory gives the bytes of locked memory that a rank needs on one port, and
-// those past which more makes no message faster that fits the registration cache.
-func LockedMemory() (need, ample uint64) { return lockedNeed, lockedNeed + 2*maxCachedBytes }
+// those with which it can also keep 256 MiB of buffers registered.
+func LockedMemory() (need, ample uint64) { return lockedNeed, lockedNeed + 2*256<<20 }

@@ -21,16 +21,8 @@ func (l *link) Expose(buf []byte, writable bool) wire.Region {
 	if len(buf) == 0 || l.err != nil {
 		return wire.Region{}
 	}
-	access := cgo.RemoteRead
-	if writable {
-		access = cgo.RemoteWrite
-	}
 	a := l.adapter
-	key, ok := a.registry.expose(buf, access)
-	if b := &a.registry.binder; b.failure != nil {
-		a.host.Logger().Warn("memory windows failed, so buffers that peers access are registered for each transfer", "device", a.port.device, "reason", b.failure)
-		b.failure = nil
-	}
+	key, ok := a.registry.expose(buf, writable)
 	if !ok {
 		a.reportRefusal(len(buf))
 		return wire.Region{}
@@ -48,11 +40,11 @@ func (a *adapter) reportRefusal(length int) {
 
 func (l *link) Unexpose(region wire.Region) {
 	if region.Len > 0 {
-		l.adapter.registry.revoke(uint32(region.Key))
+		l.adapter.registry.unexpose(uint32(region.Key))
 	}
 }
 
-// Move posts one piece of m.
+// Move posts a piece of m, and with it those after it that need no registration.
 func (l *link) Move(m *transport.Move) transport.Outcome {
 	m.Mover = "rdma"
 	switch {
@@ -61,8 +53,13 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 	case m.Remote == wire.Region{}:
 		return transport.Refused
 	}
-	outcome := l.postPiece(m, len(m.Local), uint32(m.Remote.Key), false)
+	outcome, before := transport.Advanced, l.adapter.registry.registrations
+	for outcome == transport.Advanced && m.Done < len(m.Local) && l.adapter.registry.registrations == before {
+		outcome = l.queuePiece(m, len(m.Local), uint32(m.Remote.Key), false)
+	}
+	l.Flush()
 	if outcome == transport.Advanced && m.Done == len(m.Local) {
+		m.Ordered = true
 		return transport.Pending
 	}
 	return outcome
@@ -73,16 +70,17 @@ func (l *link) canMove() bool {
 	if l.err != nil {
 		return false // Down is on its way
 	}
-	if !l.hasRoom() || l.movingBytes >= moveWindow {
+	if !l.hasRoom() {
 		l.Flush()
+		l.adapter.signalAll()
 		return false
 	}
-	return true
+	return l.movingBytes < moveWindow
 }
 
-// postPiece posts some of the bytes of m before end, and answers Advanced, Retry or
+// queuePiece queues some of the bytes of m before end, and answers Advanced, Retry or
 // Refused. The piece's completion calls Moved if it is m's last, or if report is set.
-func (l *link) postPiece(m *transport.Move, end int, remoteKey uint32, report bool) transport.Outcome {
+func (l *link) queuePiece(m *transport.Move, end int, remoteKey uint32, report bool) transport.Outcome {
 	if !l.canMove() {
 		return transport.Retry
 	}
@@ -104,13 +102,13 @@ func (l *link) postPiece(m *transport.Move, end int, remoteKey uint32, report bo
 	}
 	l.push(request{move: m, memory: memory, length: length, last: report || m.Done+length == len(m.Local)}, cgo.Work{
 		Op:         op,
+		Signaled:   true,
 		Buffer:     cgo.Buffer{Addr: uint64(arena.Address(m.Local[m.Done:])), Length: uint32(length), Key: memory.LocalKey},
 		RemoteAddr: m.Remote.Addr + uint64(m.Offset+m.Done),
 		RemoteKey:  remoteKey,
 	})
 	l.movingBytes += length
 	m.Done += length
-	l.Flush()
 	return transport.Advanced
 }
 
@@ -118,10 +116,13 @@ func (l *link) postPiece(m *transport.Move, end int, remoteKey uint32, report bo
 // registration ends sooner.
 func (l *link) registerPiece(m *transport.Move, length int) (*registration, int) {
 	r, piece := &l.adapter.registry, m.Local[m.Done:m.Done+length]
+	if memory := r.find(piece, 1); memory != nil {
+		return memory, min(length, int(memory.end()-uint64(arena.Address(piece))))
+	}
 	// The pieces of a longer Move would only push each other out of the cache.
 	if len(m.Local) <= r.budget {
-		if memory := r.reuse(piece, func(*registration) bool { return true }); memory != nil {
-			return memory, min(length, int(memory.end()-uint64(arena.Address(piece))))
+		if memory := r.keep(piece); memory != nil {
+			return memory, length
 		}
 	}
 	if m.Write {

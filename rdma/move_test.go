@@ -19,62 +19,48 @@ import (
 
 func registryOf(e *transporttest.End) *registry { return &linkOf(e).adapter.registry }
 
+// A program's own mapping is never cached, so its key has one right and one transfer. A kept key
+// has both rights and stays, but reaches no further than the bytes that have been exposed.
 func TestDeviceRefusesAccessThatWasNotGiven(t *testing.T) {
-	for _, how := range []string{"window", "registration"} {
-		t.Run(how, func(t *testing.T) {
-			c := newCluster(t)
-			near, far := c.Add(), c.Add()
-			r := &far.Transport.(*adapter).registry
-			if how == "window" && !r.binder.usable {
-				t.Skip("the device has no memory windows")
-			}
-			r.binder.usable = how == "window"
-			for name, test := range map[string]struct {
-				writable, write, revoke, again, inner bool
-				offset                                int
-			}{
-				"write to readable":    {write: true},
-				"read of writable":     {writable: true},
-				"after Unexpose":       {writable: true, write: true, revoke: true},
-				"after a new exposure": {revoke: true, again: true},
-				"past the end":         {writable: true, write: true, offset: 1},
-				"before the start":     {offset: -1},
-				"by the key behind it": {inner: true},
-			} {
-				a, b := c.Connect(near, far)
-				local, remote := transporttest.Noise(1, 1000), transporttest.Noise(2, 1002)
-				b.Link.Unexpose(b.Link.Expose(remote, true)) // the cache has more than is exposed
-				region := b.Expose(remote[1:1001], test.writable)
-				if test.inner {
-					if region.Key = uint64(r.exposed[uint32(region.Key)].memory.RemoteKey); how != "window" {
-						continue
-					}
-				}
-				if test.revoke {
-					b.Link.Unexpose(region)
-				}
-				if test.again {
-					b.Expose(remote[1:1001], test.writable)
-				}
-				c.Move(a, &transport.Move{Write: test.write, Local: local, Remote: region, Offset: test.offset})
-				if a.Err == nil || !bytes.Equal(local, transporttest.Noise(1, 1000)) || !bytes.Equal(remote, transporttest.Noise(2, 1002)) {
-					t.Errorf("%s: bytes were moved, and the link's error is %v", name, a.Err)
-				}
-				c.Hangup(a, b)
-			}
-			if r.binder.usable != (how == "window") {
-				t.Error("the device's windows failed")
-			}
-		})
+	c := newCluster(t)
+	near, far := c.Add(), c.Add()
+	for name, test := range map[string]struct {
+		onHeap, writable, write, revoke, again bool
+		offset                                 int
+	}{
+		"write to readable":       {write: true},
+		"read of writable":        {writable: true},
+		"after Unexpose":          {writable: true, write: true, revoke: true},
+		"after a new exposure":    {revoke: true, again: true},
+		"past the end":            {writable: true, write: true, offset: 1},
+		"before the start":        {offset: -1},
+		"past the end of a slice": {onHeap: true, writable: true, write: true, offset: 1},
+		"before a slice":          {onHeap: true, offset: -1},
+	} {
+		a, b := c.Connect(near, far)
+		local, remote := transporttest.Noise(1, 1000), transporttest.Noise(2, 1002)
+		if !test.onHeap {
+			remote = append(mapAnonymous(t, len(remote))[:0], remote...)
+		}
+		region := b.Expose(remote[1:1001], test.writable)
+		if test.revoke {
+			b.Link.Unexpose(region)
+		}
+		if test.again {
+			b.Expose(remote[1:1001], test.writable)
+		}
+		c.Move(a, &transport.Move{Write: test.write, Local: local, Remote: region, Offset: test.offset})
+		if a.Err == nil || !bytes.Equal(local, transporttest.Noise(1, 1000)) || !bytes.Equal(remote, transporttest.Noise(2, 1002)) {
+			t.Errorf("%s: bytes were moved, and the link's error is %v", name, a.Err)
+		}
+		c.Hangup(a, b)
 	}
 }
 
 func TestRepeatedMovesRegisterNothing(t *testing.T) {
 	c := newCluster(t)
 	a, b := c.Pair()
-	if !registryOf(b).binder.usable {
-		t.Skip("the device has no memory windows")
-	}
+	registryOf(a).budget, registryOf(b).budget = ampleBudget, ampleBudget
 	local, remote := make([]byte, maxPiece+5000), make([]byte, maxPiece+5000)
 	for round := range 3 {
 		write, from, to := round%2 == 0, local, remote
@@ -227,7 +213,9 @@ func limitLocking(t *testing.T, bytes uint64) {
 }
 
 func TestLowMemlockNamesLimitNeedAndRemedy(t *testing.T) {
-	needDevice(t)
+	if needDevice(t); !*requireVerbs && !plainDevice.LimitsLocking {
+		t.Skip("the software adapter limits locking only in root's tests")
+	}
 	dropPrivilege(t)
 	limitLocking(t, 64<<10)
 	_, err := Open(nil, choose())

@@ -100,7 +100,7 @@ func TestTableOutlivesItsMaker(t *testing.T) {
 	}
 	secret := rand.Text()
 	key := nodeKey([]byte(secret), "")
-	maker := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-hold-table="+secret)
+	maker := exec.CommandContext(t.Context(), os.Args[0], fmt.Sprint("-verbs=", *requireVerbs), "-test.run=^"+t.Name()+"$", "-hold-table="+secret)
 	_, err := maker.StdinPipe()
 	must(t, err)
 	output, err := maker.StdoutPipe()

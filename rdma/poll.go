@@ -1,8 +1,8 @@
 package rdma
 
 // Progress has two steps. Harvesting takes completions from the device and only
-// updates the adapter, so any locked method may do it. Poll alone then hands
-// the results to receivers (deliver.go).
+// updates the adapter, as does a look at the rings, so any locked method may do them.
+// Poll and Next alone then hand the results to receivers (deliver.go).
 
 import (
 	"bytes"
@@ -18,22 +18,31 @@ const (
 	// not say what kind of request it ends.
 	receiveFlag = 1 << 63
 	noSlot      = -1
-	// repostBatch is how many spent receive slots are worth a call into C.
-	repostBatch = 16
+	// ringStreak is how many packets may come from rings before the completion queue has a turn.
+	ringStreak = 256
 )
 
-// progress is what has been harvested and not yet handed on. The receive slots,
-// the requests and the links bound its queues.
+// progress is what has been harvested and not yet handed on. The receive slots, the
+// rings, the requests and the links bound its queues.
 type progress struct {
 	news     bool // Poll has something to report
 	armed    bool // the device owes a CQ event
 	inbox    []arrival
-	next     int // the first arrival not yet delivered
+	next     int    // the first arrival not yet delivered
+	unread   []byte // that arrival's rest before its last record was cut
 	finished []finishedMove
 	failing  []*link
 	telling  []*link      // have control messages to send
 	spent    []cgo.Buffer // receive slots to post again
 
+	unsettled []*link // may have requests that are not known to have completed
+
+	ringLast bool // the last packet came by a ring, so the next is likely to
+	streak   int  // looks at the rings that have found a packet since the last harvest
+	moves    int  // requests of Moves that have not completed
+	backlog  int  // receives that were harvested since the queue was last found empty
+
+	lastLink    *link // of the last completion, which saves a look in the map
 	completions [cgo.Batch]cgo.Completion
 }
 
@@ -50,7 +59,8 @@ func (a *adapter) Poll() bool {
 	down := len(a.failing)
 	if down > 0 {
 		a.harvestAll()
-	} else if len(a.inbox) == 0 {
+		a.sweepAll()
+	} else if a.settle(); len(a.inbox) == 0 && !a.ringsSuffice() {
 		a.harvest()
 	}
 	if !a.news {
@@ -58,14 +68,16 @@ func (a *adapter) Poll() bool {
 	}
 	a.news = false
 
+	finished := len(a.finished) // A receiver that sends may add to the list.
 	for _, f := range a.finished {
 		if !f.link.fencing() {
 			f.link.receiver.Moved(f.move)
 		}
 	}
-	clear(a.finished)
-	a.finished = a.finished[:0]
-	a.deliver(down > 0)
+	a.finished = slices.Delete(a.finished, 0, finished)
+	for n := 1; a.deliver(down > 0) && n < cgo.Batch && a.moves == 0 && a.ringLast && a.lookAtRings(); n++ {
+		a.streak++
+	}
 	for _, l := range a.failing[:down] {
 		l.deaf = true
 		if !l.fencing() {
@@ -73,28 +85,28 @@ func (a *adapter) Poll() bool {
 		}
 	}
 	a.failing = slices.Delete(a.failing, 0, down)
-
-	if len(a.spent) >= repostBatch {
-		if err := a.queues.Receive(a.spent); err != nil {
-			a.failAll(err)
-		}
-		a.spent = a.spent[:0]
-	}
-	if len(a.telling) > 0 {
-		a.sendControls()
-	}
-	a.news = a.news || len(a.inbox) > 0 || len(a.failing) > 0
+	a.tidy()
+	a.news = a.news || len(a.inbox)+len(a.failing)+len(a.finished) > 0
 	return true
 }
 
-func (a *adapter) receiveBuffer(i int) cgo.Buffer {
-	s := a.receives.slot(i)
-	return cgo.Buffer{ID: receiveFlag | uint64(i), Addr: s.addr, Length: slotSize, Key: s.key}
+// ringsSuffice looks at the rings, and reports whether what it found lets the completion queue wait.
+// The end of a Move is not overtaken by the records that the peer sent after it.
+func (a *adapter) ringsSuffice() bool {
+	if !a.lookAtRings() {
+		return false
+	}
+	a.streak++
+	return a.moves == 0 && a.streak < ringStreak
 }
 
-func (a *adapter) spend(slot int) {
-	if slot != noSlot {
-		a.spent = append(a.spent, a.receiveBuffer(slot))
+// tidy does what deliveries have left to do.
+func (a *adapter) tidy() {
+	if len(a.spent) >= repostBatch {
+		a.repost()
+	}
+	if len(a.telling) > 0 {
+		a.sendControls()
 	}
 }
 
@@ -104,22 +116,30 @@ func (a *adapter) harvest() int {
 	if err != nil {
 		a.failAll(err)
 	}
-	for _, c := range a.completions[:n] {
+	for i := range n {
+		c := &a.completions[i]
 		a.news = true
-		l := a.links[c.Pair]
+		if a.lastLink == nil || a.lastLink.number != c.Pair {
+			a.lastLink = a.links[c.Pair]
+		}
+		l := a.lastLink
 		if l != nil && c.Err != nil {
 			l.fail(fmt.Errorf("%s: %w", a.port.device, c.Err))
 		}
 		if c.ID&receiveFlag != 0 {
 			a.received(l, c)
 		} else if l != nil && c.ID != trialID {
-			l.retire(min(c.ID+1, l.posted), c.Err == nil)
+			l.complete(c.ID, c.Err == nil)
 		}
+	}
+	a.streak = 0
+	if n < cgo.Batch {
+		a.backlog = 0
 	}
 	return n
 }
 
-// harvestAll empties the completion queue. It ends, since it posts nothing.
+// harvestAll empties the completion queue. It ends, since it posts no receive.
 func (a *adapter) harvestAll() {
 	for n := cgo.Batch; n == cgo.Batch; {
 		n = a.harvest()
@@ -130,19 +150,17 @@ func (a *adapter) harvestAll() {
 }
 
 // received files a receive's completion; l is nil unless its link has started.
-func (a *adapter) received(l *link, c cgo.Completion) {
+func (a *adapter) received(l *link, c *cgo.Completion) {
 	slot := int(c.ID &^ receiveFlag)
 	switch {
 	case c.Err != nil:
 	case l == nil:
 		a.keepEarly(c, slot)
-	case c.HasImmediate:
-		a.inbox = append(a.inbox, arrival{link: l, slot: slot, inRing: true, position: c.Immediate, length: c.Length})
-		return
 	case c.Length == 0:
 		l.peerStarted = true
 	default:
-		a.inbox = append(a.inbox, arrival{link: l, slot: slot, rest: a.receives.slot(slot).bytes[:c.Length]})
+		a.backlog++
+		a.arrive(l, a.receiveSlot(slot).bytes[:c.Length], slot)
 		return
 	}
 	a.spend(slot)
@@ -150,17 +168,17 @@ func (a *adapter) received(l *link, c cgo.Completion) {
 
 // keepEarly copies a packet for a link that has not started, so that it does
 // not hold a slot which other peers need.
-func (a *adapter) keepEarly(c cgo.Completion, slot int) {
+func (a *adapter) keepEarly(c *cgo.Completion, slot int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch l := a.unstarted[c.Pair]; {
 	case l == nil || l.abandoned:
 	case c.Length == 0:
 		l.peerStarted = true
-	case len(l.early) == earlyPackets || c.HasImmediate:
+	case len(l.early) == earlyPackets:
 		l.overrun = true
 	default:
-		l.early = append(l.early, bytes.Clone(a.receives.slot(slot).bytes[:c.Length]))
+		l.early = append(l.early, bytes.Clone(a.receiveSlot(slot).bytes[:c.Length]))
 	}
 }
 
@@ -177,6 +195,11 @@ func (a *adapter) Arm() bool {
 	// A completion that was there before Notify brings no CQ event.
 	if !a.news {
 		a.harvest()
+		a.sweepAll()
+	}
+	if !a.news {
+		a.doze()
+		a.watchTails()
 	}
 	return !a.news
 }

@@ -6,14 +6,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/eager"
 	"github.com/tryst/tryst/internal/transport"
 )
 
 const (
-	// A packet is what one SEND carries: records, each after its length.
+	// A packet is what one request carries: a header, and then records, each after its length.
+	headerSize = eager.PacketHeader
 	lengthSize = 4
 	// slotSize holds the longest record, in whole cache lines.
-	slotSize  = (lengthSize + transport.MinRecord + 63) &^ 63
+	slotSize  = (headerSize + lengthSize + transport.MinRecord + 63) &^ 63
 	sendSlots = 128
 	growSlots = 16
 )
@@ -52,14 +54,11 @@ type slot struct {
 }
 
 func newSlab(device cgo.Device, slots int, access cgo.Access) (*slab, error) {
-	bytes, err := unix.Mmap(-1, 0, slots*slotSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	// The pages of a shared mapping are never copied on write, after a fork or from the
+	// zero page, so the device and the CPU always see the same ones.
+	bytes, err := unix.Mmap(-1, 0, slots*slotSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, err
-	}
-	// Before Linux 5.9, pinning a page for reading that was never written pins the
-	// shared zero page, and the device would not see what is stored later.
-	for i := 0; i < len(bytes); i += unix.Getpagesize() {
-		bytes[i] = 0
 	}
 	s := &slab{bytes: bytes}
 	if err := device.Register(&s.memory, bytes, access); err != nil {

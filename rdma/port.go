@@ -80,7 +80,7 @@ func (p *port) inspect(device cgo.Device, config Config) (err error) {
 		return err
 	}
 	p.partitionKey = keys[p.partitionIndex]
-	p.serviceLevel, p.trafficClass = config.ServiceLevel, config.TrafficClass
+	p.serviceLevel, p.trafficClass = config.ServiceLevel, cmp.Or(config.TrafficClass, p.siteClass)
 	return nil
 }
 
@@ -135,15 +135,16 @@ func gidRank(g cgo.GID, local map[netip.Addr]bool) (rank int) {
 	return rank
 }
 
-// choosePartition gives the index of key, or without one of the first entry. The
-// subnet manager decides on membership, so that bit of key does not count.
+// choosePartition gives the index of key. The subnet manager decides on membership, so that
+// bit of key does not count. Without a key it takes the first partition of which the port is
+// a full member, if there is one, since two limited members cannot talk.
 func choosePartition(keys []uint16, key int) (int, error) {
 	valid := slices.DeleteFunc(slices.Clone(keys), func(k uint16) bool { return k&^fullMember == 0 })
 	switch {
 	case len(valid) == 0:
 		return 0, errors.New("the port is in no partition: check the subnet manager")
 	case key <= 0:
-		key = int(valid[0])
+		key = int(valid[max(slices.IndexFunc(valid, func(k uint16) bool { return k&fullMember != 0 }), 0)])
 	}
 	for _, want := range []uint16{uint16(key) | fullMember, uint16(key) &^ fullMember} {
 		if index := slices.Index(keys, want); index >= 0 {

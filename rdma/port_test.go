@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/test/softverbs"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 )
 
@@ -49,27 +50,57 @@ func writeAttribute(t *testing.T, dir, name, value string) {
 	must(t, os.WriteFile(path, []byte(value+"\n"), 0o600))
 }
 
-// fakeHost makes sysfs and libibverbs show these devices, of one port each.
-func fakeHost(t *testing.T, devices map[string]*fakeDevice) {
-	replace(t, &rdmamap.RdmaClassDir, t.TempDir())
+// A model is a device for the software adapter to play.
+type model = softverbs.Device
+
+// newModel returns a healthy InfiniBand adapter, after change.
+func newModel(change func(*model)) *model {
+	d := softverbs.InfiniBand("", 7)
+	d.GIDs[0].Address = gid(0, "fe80::1", false).Address
+	if change != nil {
+		change(&d)
+	}
+	return &d
+}
+
+func gidTable(gids ...cgo.GID) (table []softverbs.GID) {
+	for _, g := range gids {
+		table = append(table, softverbs.GID(g))
+	}
+	return table
+}
+
+// hostWith makes sysfs and libibverbs show these devices, and checks that none is left open.
+func hostWith(t *testing.T, devices map[string]*model) {
+	needAdapter(t)
+	root, opened := t.TempDir(), 0
+	t.Setenv("SYSFS_PATH", root)
+	replace(t, &rdmamap.RdmaClassDir, filepath.Join(root, "class/infiniband"))
 	replace(t, &nodeDir, t.TempDir())
 	replace(t, &openDevice, func(name string) (cgo.Device, error) {
-		devices[name].opened++
-		return devices[name], nil
+		device, err := cgo.Open(name)
+		opened++
+		return countedDevice{device, &opened}, err
 	})
 	for name, d := range devices {
-		dir := t.TempDir()
-		writeAttribute(t, dir, "ports/1/rate", d.rate)
-		writeAttribute(t, dir, "ports/1/state", map[bool]string{true: "4: ACTIVE", false: "1: DOWN"}[d.port.Active])
-		writeAttribute(t, dir, "ports/1/link_layer", map[bool]string{true: "Ethernet", false: "InfiniBand"}[d.port.Ethernet])
-		writeAttribute(t, dir, "device/numa_node", fmt.Sprint(d.node))
-		must(t, os.Symlink(dir, filepath.Join(rdmamap.RdmaClassDir, name)))
-		t.Cleanup(func() {
-			if d.opened != 0 {
-				t.Errorf("%s is left open %d times", name, d.opened)
-			}
-		})
+		d.Name = name
+		must(t, softverbs.WriteSysfs(root, *d))
 	}
+	t.Cleanup(func() {
+		if opened != 0 {
+			t.Errorf("%d devices are left open", opened)
+		}
+	})
+}
+
+type countedDevice struct {
+	cgo.Device
+	opened *int
+}
+
+func (d countedDevice) Close() error {
+	*d.opened--
+	return d.Device.Close()
 }
 
 // open opens the transport on a host that is closed with the test.
@@ -90,26 +121,26 @@ func mustOpen(t *testing.T, config Config) *bundle {
 }
 
 func TestNoDeviceDiffersFromAnUnusableOne(t *testing.T) {
-	fakeHost(t, nil)
+	hostWith(t, nil)
 	_, err := open(t, choose())
 	if _, surveyErr := Survey(choose()); !errors.Is(err, ErrNoDevice) || !errors.Is(surveyErr, ErrNoDevice) {
 		t.Errorf("without devices, Open gives %v and Survey %v", err, surveyErr)
 	}
 	_, named := open(t, choose("absent0"))
 	wantError(t, named, "TRYST_RDMA_DEVICES", `"absent0"`)
-	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(func(d *fakeDevice) { d.port.Active = false })})
+	hostWith(t, map[string]*model{"a": newModel(func(d *model) { d.Down = true })})
 	if _, down := open(t, choose()); down == nil || errors.Is(down, ErrNoDevice) || errors.Is(named, ErrNoDevice) {
 		t.Errorf("a port that is down gives %v, and an absent one %v", down, named)
 	}
 }
 
 func TestUnusablePortsSayWhy(t *testing.T) {
-	fakeHost(t, map[string]*fakeDevice{
-		"a": newFakeDevice(func(d *fakeDevice) { d.limits.IWARP = true }),
-		"b": newFakeDevice(func(d *fakeDevice) { d.limits.ReceiveDepth = 0 }),
-		"c": newFakeDevice(func(d *fakeDevice) { d.port.Active = false }),
-		"d": newFakeDevice(func(d *fakeDevice) { d.gids = nil }),
-		"e": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0, 0x8000} }),
+	hostWith(t, map[string]*model{
+		"a": newModel(func(d *model) { d.IWARP = true }),
+		"b": newModel(func(d *model) { d.ReceiveDepth = 0 }),
+		"c": newModel(func(d *model) { d.Down = true }),
+		"d": newModel(func(d *model) { d.GIDs = nil }),
+		"e": newModel(func(d *model) { d.Keys = []uint16{0, 0x8000} }),
 	})
 	_, err := open(t, choose())
 	wantError(t, err, "a:1: iWARP", "b:1: the device lacks", "c:1: the port is down", "d:1: the port has no GID", "e:1: the port is in no partition")
@@ -120,8 +151,8 @@ func TestUnusablePortsSayWhy(t *testing.T) {
 }
 
 func TestTheNearestOfTheFastestPortsIsChosen(t *testing.T) {
-	on := func(node int, rate string, ethernet, active bool) *fakeDevice {
-		return newFakeDevice(func(d *fakeDevice) { d.node, d.rate, d.port.Ethernet, d.port.Active = node, rate, ethernet, active })
+	on := func(node int, rate string, ethernet, active bool) *model {
+		return newModel(func(d *model) { d.Node, d.Rate, d.Ethernet, d.Down = node, rate, ethernet, !active })
 	}
 	const fast, slow = "200 Gb/sec (4X HDR)", "2.5 Gb/sec (1X SDR)"
 	var allowed unix.CPUSet
@@ -129,7 +160,7 @@ func TestTheNearestOfTheFastestPortsIsChosen(t *testing.T) {
 	// The nodes' numbers have gaps. Node 10 has no usable port, and is nearer to 2 than to 0.
 	distances := map[int]string{0: "10 32 32", 2: "32 10 12", 10: "32 12 10"}
 	for home, want := range map[int]string{0: "ib0", 2: "ib2", 10: "ib2", noNode: "any"} {
-		fakeHost(t, map[string]*fakeDevice{
+		hostWith(t, map[string]*model{
 			"any": on(noNode, fast, false, true), "ib0": on(0, fast, false, true), "ib2": on(2, fast, false, true),
 			"down": on(10, fast, false, false), "slow": on(10, slow, false, true), "eth": on(10, fast, true, true),
 		})
@@ -168,13 +199,13 @@ func TestGIDPreference(t *testing.T) {
 }
 
 func TestEachRankReportsItsGIDAndTakesAnOverride(t *testing.T) {
-	roce := func(gids ...cgo.GID) *fakeDevice {
+	roce := func(gids ...cgo.GID) *model {
 		otherPort := gid(2, "192.0.2.3", true)
 		otherPort.Port = 2
 		unusable := []cgo.GID{gid(0, "fe80::1", false), gid(1, "fe80::1", true), otherPort, gid(3, "::", true), gid(256, "192.0.2.4", true)}
-		return newFakeDevice(func(d *fakeDevice) { d.port.Ethernet, d.gids = true, slices.Concat(unusable, gids) })
+		return newModel(func(d *model) { d.Ethernet, d.GIDs = true, gidTable(slices.Concat(unusable, gids)...) })
 	}
-	fakeHost(t, map[string]*fakeDevice{
+	hostWith(t, map[string]*model{
 		"both": roce(gid(4, "2001:db8::1", true), gid(6, "192.0.2.1", false), gid(7, "192.0.2.1", true)),
 		"six":  roce(gid(8, "2001:db8::2", false), gid(13, "2001:db8::2", true)),
 	})
@@ -196,7 +227,7 @@ func TestEachRankReportsItsGIDAndTakesAnOverride(t *testing.T) {
 
 func TestPartitionKeysAreLookedUpByValue(t *testing.T) {
 	table := []uint16{0x7fff, 0, 0x0002, 0x8001, 0x8002, 0x0003}
-	for key, want := range map[int]int{-1: 0, 0xffff: 0, 0x0001: 3, 0x8001: 3, 0x0002: 4, 0x8003: 5} {
+	for key, want := range map[int]int{-1: 3, 0xffff: 0, 0x0001: 3, 0x8001: 3, 0x0002: 4, 0x8003: 5} {
 		if got, err := choosePartition(table, key); got != want || err != nil {
 			t.Errorf("key %#x is at %d (%v), want %d", key, got, err, want)
 		}
@@ -206,7 +237,7 @@ func TestPartitionKeysAreLookedUpByValue(t *testing.T) {
 }
 
 func TestSettingsCompleteAnInfiniBandPath(t *testing.T) {
-	fakeHost(t, map[string]*fakeDevice{"ib0": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0xffff, 0, 0x8001} })})
+	hostWith(t, map[string]*model{"ib0": newModel(func(d *model) { d.Keys = []uint16{0xffff, 0, 0x8001} })})
 	b := mustOpen(t, Config{GID: anyGID, PartitionKey: 0x8001, ServiceLevel: 5, TrafficClass: 106})
 	var path cgo.Path
 	b.rails[0].port.complete(&path)
@@ -233,11 +264,11 @@ func TestSettingsReachTheQueuePair(t *testing.T) {
 }
 
 func TestSurveyAgreesWithOpen(t *testing.T) {
-	fakeHost(t, map[string]*fakeDevice{
-		"a": newFakeDevice(func(d *fakeDevice) { d.port.Active = false }),
-		"b": newFakeDevice(func(d *fakeDevice) { d.node = 1 }),
-		"c": newFakeDevice(func(d *fakeDevice) {
-			d.port.Ethernet, d.gids = true, []cgo.GID{gid(0, "fe80::1", false), gid(3, "192.0.2.1", true)}
+	hostWith(t, map[string]*model{
+		"a": newModel(func(d *model) { d.Down = true }),
+		"b": newModel(func(d *model) { d.Node = 1 }),
+		"c": newModel(func(d *model) {
+			d.Ethernet, d.GIDs = true, gidTable(gid(0, "fe80::1", false), gid(3, "192.0.2.1", true))
 		}),
 	})
 	for _, config := range []Config{choose(), choose("c"), choose("a", "b", "absent", "c")} {
@@ -258,7 +289,7 @@ func TestSurveyAgreesWithOpen(t *testing.T) {
 	}
 	reports, _ := Survey(choose())
 	wantError(t, reports[0].Problem, "down")
-	const want = "{b:1 ACTIVE InfiniBand 100 1 4096 7 [{0 fe80::1 InfiniBand true}] 65535 true <nil> true} " +
+	const want = "{b:1 ACTIVE InfiniBand 100 1 4096 7 [{0 fe80::1 InfiniBand true}] 65535 <nil> true} " +
 		"[{0 fe80::1 RoCE v1 false} {3 192.0.2.1 RoCE v2 over IPv4 true}]"
 	if got := fmt.Sprint(reports[1], reports[2].GIDs); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -266,7 +297,7 @@ func TestSurveyAgreesWithOpen(t *testing.T) {
 }
 
 func TestRailsMatchByPosition(t *testing.T) {
-	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(nil), "b": newFakeDevice(nil), "c": newFakeDevice(nil)})
+	hostWith(t, map[string]*model{"a": newModel(nil), "b": newModel(nil), "c": newModel(nil)})
 	devices := func(from, to *bundle) (names string) {
 		matches, err := from.match(to.offer())
 		must(t, err)
@@ -290,7 +321,7 @@ func TestRailsMatchByPosition(t *testing.T) {
 }
 
 func TestPartitionsMustAgree(t *testing.T) {
-	fakeHost(t, map[string]*fakeDevice{"a": newFakeDevice(func(d *fakeDevice) { d.keys = []uint16{0x0001} })})
+	hostWith(t, map[string]*model{"a": newModel(func(d *model) { d.Keys = []uint16{0x0001} })})
 	limited := mustOpen(t, choose())
 	_, err := limited.match(offer{{PartitionKey: 0x8001}})
 	must(t, err)
@@ -306,5 +337,15 @@ func TestOfferFormat(t *testing.T) {
 	none := strings.Repeat("00", 14)
 	if got, want := hex.EncodeToString(encoded), none+"0180"+"05040302"+"0b0a090807060000"+none+none; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestTheSitesTrafficClassAppliesUnlessOneIsSet(t *testing.T) {
+	hostWith(t, map[string]*model{"a": newModel(nil)})
+	writeAttribute(t, rdmamap.RdmaClassDir, "a/tc/1/traffic_class", "Global tclass=106")
+	for set, want := range map[int]int{0: 106, 32: 32} {
+		if got := mustOpen(t, Config{GID: anyGID, TrafficClass: set}).rails[0].port.trafficClass; got != want {
+			t.Errorf("with the setting at %d, the class is %d, want %d", set, got, want)
+		}
 	}
 }

@@ -2,11 +2,11 @@
 //
 // The transport is a bundle of adapters, one on each port (open.go, bundle.go, adapter.go).
 // Each link is a reliable queue pair (join.go). Records are packed into slots of
-// one pool (send.go). A packet leaves by SEND, or is written into a ring that its
-// receiver has lent to the sender's whole node (ring*.go, node.go). Either way it is
-// announced through one shared receive queue and completion queue (poll.go,
-// deliver.go). Bulk data moves by RDMA read and write (move.go), between buffers that
-// are registered (registry.go, exposure.go), over every port (stripe.go). The socket on
+// one pool (send.go). A packet leaves by SEND, for a shared receive queue (receives.go), or
+// is written into a ring that its receiver has lent to the sender's whole node (ring*.go,
+// node.go) and polls in memory until it sleeps (doze.go). Packets are numbered, so both ways
+// merge in order (poll.go, deliver.go, fastpath.go). Bulk data moves by RDMA read and write
+// (move.go), between registered buffers (registry.go), over every port (stripe.go). The socket on
 // which two ranks met stays open, to report a peer's death (link.go, silence.go).
 //
 // It is a part of the engine; programs import package engine instead.
@@ -24,10 +24,12 @@ type PortName = settings.PortName
 
 // Config is what the user and the job ask of the transport.
 type Config struct {
-	Ports                      []PortName // to stripe over; empty: choose one
-	GID, PartitionKey          int        // -1: choose
-	ServiceLevel, TrafficClass int
-	PeerTimeout                time.Duration
+	Ports             []PortName // to stripe over; empty: choose one
+	GID, PartitionKey int        // -1: choose
+	ServiceLevel      int
+	TrafficClass      int  // 0: the site's
+	StrictOrdering    bool // forgo relaxed ordering for bulk data
+	PeerTimeout       time.Duration
 
 	Rank   int
 	Secret []byte // the job's

@@ -3,12 +3,21 @@ package rdma
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"log/slog"
 	"net/netip"
 	"strings"
 	"testing"
 
 	"github.com/tryst/tryst/cgo"
+	"github.com/tryst/tryst/internal/transport"
 )
+
+type loggingHost struct {
+	transport.Host
+	t *testing.T
+}
+
+func (h loggingHost) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(h.t.Output(), nil)) }
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()

@@ -9,25 +9,42 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/sys/arena"
 )
 
-const block = 64 << 10
+const (
+	block       = 64 << 10
+	ampleBudget = 2 << 30
+)
 
-// A testRegistry runs on a fake device, behind the checks of strictDevice.
-type testRegistry struct {
-	registry
-	t      *testing.T
-	fake   *fakeDevice
-	strict *strictDevice
+func (r *registry) exposures() (count int) {
+	for _, g := range r.byKey {
+		count += g.exposures
+	}
+	return count
 }
 
-func newTestRegistry(t *testing.T, change func(*fakeDevice)) *testRegistry {
-	r := &testRegistry{t: t, fake: newFakeDevice(change)}
-	r.strict = newStrictDevice(t, r.fake)
-	r.registry = newRegistry(r.strict, port{Port: r.fake.port})
-	r.budget = maxCachedBytes
+// A testRegistry runs behind the checks of strictDevice.
+type testRegistry struct {
+	registry
+	t           *testing.T
+	strict      *strictDevice
+	collections chan struct{}
+}
+
+func newTestRegistry(t *testing.T) *testRegistry {
+	needDevice(t)
+	device, _, err := findPort("")
+	must(t, err)
+	r := &testRegistry{t: t, strict: newStrictDevice(t, device), collections: make(chan struct{}, 1)}
+	r.registry = newRegistry(r.strict, Config{})
+	r.budget = ampleBudget
+	r.onCollection = func() {
+		select {
+		case r.collections <- struct{}{}:
+		default:
+		}
+	}
 	memory, err := arena.New()
 	must(t, err)
 	r.watch(memory)
@@ -41,7 +58,7 @@ func newTestRegistry(t *testing.T, change func(*fakeDevice)) *testRegistry {
 
 func (r *testRegistry) mustExpose(buf []byte) uint32 {
 	r.t.Helper()
-	key, ok := r.expose(buf, cgo.RemoteWrite)
+	key, ok := r.expose(buf, true)
 	if !ok {
 		r.t.Fatalf("%d bytes cannot be exposed", len(buf))
 	}
@@ -52,12 +69,12 @@ func (r *testRegistry) mustExpose(buf []byte) uint32 {
 func (r *testRegistry) costs(want uint64, what string, buf []byte) {
 	r.t.Helper()
 	before := r.registrations
-	r.revoke(r.mustExpose(buf))
+	r.unexpose(r.mustExpose(buf))
 	if got := r.registrations - before; got != want {
 		r.t.Errorf("%s took %d registrations, want %d", what, got, want)
 	}
-	if open := r.strict.remoteBytes(); len(r.exposed) == 0 && open > 0 {
-		r.t.Errorf("after %s, peers can still reach %d bytes", what, open)
+	if open := r.strict.remoteBytes(); r.exposures() == 0 && open != r.cachedBytes {
+		r.t.Errorf("after %s, peers can reach %d bytes, and the cache has %d", what, open, r.cachedBytes)
 	}
 }
 
@@ -69,7 +86,7 @@ func mapAnonymous(t *testing.T, size int) []byte {
 }
 
 func TestOnlyHeapAndArenaAreCached(t *testing.T) {
-	r := newTestRegistry(t, nil)
+	r := newTestRegistry(t)
 	allocated, err := r.arena.Alloc(block)
 	must(t, err)
 	for what, buf := range map[string][]byte{"heap": make([]byte, block), "Alloc": allocated} {
@@ -83,35 +100,35 @@ func TestOnlyHeapAndArenaAreCached(t *testing.T) {
 	r.costs(1, "the same mapping", mapped)
 }
 
-func TestWeakerDevicesRegisterWhatTheyExpose(t *testing.T) {
-	buf := make([]byte, block)
-	loose := newTestRegistry(t, func(d *fakeDevice) { d.limits.LooseWindows = true })
-	loose.costs(1, "a buffer", buf)
-	loose.costs(1, "a part, which a loose window would not confine", buf[:block-1])
-	loose.costs(0, "the part again", buf[:block-1])
-	loose.costs(0, "the buffer again", buf)
-
-	plain := newTestRegistry(t, func(d *fakeDevice) { d.limits.Windows = false })
-	plain.costs(1, "a buffer", buf)
-	plain.costs(1, "the buffer again, without windows", buf)
+func TestAKeyEndsWithItsObject(t *testing.T) {
+	r := newTestRegistry(t)
+	kept := make([]byte, block)
+	r.costs(1, "a slice that lives on", kept)
+	r.costs(1, "a slice that does not", make([]byte, block))
+	eventually(t, "the collector's word", func() bool {
+		runtime.GC()
+		return len(r.collections) > 0
+	})
+	r.dropCollected()
+	if open := r.strict.remoteBytes(); open != block {
+		t.Errorf("peers can reach %d bytes, want those of one slice", open)
+	}
+	r.costs(0, "the slice that lives", kept)
 }
 
-func TestFailedBindsLeaveNoAccess(t *testing.T) {
-	r := newTestRegistry(t, nil)
-	buf := make([]byte, block)
-	first, second := r.mustExpose(buf), r.mustExpose(buf)
-	r.fake.bindsFail = true
-	r.revoke(first)
-	r.revoke(second)
-	wantError(t, r.binder.failure, "bind")
-	r.costs(1, "a buffer after windows have failed", buf)
-
-	r = newTestRegistry(t, func(d *fakeDevice) { d.bindsFail = true })
-	r.costs(2, "a buffer whose bind fails", buf)
+func TestAWholeReplacesItsParts(t *testing.T) {
+	r := newTestRegistry(t)
+	buf := make([]byte, 2*block)
+	r.costs(1, "the front", buf[:block])
+	r.costs(1, "the back", buf[block:])
+	r.costs(1, "the whole", buf)
+	if r.costs(0, "the back again", buf[block:]); r.cachedBytes != len(buf) {
+		t.Errorf("%d bytes are kept for a buffer of %d", r.cachedBytes, len(buf))
+	}
 }
 
 func TestDiscardedArenaPagesAreRegisteredAnew(t *testing.T) {
-	r := newTestRegistry(t, nil)
+	r := newTestRegistry(t)
 	neighbour, err := r.arena.Alloc(block + 100)
 	must(t, err)
 	r.costs(1, "the neighbour", neighbour)
@@ -120,7 +137,7 @@ func TestDiscardedArenaPagesAreRegisteredAnew(t *testing.T) {
 		must(t, err)
 		r.costs(1, "a block at the address of a freed one", buf)
 		if inUse {
-			defer r.revoke(r.mustExpose(buf))
+			defer r.unexpose(r.mustExpose(buf))
 		}
 		r.arena.Free(buf)
 	}
@@ -128,7 +145,7 @@ func TestDiscardedArenaPagesAreRegisteredAnew(t *testing.T) {
 }
 
 func TestTheCacheKeepsNoObjectAliveAndTrustsNoSuccessor(t *testing.T) {
-	r := newTestRegistry(t, nil)
+	r := newTestRegistry(t)
 	seen := map[uintptr]bool{}
 	for reused := false; !reused; {
 		buf := make([]byte, 16*block)
@@ -149,7 +166,7 @@ func TestTheCacheKeepsNoObjectAliveAndTrustsNoSuccessor(t *testing.T) {
 }
 
 func TestTheCacheGivesWayAtTheDevicesLimit(t *testing.T) {
-	r := newTestRegistry(t, nil)
+	r := newTestRegistry(t)
 	r.strict.limit = 3 * block / 2
 	for range 3 {
 		r.costs(1, "a slice for which only the cache has room", make([]byte, block/2+1))
@@ -157,9 +174,10 @@ func TestTheCacheGivesWayAtTheDevicesLimit(t *testing.T) {
 }
 
 func TestTheCacheStaysWithinItsLimits(t *testing.T) {
-	for name, test := range map[string]struct{ budget, longest int }{"bytes": {10 * block, 3 * block}, "entries": {maxCachedBytes, 2}} {
+	for name, test := range map[string]struct{ budget, longest int }{"bytes": {10 * block, 3 * block}, "entries": {ampleBudget, 2}} {
 		t.Run(name, func(t *testing.T) {
-			r := newTestRegistry(t, nil)
+			needAdapter(t) // An emulated host takes minutes to register so much.
+			r := newTestRegistry(t)
 			r.budget = test.budget
 			random, pool := rand.New(rand.NewPCG(1, 2)), make([]byte, 64*block)
 			var keys []uint32
@@ -169,14 +187,14 @@ func TestTheCacheStaysWithinItsLimits(t *testing.T) {
 				keys, lengths = append(keys, r.mustExpose(buf)), append(lengths, len(buf))
 				for len(keys) > random.IntN(8) {
 					i := random.IntN(len(keys))
-					r.revoke(keys[i])
+					r.unexpose(keys[i])
 					keys, lengths = slices.Delete(keys, i, i+1), slices.Delete(lengths, i, i+1)
 				}
 				exposed := 0
 				for _, length := range lengths {
 					exposed += length
 				}
-				if r.strict.remoteBytes() != exposed || r.strict.registered > r.budget+exposed ||
+				if r.strict.remoteBytes() > r.cachedBytes+exposed || r.strict.registered > r.budget+exposed ||
 					len(r.strict.regions) > maxCached+len(keys) || r.bytes != uint64(r.strict.registered) {
 					t.Fatalf("with %d bytes exposed, peers reach %d, and %d registrations hold %d, counted as %d",
 						exposed, r.strict.remoteBytes(), len(r.strict.regions), r.strict.registered, r.bytes)
@@ -197,7 +215,7 @@ func TestTheBudgetRespectsMemlock(t *testing.T) {
 		{64 << 10, 1, 0},
 		{lockedNeed + 4<<20, 1, 2 << 20},
 		{2*lockedNeed + 4<<20, 2, 1 << 20},
-		{unix.RLIM_INFINITY, 4, maxCachedBytes},
+		{unix.RLIM_INFINITY, 4, int(maxCachedBytes())},
 	} {
 		if got := cacheBudget(test.limit, test.ports); got != test.want {
 			t.Errorf("a limit of %d gives each of %d ports %d, want %d", test.limit, test.ports, got, test.want)

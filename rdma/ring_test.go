@@ -2,7 +2,6 @@ package rdma
 
 import (
 	"crypto/rand"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -11,6 +10,9 @@ import (
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/transporttest"
 )
+
+// ringRecord is a long record that goes by ring, even with control messages.
+const ringRecord = eager.MaxPacket - headerSize - lengthSize - 2*controlSize
 
 // A tappedDevice lets a test see, or spoil, what a rank asks of its queue pairs.
 type tappedDevice struct {
@@ -126,7 +128,9 @@ func wantCounters(t *testing.T, n *transporttest.Node, want map[string]int) {
 	}
 }
 
-func TestSendersOfANodeShareOneRing(t *testing.T) {
+func TestSendersOfANodeShareOneRing(t *testing.T) { onEachDevice(t, sendersOfANodeShareOneRing) }
+
+func sendersOfANodeShareOneRing(t *testing.T) {
 	s := newSite(t)
 	receiver := s.rankOn("home")
 	var routes []route
@@ -136,21 +140,19 @@ func TestSendersOfANodeShareOneRing(t *testing.T) {
 		routes = append(routes, r)
 	}
 	wantCounters(t, receiver, map[string]int{
-		"rings": 2, "ring_senders": 5, "queue_pairs": 5, "channel_bytes": (receiveSlots + sendSlots + 2*ringSlots) * slotSize,
+		"rings": 2, "ring_senders": 5, "queue_pairs": 5, "channel_bytes": (receiveSlots+sendSlots)*slotSize + 2*eager.RingMemory,
 	})
 
 	// The rings wrap and overflow, so each sender switches to and from SEND.
 	var records [][][]byte
-	bySend := map[route]int{}
 	for i, r := range routes {
-		bySend[r] = r.from.Node.Counter("records_by_send")
-		records = append(records, transporttest.Records(i, 160, 1, 60, 61, 3000, transport.MinRecord))
+		records = append(records, transporttest.Records(i, 160, 1, 52, 53, ringRecord, eager.MaxPacket, 700, transport.MinRecord))
 		r.from.Node.Task = trickle(r.from, records[i])
 	}
 	receiver.Stopped = true
-	for _, r := range routes {
-		s.Until("a sender to find the ring full", func() bool { return r.from.Node.Counter("records_by_send") > bySend[r] })
-	}
+	s.Until("a sender to find the ring full", func() bool {
+		return slices.ContainsFunc(routes, func(r route) bool { return linkOf(r.from).owed&(1<<fullControl) != 0 })
+	})
 	receiver.Stopped = false
 	for i, r := range routes {
 		s.Expect(r.to, records[i])
@@ -158,7 +160,7 @@ func TestSendersOfANodeShareOneRing(t *testing.T) {
 	for _, r := range routes {
 		start := linkOf(r.to).lent.window.Tail()
 		byRing := r.from.Node.Counter("records_by_ring")
-		sendUntil(s.Cluster, r, transport.MinRecord, "two laps", func() bool { return linkOf(r.to).lent.window.Tail() > start+2*eager.RingLines })
+		sendUntil(s.Cluster, r, ringRecord, "two laps", func() bool { return linkOf(r.to).lent.window.Tail() > start+2*eager.RingSlots })
 		if r.from.Node.Counter("records_by_ring") == byRing {
 			t.Error("a sender did not go back to the ring")
 		}
@@ -198,82 +200,12 @@ func TestRingIsDoneWithoutIfMemoryIsRefused(t *testing.T) {
 	a, b := c.Pair()
 	device := adapterOf(b.Node).device.(*strictDevice)
 	device.limit = device.registered
-	sendUntil(c, route{a, b}, 40, "a refusal", func() bool { return adapterOf(b.Node).lender.notBefore > 0 })
+	sendUntil(c, route{a, b}, 40, "a refusal of mailboxes", func() bool { return adapterOf(b.Node).mailboxes.asks > 0 })
+	device.limit += mailboxSlots * slotSize
+	sendUntil(c, route{a, b}, 40, "a refusal of a ring", func() bool { return adapterOf(b.Node).lender.notBefore > 0 })
 	wantCounters(t, b.Node, map[string]int{"rings": 0})
 	device.limit = 0
 	earnRing(c, a, b)
-}
-
-func TestCallsAndRequestsOfASend(t *testing.T) {
-	s := newSite(t)
-	r := s.route(s.rankOn("a"), s.rankOn("b"))
-	sender, receiver := r.from.Node, r.to.Node
-	var posted []cgo.Work
-	tapOf(sender).onPost = func(work []cgo.Work) { posted = append(posted, work...) }
-
-	send := func(op cgo.Op, requests int, records [][]byte) {
-		t.Helper()
-		s.Until("Drained", r.from.Link.Drained)
-		posted = nil
-		calls, counted := runtime.NumCgoCall(), sender.Counter("work_requests")
-		r.from.Sending(records)()
-		calls, counted = runtime.NumCgoCall()-calls, sender.Counter("work_requests")-counted
-		if calls != 1 || len(posted) != requests || counted != requests {
-			t.Fatalf("%d records took %d calls and %d requests, counted as %d", len(records), calls, len(posted), counted)
-		}
-		for i, work := range posted {
-			if work.Op != op || work.Signaled != (i == requests-1) || work.Inline != (int(work.Length) <= linkOf(r.from).maxInline) {
-				t.Errorf("request %d of %d is %+v", i, requests, work)
-			}
-		}
-		s.Expect(r.to, records)
-	}
-	for _, op := range []cgo.Op{cgo.Send, cgo.WriteImmediate} {
-		send(op, 1, transporttest.Records(1, 1, 40))
-		if !posted[0].Inline {
-			t.Errorf("a small record was not inline; the device takes %d bytes", linkOf(r.from).maxInline)
-		}
-		send(op, 1, transporttest.Records(2, 100, 40))
-		send(op, 8, transporttest.Records(3, 8, transport.MinRecord))
-		earnRing(s.Cluster, r.from, r.to)
-	}
-
-	// One call collects a batch, and another may give back its receive slots.
-	receiver.Stopped = true
-	records := transporttest.Records(4, cgo.Batch/2, 40)
-	for _, record := range records {
-		r.from.Sending([][]byte{record})()
-	}
-	s.Until("Drained", r.from.Link.Drained)
-	calls := runtime.NumCgoCall()
-	adapterOf(receiver).harvest()
-	if calls, got := runtime.NumCgoCall()-calls, len(adapterOf(receiver).inbox); calls != 1 || got != len(records) {
-		t.Errorf("%d calls collected %d packets", calls, got)
-	}
-	receiver.Stopped = false
-	s.Expect(r.to, records)
-}
-
-// Control messages ride with replies, so an exchange of small records needs no other requests.
-func TestPingPongSendsNothingElse(t *testing.T) {
-	const rounds = 2 * packetWindow
-	c := newCluster(t)
-	a, b := c.Pair()
-	earnRing(c, a, b)
-	earnRing(c, b, a)
-	pingPong := func(rounds int) {
-		for range rounds {
-			for _, r := range []route{{a, b}, {b, a}} {
-				records := transporttest.Records(1, 1, 40)
-				r.from.Sending(records)()
-				c.Expect(r.to, records)
-			}
-		}
-	}
-	pingPong(1)
-	requests, byRing := a.Node.Counter("work_requests"), a.Node.Counter("records_by_ring")
-	pingPong(rounds)
-	wantCounters(t, a.Node, map[string]int{"work_requests": requests + rounds, "records_by_ring": byRing + rounds})
 }
 
 func TestOneSenderTakesHalfTheReceiveSlotsAtMost(t *testing.T) {
@@ -305,21 +237,23 @@ func TestImpossibleControlMessagesAndWritesEndOnlyTheirLink(t *testing.T) {
 			l.Flush()
 		}
 	}
-	// claims writes nothing, but says that it has.
-	claims := func(position uint32) func(*link) {
+	// misnumbers sends a packet as if another had gone before it.
+	misnumbers := func(l *link) {
+		l.numbered++
+		l.Send(nil, make([]byte, chunk))
+		l.Flush()
+	}
+	// writes puts any bytes in the ring, as a packet.
+	writes := func(packet ...byte) func(*link) {
 		return func(l *link) {
-			l.push(request{}, cgo.Work{Op: cgo.WriteImmediate, Immediate: position})
+			l.doze.answered = uint8(l.doze.word(bellAt).Load())
+			l.Send(make([]byte, len(packet)-lengthSize), nil)
+			copy(l.open.bytes[headerSize:], packet)
 			l.Flush()
 		}
 	}
-	misplaces := func(by uint32) func(*link) {
-		return func(l *link) {
-			tapOf(sender).onPost = func(work []cgo.Work) { work[0].Immediate += by }
-			l.Send([]byte{1}, nil)
-			l.Flush()
-			tapOf(sender).onPost = nil
-		}
-	}
+	left := make([]byte, controlSize)
+	control{}.put(left, leftControl)
 	for name, test := range map[string]struct {
 		inRing, backwards bool
 		misdeed           func(*link)
@@ -329,11 +263,12 @@ func TestImpossibleControlMessagesAndWritesEndOnlyTheirLink(t *testing.T) {
 		"room without a ring":           {misdeed: says(roomControl, control{})},
 		"a recall without a ring":       {misdeed: says(recallControl, control{})},
 		"full without a ring":           {misdeed: says(fullControl, control{})},
-		"a write without a ring":        {misdeed: claims(0)},
-		"an empty write":                {inRing: true, misdeed: claims(0)},
+		"a packet out of turn":          {misdeed: misnumbers},
+		"one out of turn beside a ring": {inRing: true, misdeed: misnumbers},
+		"a record past its packet":      {inRing: true, misdeed: writes(9, 0, 0, 0, 1)},
+		"leaving by the ring":           {inRing: true, misdeed: writes(left...)},
 		"leaving unasked":               {inRing: true, misdeed: says(leftControl, control{})},
 		"full at a later tail":          {inRing: true, misdeed: says(fullControl, control{value: 1 << 20})},
-		"a write past the window":       {inRing: true, misdeed: misplaces(2 * eager.RingLines)},
 		"a second grant":                {inRing: true, backwards: true, misdeed: says(grantControl, control{loan: 9})},
 		"room past the head":            {inRing: true, backwards: true, misdeed: says(roomControl, control{value: 1 << 20})},
 	} {
@@ -353,9 +288,31 @@ func TestImpossibleControlMessagesAndWritesEndOnlyTheirLink(t *testing.T) {
 		s.Hangup(r.from, r.to)
 	}
 
-	// The misplaced write left a gap, as a sender that died would.
-	sendUntil(s.Cluster, good, transport.MinRecord, "a new ring", func() bool { return linkOf(good.from).borrowed.loan == 2 })
+	// This leaves a gap, as a sender that died would.
+	linkOf(good.from).borrowed.cursor.Reserve(1)
+	sendUntil(s.Cluster, good, ringRecord, "a new ring", func() bool { return linkOf(good.from).borrowed.loan == 2 })
 	wantCounters(t, receiver, map[string]int{"rings": 1, "rings_abandoned": 1})
+}
+
+func TestAPacketInARingThatWasFreedOnAPeersWordIsNotRead(t *testing.T) {
+	needAdapter(t)
+	s := newSite(t)
+	receiver := s.rankOn("home")
+	liar, other := s.route(s.rankOn("a"), receiver), s.route(s.rankOn("a"), receiver)
+	earnRing(s.Cluster, liar.from, liar.to)
+	earnRing(s.Cluster, other.from, other.to)
+	s.Settle()
+	pass(t, other, nil)
+	a, loan := adapterOf(receiver), linkOf(other.to).lent.loan
+	a.settle()
+	linkOf(other.from).Put(1, 2, nil)
+	eventually(t, "the packet", func() bool { return a.sweep(loan) })
+	loan.recalled = true
+	if !linkOf(liar.to).onLeft(loan.window.Tail()) || loan.slab != nil {
+		t.Fatal("the ring was not freed")
+	}
+	s.Until("Down", func() bool { return other.to.Err != nil })
+	wantError(t, other.to.Err, "malformed")
 }
 
 func TestControlMessageFormat(t *testing.T) {

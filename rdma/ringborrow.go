@@ -1,8 +1,8 @@
 package rdma
 
-// A sender chooses between the ring and SEND for each packet, as it posts it. Both
-// go over the link's queue pair, which keeps their order, so a ring that is full,
-// stalled or recalled never makes a record wait.
+// A sender chooses between the ring and SEND for each packet, as it posts it. The
+// receiver merges the two by the packets' numbers, so a ring that is full, stalled
+// or recalled never makes a record wait.
 
 import (
 	"math"
@@ -26,6 +26,7 @@ type borrowed struct {
 	loan    uint32 // 0 without a ring
 	address uint64
 	key     uint32
+	member  uint16 // what this sender is called in the ring
 }
 
 // askForRing is called for each new packet of records.
@@ -38,23 +39,27 @@ func (l *link) askForRing() {
 	if table != nil && !b.asked {
 		b.cursor, b.asked = eager.FindRing(table.memory, b.lender)
 	}
-	if b.asked {
-		l.mention(wantControl, control{node: table.name})
+	if b.asked && l.adapter.mailboxes.take(l.adapter.device, &l.doze) {
+		l.mention(wantControl, control{node: table.name, address: l.doze.addr, value: l.adapter.mailboxes.slab.memory.RemoteKey})
 	}
 }
 
-// aimAtRing turns a SEND into a write to the ring, if it can reserve a place.
-func (l *link) aimAtRing(work *cgo.Work) bool {
+// aimAtRing turns the SEND of a packet into a write to the ring, if it can reserve a slot.
+func (l *link) aimAtRing(work *cgo.Work, packet []byte, number uint16) bool {
 	b := &l.borrowed
 	if b.loan == 0 {
 		return false
 	}
-	position, ok := b.cursor.Reserve(b.loan, int(work.Length))
+	sealed, ok := eager.Seal(packet, b.member, number)
+	if !ok {
+		return false
+	}
+	position, ok := b.cursor.Reserve(b.loan)
 	if !ok {
 		l.mention(fullControl, control{value: b.cursor.Tail(b.loan)})
 		return false
 	}
-	work.Op, work.Immediate = cgo.WriteImmediate, position
+	work.Op, work.Length = cgo.Write, uint32(sealed)
 	work.RemoteAddr, work.RemoteKey = b.address+uint64(eager.RingOffset(position)), b.key
 	return true
 }
@@ -62,10 +67,10 @@ func (l *link) aimAtRing(work *cgo.Work) bool {
 // onGrant cannot check the address and key, but the peer's device does.
 func (l *link) onGrant(grant control) bool {
 	b := &l.borrowed
-	if !b.asked || b.loan != 0 || grant.loan == 0 || grant.address > math.MaxUint64-eager.RingMemory {
+	if !b.asked || l.doze.mailbox == nil || grant.node > math.MaxUint16 || b.loan != 0 || grant.loan == 0 || grant.address > math.MaxUint64-eager.RingMemory {
 		return false
 	}
-	b.loan, b.address, b.key = grant.loan, grant.address, grant.value
+	b.loan, b.address, b.key, b.member = grant.loan, grant.address, grant.value, uint16(grant.node)
 	b.cursor.Open(b.loan)
 	l.withdraw(wantControl)
 	return true

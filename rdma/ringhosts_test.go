@@ -143,7 +143,7 @@ func (p *ringPlayer) join(conn net.Conn, peer int) {
 }
 
 func (k *talk) trySay(word string) bool {
-	if !k.TrySend(fmt.Appendf(binary.LittleEndian.AppendUint32(nil, k.sent), "%2000s", word)) {
+	if !k.TrySend(fmt.Appendf(binary.LittleEndian.AppendUint32(nil, k.sent), "%1000s", word)) {
 		return false
 	}
 	k.sent++
@@ -214,6 +214,7 @@ func (p *ringPlayer) shareRings() {
 	tableOf(p.t, &adapterOf(p.node).node)
 	for range 2 * busyPackets {
 		for peer := range p.peers {
+			p.say(peer, "") // This one may have to wake the peer.
 			p.say(peer, "round")
 		}
 		for peer := range p.peers {
@@ -235,7 +236,7 @@ func (p *ringPlayer) beVictim() {
 		p.hear(conductor)
 		tap := tapOf(p.node)
 		tap.onPost = func(work []cgo.Work) {
-			if work[0].Op == cgo.WriteImmediate {
+			if work[0].Op == cgo.Write && work[0].Length > 1 {
 				tap.onPost = nil
 				must(p.t, raise(signal))
 			}

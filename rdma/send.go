@@ -16,6 +16,7 @@ type request struct {
 	memory *registration
 	length int
 	last   bool
+	dozes  bool // it is the read that ends a doze
 }
 
 // A sendQueue mirrors a queue pair's. Requests are numbered in order, and
@@ -26,6 +27,11 @@ type sendQueue struct {
 	unposted                []cgo.Work
 	open                    *slot // of the last unposted packet, which can take more records
 	maxInline               int
+	numbered                uint16 // packets that have been posted; it wraps
+	// afterWrite says that the next packet must be a SEND. Only a completion at the peer is
+	// sure to follow the bytes of an earlier write to memory with relaxed ordering.
+	afterWrite bool
+	signalling
 
 	heldRequests, heldSlots int
 	unconfirmed             int    // packets of records that the peer's device has not acknowledged
@@ -35,14 +41,24 @@ type sendQueue struct {
 }
 
 func (l *link) Send(head, body []byte) bool {
-	size := len(head) + len(body)
-	if l.err != nil || size > transport.MinRecord {
+	room := l.newRecord(len(head) + len(body))
+	if room == nil {
 		return false
+	}
+	copy(room, head)
+	copy(room[len(head):], body)
+	return true
+}
+
+// newRecord adds a record to the open packet, or to a new one, and returns its bytes, or nil.
+func (l *link) newRecord(size int) []byte {
+	if l.err != nil || size > transport.MinRecord {
+		return nil
 	}
 	if !l.fits(lengthSize + size) {
 		if l.sentPackets-l.credited == packetWindow || !l.openPacket() {
-			l.Flush() // room comes only from completions
-			return false
+			l.Flush()
+			return nil
 		}
 		l.sentPackets++
 		l.unconfirmed++
@@ -50,10 +66,8 @@ func (l *link) Send(head, body []byte) bool {
 	}
 	room := l.extend(lengthSize + size)
 	binary.LittleEndian.PutUint32(room, uint32(size))
-	copy(room[lengthSize:], head)
-	copy(room[lengthSize+len(head):], body)
 	l.entries[(l.queued-1)%sendDepth].records++
-	return true
+	return room[lengthSize:]
 }
 
 // fits reports whether a packet is open, with room for size bytes.
@@ -69,14 +83,18 @@ func (l *link) extend(size int) []byte {
 }
 
 func (l *link) openPacket() bool {
-	if !l.hasRoom() || !l.peerStarted && l.packets == earlyPackets {
+	if !l.peerStarted && l.packets == earlyPackets {
 		return false
 	}
-	s := l.adapter.pool.take(&l.heldSlots)
+	var s *slot
+	if l.hasRoom() {
+		s = l.adapter.pool.take(&l.heldSlots)
+	}
 	if s == nil {
+		l.adapter.signalAll()
 		return false
 	}
-	l.push(request{slot: s}, cgo.Work{Op: cgo.Send, Buffer: cgo.Buffer{Addr: s.addr, Key: s.key}})
+	l.push(request{slot: s}, cgo.Work{Op: cgo.Send, Buffer: cgo.Buffer{Addr: s.addr, Length: headerSize, Key: s.key}})
 	l.packets++
 	return true
 }
@@ -94,10 +112,11 @@ func (l *link) push(r request, work cgo.Work) {
 	l.queued++
 	l.unposted = append(l.unposted, work)
 	l.open = r.slot
+	if r.move != nil {
+		l.adapter.moves++
+	}
 }
 
-// Flush signals only the last request of a batch. Its completion retires the
-// others, so nothing that was posted waits on later traffic to be reclaimed.
 func (l *link) Flush() {
 	if l.err != nil {
 		return
@@ -105,34 +124,46 @@ func (l *link) Flush() {
 	if l.owed != 0 {
 		l.writeControls()
 	}
-	batch, counts := l.unposted, &l.adapter.counts
+	batch := l.unposted
 	if len(batch) == 0 {
 		return
 	}
 	l.unposted, l.open = batch[:0], nil
+	l.planSignal(batch)
 	for i := range batch {
 		work, r := &batch[i], &l.entries[batch[i].ID%sendDepth]
-		work.Inline = r.slot != nil && int(work.Length) <= l.maxInline
-		if r.records > 0 && l.aimAtRing(work) {
-			counts.recordsByRing += uint64(r.records)
-		} else {
-			counts.recordsBySend += uint64(r.records)
+		if r.slot != nil {
+			l.address(work, r)
+		} else if r.move != nil && work.Op == cgo.Write {
+			l.afterWrite = true
 		}
 	}
-	counts.workRequests += uint64(len(batch))
-	batch[len(batch)-1].Signaled = true
+	l.adapter.counts.workRequests += uint64(len(batch))
 	l.posted = l.queued
 	if err := l.pair.Post(batch); err != nil {
 		l.fail(err)
 		return
 	}
 	for i := range batch {
-		if batch[i].Inline {
-			r := &l.entries[batch[i].ID%sendDepth]
+		if r := &l.entries[batch[i].ID%sendDepth]; batch[i].Inline && r.slot != nil {
 			l.adapter.pool.give(r.slot, &l.heldSlots)
 			r.slot = nil
 		}
 	}
+}
+
+// address numbers a packet, and chooses its way.
+func (l *link) address(work *cgo.Work, r *request) {
+	packet, number, counts := r.slot.bytes[:work.Length], l.numbered, &l.adapter.counts
+	l.numbered++
+	if wakes := l.doze.mustWake(l.numbered); !wakes && !l.afterWrite && r.records > 0 && l.aimAtRing(work, packet, number) {
+		counts.recordsByRing += uint64(r.records)
+	} else {
+		binary.LittleEndian.PutUint64(packet, uint64(number)|uint64(l.doze.answered)<<16)
+		counts.recordsBySend += uint64(r.records)
+		l.afterWrite = false
+	}
+	work.Inline = int(work.Length) <= l.maxInline
 }
 
 // retire frees the requests before end, which the device has finished with.
@@ -151,6 +182,12 @@ func (l *link) retire(end uint64, succeeded bool) {
 			a.registry.release(r.memory)
 			l.movingBytes -= r.length
 		}
+		if r.move != nil {
+			a.moves--
+		}
+		if r.dozes && succeeded {
+			l.doze.confirm()
+		}
 		if r.last && succeeded {
 			a.finished = append(a.finished, finishedMove{l, r.move})
 		}
@@ -162,10 +199,11 @@ func (l *link) retire(end uint64, succeeded bool) {
 func (l *link) Buffered() bool { return false }
 
 // Drained relies on the peer's device acknowledging a packet only once it has
-// taken a receive slot for it.
+// a place for it, in a receive slot or in a ring.
 func (l *link) Drained() bool {
 	if l.unconfirmed > 0 {
 		l.Flush()
+		l.signal()
 		l.adapter.harvestAll()
 	}
 	return l.unconfirmed == 0

@@ -2,6 +2,7 @@ package rdma
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -17,8 +18,7 @@ type strictDevice struct {
 	cgo.Device
 	t                 *testing.T
 	regions           map[uint32]strictRegion // by local key
-	windows           map[*cgo.Window]strictWindow
-	registered, limit int // bytes; a limit of 0 is none
+	registered, limit int                     // bytes; a limit of 0 is none
 	maxMessage        int
 	events            []cgo.Event // to report before the device's own
 	queues            int
@@ -34,13 +34,8 @@ type strictRegion struct {
 	access cgo.Access
 }
 
-type strictWindow struct {
-	region uint32 // its local key
-	length int    // 0 if unbound
-}
-
 func newStrictDevice(t *testing.T, device cgo.Device) *strictDevice {
-	return &strictDevice{Device: device, t: t, regions: map[uint32]strictRegion{}, windows: map[*cgo.Window]strictWindow{}, maxMessage: 1 << 30}
+	return &strictDevice{Device: device, t: t, regions: map[uint32]strictRegion{}, maxMessage: 1 << 30}
 }
 
 // strictOpener is Open, on strict devices.
@@ -78,11 +73,6 @@ func (d *strictDevice) Register(m *cgo.Memory, buf []byte, access cgo.Access) er
 }
 
 func (d *strictDevice) Deregister(m *cgo.Memory) error {
-	for _, w := range d.windows {
-		if w.length > 0 && w.region == m.LocalKey {
-			d.t.Error("a registration ends with a window bound to it")
-		}
-	}
 	d.registered -= d.regions[m.LocalKey].length
 	delete(d.regions, m.LocalKey)
 	return d.Device.Deregister(m)
@@ -95,23 +85,7 @@ func (d *strictDevice) remoteBytes() (sum int) {
 			sum += r.length
 		}
 	}
-	for _, w := range d.windows {
-		sum += w.length
-	}
 	return sum
-}
-
-func (d *strictDevice) OpenWindow(w *cgo.Window) error {
-	err := d.Device.OpenWindow(w)
-	if err == nil {
-		d.windows[w] = strictWindow{}
-	}
-	return err
-}
-
-func (d *strictDevice) CloseWindow(w *cgo.Window) error {
-	delete(d.windows, w)
-	return d.Device.CloseWindow(w)
 }
 
 func (d *strictDevice) checkBuffer(b cgo.Buffer, needs cgo.Access) {
@@ -131,8 +105,8 @@ func (d *strictDevice) NextEvent() (cgo.Event, bool) {
 }
 
 func (d *strictDevice) Close() error {
-	if len(d.regions)+len(d.windows)+d.queues > 0 {
-		d.t.Errorf("%d registrations, %d windows and %d queues were never released", len(d.regions), len(d.windows), d.queues)
+	if len(d.regions)+d.queues > 0 {
+		d.t.Errorf("%d registrations and %d queues were never released", len(d.regions), d.queues)
 	}
 	return d.Device.Close()
 }
@@ -182,16 +156,13 @@ func (q *strictQueues) Poll(into []cgo.Completion) (int, error) {
 			continue
 		}
 		p.alone = 0
-		for len(p.posted) > 0 && p.posted[0].ID <= c.ID {
-			if !p.posted[0].Inline {
-				q.device.checkBuffer(p.posted[0].Buffer, 0) // still registered
+		done := 1 + slices.IndexFunc(p.posted, func(w cgo.Work) bool { return w.ID == c.ID })
+		for _, w := range p.posted[:done] {
+			if !w.Inline {
+				q.device.checkBuffer(w.Buffer, 0) // still registered
 			}
-			p.posted = p.posted[1:]
 		}
-		if p.bound != nil && c.Err == nil {
-			p.bound()
-		}
-		p.bound = nil
+		p.posted = p.posted[done:]
 	}
 	return n, err
 }
@@ -211,8 +182,7 @@ type strictPair struct {
 	path        cgo.Path
 	// Hardware frees a request only when its completion, or a later one, is polled.
 	posted []cgo.Work
-	alone  int
-	bound  func() // records the effect of a bind, when it completes
+	alone  int // the trial
 }
 
 func (q *strictQueues) NewPair(port, depth int) (cgo.Pair, error) {
@@ -287,35 +257,19 @@ func (p *strictPair) Post(work []cgo.Work) error {
 	for _, w := range work {
 		p.checkWork(w)
 	}
-	if !work[len(work)-1].Signaled {
-		p.queues.device.t.Error("a batch has an unsignalled tail")
-	}
 	p.posted = append(p.posted, work...)
 	p.checkDepths()
 	return p.Pair.Post(work)
 }
 
 func (p *strictPair) PostAlone(work cgo.Work) error {
-	p.checkWork(work)
-	p.alone++
+	if p.checkWork(work); work.Signaled {
+		p.posted = append(p.posted, work)
+	} else {
+		p.alone++
+	}
 	p.checkDepths()
 	return p.Pair.PostAlone(work)
-}
-
-func (p *strictPair) Bind(w *cgo.Window, m *cgo.Memory, addr uint64, length int, access cgo.Access) error {
-	d, needs := p.queues.device, cgo.BindWindows
-	if access&cgo.RemoteWrite != 0 {
-		needs |= cgo.LocalWrite
-	}
-	// mlx5 binds 2 GiB at most.
-	if _, open := d.windows[w]; !open || length > 1<<31 || access&^(cgo.RemoteRead|cgo.RemoteWrite) != 0 || p.path.MTU == 0 {
-		d.t.Errorf("a window cannot be bound to %d bytes with access %d, by a pair whose path is %+v", length, access, p.path)
-	}
-	d.checkBuffer(cgo.Buffer{Addr: addr, Length: uint32(length), Key: m.LocalKey}, needs)
-	p.posted = append(p.posted, cgo.Work{})
-	p.bound = func() { d.windows[w] = strictWindow{m.LocalKey, length} }
-	p.checkDepths()
-	return p.Pair.Bind(w, m, addr, length, access)
 }
 
 func (p *strictPair) Close() error {

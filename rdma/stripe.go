@@ -180,7 +180,8 @@ func (s *stripedLink) postStripe(m *transport.Move) (transport.Outcome, *extraLi
 	stripe := m.Done / width
 	end := min((stripe+1)*width, len(m.Local))
 	if stripe%rails == 0 {
-		return s.postPiece(m, end, uint32(m.Remote.Key), true), nil
+		defer s.Flush()
+		return s.queuePiece(m, end, uint32(m.Remote.Key), true), nil
 	}
 	e, t := s.extras[stripe%rails-1], ticketOf(m.Remote)
 	known := e.peerKeys[t.slot()]
@@ -188,7 +189,8 @@ func (s *stripedLink) postStripe(m *transport.Move) (transport.Outcome, *extraLi
 		return transport.Retry, nil // the key is on its way
 	}
 	before := m.Done
-	outcome := e.postPiece(m, end, known.key, true)
+	outcome := e.queuePiece(m, end, known.key, true)
+	e.Flush()
 	s.bundle.stripedBytes += uint64(m.Done - before)
 	if outcome != transport.Advanced || !m.Write {
 		return outcome, nil
@@ -198,13 +200,15 @@ func (s *stripedLink) postStripe(m *transport.Move) (transport.Outcome, *extraLi
 
 // confirm follows a write with a read. A write completes when the peer's adapter
 // has the bytes, which may be before its memory does, and a record through another
-// adapter could overtake them. But that adapter's read cannot pass its writes.
+// adapter could overtake them. But that adapter's read cannot pass its writes,
+// relaxed or not, as long as the memory that it reads has strict ordering.
 func (e *extraLink) confirm(m *transport.Move) transport.Outcome {
 	if !e.canMove() {
 		return transport.Retry
 	}
 	e.push(request{move: m, last: true}, cgo.Work{
 		Op:         cgo.Read,
+		Signaled:   true,
 		Buffer:     cgo.Buffer{Addr: e.ours.probe.Addr, Length: 1, Key: e.ours.probe.LocalKey},
 		RemoteAddr: e.theirs.ProbeAddr,
 		RemoteKey:  e.theirs.ProbeKey,

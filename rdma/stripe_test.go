@@ -78,7 +78,7 @@ func TestStripesCopyExactlyTheirRangeOverTheCommonRails(t *testing.T) {
 					t.Errorf("with Write %t the bytes are wrong, or the rails carried %v; the link's error is %v", write, carried, a.Err)
 				}
 				for i, l := range railsOf(b) {
-					if len(l.adapter.registry.exposed) > 0 {
+					if l.adapter.registry.exposures() > 0 {
 						t.Errorf("rail %d keeps an exposure after Unexpose", i)
 					}
 				}
@@ -97,10 +97,14 @@ func TestWritesOnFurtherRailsAreConfirmed(t *testing.T) {
 	data, target := transporttest.Noise(1, 3*maxPiece+1), make([]byte, 3*maxPiece+1)
 	extra := railsOf(a)[1]
 	var ops []cgo.Op
-	deviceOf(extra).onPost = func(w cgo.Work) { ops = append(ops, w.Op) }
+	deviceOf(extra).onPost = func(w cgo.Work) {
+		if w.Length > 0 { // An empty write only asks for a completion.
+			ops = append(ops, w.Op)
+		}
+	}
 	c.Move(a, &transport.Move{Write: true, Local: data, Remote: b.Expose(target, true)})
-	if !slices.Equal(ops, []cgo.Op{cgo.Write, cgo.Read, cgo.Write, cgo.Read}) || extra.retired != extra.queued || !bytes.Equal(target, data) {
-		t.Errorf("the Move ended with wrong bytes, or after %v on the second rail, of which %d are in flight", ops, extra.queued-extra.retired)
+	if !slices.Equal(ops, []cgo.Op{cgo.Write, cgo.Read, cgo.Write, cgo.Read}) || extra.movingBytes > 0 || extra.adapter.moves > 0 || !bytes.Equal(target, data) {
+		t.Errorf("the Move ended with wrong bytes, or after %v on the second rail, of which %d are in flight", ops, extra.adapter.moves)
 	}
 }
 

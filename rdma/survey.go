@@ -18,8 +18,6 @@ type PortReport struct {
 	MTU, LID     int
 	GIDs         []GIDReport
 	PartitionKey int
-	// Windows says that buffers which peers access keep their registrations too.
-	Windows bool
 
 	// Problem says why the port cannot be used, and the remedy. It is nil if it can.
 	Problem error
@@ -70,7 +68,7 @@ func surveyPort(l listing, config Config) PortReport {
 	defer device.Close()
 	p := port{listing: l}
 	r.Problem = p.inspect(device, config)
-	r.MTU, r.LID, r.PartitionKey, r.Windows = p.MTU, int(p.LID), int(p.partitionKey), device.Limits().Windows
+	r.MTU, r.LID, r.PartitionKey = p.MTU, int(p.LID), int(p.partitionKey)
 	for _, g := range p.gids {
 		kind := fabricOf(port{Port: p.Port, gid: g})
 		r.GIDs = append(r.GIDs, GIDReport{Index: g.Index, Address: addressOf(g), Kind: kind.String(), Chosen: g == p.gid})

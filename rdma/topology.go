@@ -20,6 +20,13 @@ const noNode = -1
 
 var nodeDir = "/sys/devices/system/node"
 
+// libibverbs looks for devices under SYSFS_PATH if that is set, so the list of ports must too.
+func init() {
+	if root := os.Getenv("SYSFS_PATH"); root != "" {
+		rdmamap.RdmaClassDir = filepath.Join(root, "class/infiniband")
+	}
+}
+
 // A listing is a port as sysfs shows it.
 type listing struct {
 	device           string
@@ -27,6 +34,7 @@ type listing struct {
 	state, linkLayer string
 	gigabits         float64
 	node             int // the device's NUMA node, or noNode
+	siteClass        int // the traffic class that the administrator has set for the port, or 0
 }
 
 func (l listing) name() PortName { return PortName{Device: l.device, Port: l.number} }
@@ -66,6 +74,8 @@ func readListing(device string, number int) listing {
 	// A port that is down may have no rate, and a virtual device has no node.
 	_, _ = fmt.Sscan(attribute(portDir, "rate"), &l.gigabits)
 	_, _ = fmt.Sscan(attribute(deviceDir, "device/numa_node"), &l.node)
+	// Only NVIDIA's own driver has this file.
+	_, _ = fmt.Sscanf(attribute(deviceDir, fmt.Sprintf("tc/%d/traffic_class", number)), "Global tclass=%d", &l.siteClass)
 	return l
 }
 

@@ -65,6 +65,7 @@ type side struct {
 	mine     bool // This side's part is outstanding.
 	theirs   bool // The peer's part is, so it may touch this side's buffer.
 	open     bool // The protocol may yet change, by a CTS at the sender, and by Share or Staged at the receiver.
+	reported bool // The FIN has left behind a part that a device is still moving.
 	claims   claims
 }
 
@@ -86,7 +87,9 @@ func (s *side) Moved() {
 		s.pieceMoved()
 		return
 	}
-	s.port.Post(wire.Control{Kind: s.fin})
+	if !s.reported {
+		s.port.Post(wire.Control{Kind: s.fin})
+	}
 	if !s.theirs {
 		s.port.Finish()
 	}
@@ -125,6 +128,16 @@ func (s *Sender) Start(port Port, plan Plan, rts wire.Control, rtr *wire.Control
 	s.side = side{port: port, fin: wire.Written, length: rts.Length}
 	s.start(plan, rts, rtr)
 }
+
+// Posted is the event that a device has all of this side's part, and that no record can overtake
+// it. The FIN then need not wait for Moved, though the buffer must.
+func (s *Sender) Posted() {
+	s.reported = true
+	s.port.Post(wire.Control{Kind: s.fin})
+}
+
+// Delivered reports whether the receiver needs nothing more, so that only Moved is outstanding.
+func (s *Sender) Delivered() bool { return s.reported && !s.theirs }
 
 // Open reports whether a CTS would be acted on.
 func (s *Sender) Open() bool { return s.open }

@@ -44,12 +44,16 @@ type Message struct {
 
 // Lengths up to the link's eager limit usually skip the rendezvous. But over shared
 // memory a handshake can pay from a quarter of that on, if it saves a copy or the two
-// cores share no cache. The receiver, which times both ways, says so with an RTR.
+// cores share no cache. The receiver, which times both ways, says so with an RTR. A device
+// saves both copies, which can pay from half of the limit on, if its buffers need no registration.
 
 // AlwaysEager reports whether size is too short for any rendezvous to pay.
 func (c *Costs) AlwaysEager(size int) bool {
 	if c.traits.Maps {
 		return size <= c.traits.EagerLimit/4
+	}
+	if c.traits.Offloaded {
+		return size <= max(c.traits.EagerLimit/2, SmallLimit)
 	}
 	return size <= c.traits.EagerLimit
 }
@@ -60,9 +64,19 @@ func (c *Costs) Borderline(size int) bool { return size <= c.traits.EagerLimit &
 // Eager reports whether a message over SmallLimit should skip the rendezvous.
 // HadRTR says that its receive has sent an RTR, or is expected to.
 func (c *Costs) Eager(m *Message, offered bool) bool {
-	return m.Forced == rendezvous.Auto && !m.Sync &&
-		(c.AlwaysEager(m.Size) || c.Borderline(m.Size) && (!offered || m.Busy || !c.bothWait(m)))
+	switch {
+	case m.Forced != rendezvous.Auto || m.Sync:
+		return false
+	case !c.Borderline(m.Size):
+		return c.AlwaysEager(m.Size)
+	case c.traits.Offloaded:
+		return c.copiesPay(m.Size)
+	}
+	return !offered || m.Busy || !c.bothWait(m)
 }
+
+// copiesPay reports whether a copy at each end costs less than giving a device the two buffers.
+func (c *Costs) copiesPay(size int) bool { return 2*c.copyTime(size) < c.link.Setup+c.Handshake() }
 
 // savesWork reports whether m should take the way of least work. A busy sender's should, unless it can
 // be relayed: two copies through a lane keep each buffer in its own core's cache, which is faster than one.
@@ -72,7 +86,7 @@ func (c *Costs) savesWork(m *Message) bool {
 
 // bothWait reports whether neither side is away for as long as a copy takes.
 func (c *Costs) bothWait(m *Message) bool {
-	return max(m.Sender.Compute, m.Receiver.Compute) < c.traits.Setup+c.copyTime(m.Size)
+	return max(m.Sender.Compute, m.Receiver.Compute) < c.link.Setup+c.copyTime(m.Size)
 }
 
 // AskRelay reports whether a receive with room for m.Size bytes should ask for a
@@ -93,7 +107,7 @@ func (c *Costs) WantsRTR(m *Message, h *History, asksRelay bool) bool {
 	switch {
 	case m.Forced != rendezvous.Auto:
 		return m.Forced.NeedsRTR()
-	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && asksRelay:
+	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && (asksRelay || c.traits.Offloaded && c.copiesPay(m.Size)):
 		return false
 	}
 	return h.UsesRTRs()

@@ -57,7 +57,7 @@ func (l *link) holdBack() {
 	}
 }
 
-// ClaimWord implements transport.FastPath.
+// ClaimWord implements transport.Claimer.
 func (l *link) ClaimWord(own bool, index int) *atomic.Uint64 {
 	if own {
 		return eager.Word(l.here.claims, 8*index)

@@ -77,12 +77,10 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 	}
 	if !slices.Contains(e.sources, via) {
 		e.sources = append(e.sources, via)
-		if reader, ok := via.(transport.Reader); ok {
-			e.reader = reader
-		}
 		e.totals.devices[via.Name()] = via.Device()
 	}
 	p.via = via.Name()
+	p.reader, _ = via.(transport.Reader)
 	p.attach(link)
 	e.sched.Interrupt() // the new link is not armed
 	return nil
@@ -118,6 +116,9 @@ func (p *peer) attach(link transport.Link) {
 func (p *peer) onHello() {
 	p.state = greeted
 	p.fastPath, _ = p.link.(transport.FastPath)
+	if p.reader != nil && (p.engine.reader == nil || p.traits.Maps) {
+		p.engine.reader = p.reader
+	}
 	p.engine.failures.Greeted(p.rank)
 	p.sendWaiting()
 }

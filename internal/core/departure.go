@@ -66,6 +66,10 @@ func (p *peer) depart(how *errs.Departure) {
 		o.sentBy = rendezvous.Auto
 	}
 	for _, s := range list.ByKey(p.sendings) {
+		if how.Exited && e.phase == running && s.machine.Delivered() {
+			s.machine.Moved() // The peer's Goodbye can overtake the completion of a write that it has received.
+			continue
+		}
 		failed = append(failed, s.release())
 	}
 	for _, r := range list.ByKey(p.receivings) {

@@ -55,7 +55,7 @@ type Engine struct {
 	// These are the ranks, and how they are reached.
 	network Network
 	sources []transport.Transport // Only those that have a link are polled.
-	reader  transport.Reader      // It is the one of them that is such, or nil.
+	reader  transport.Reader      // A wildcard watches this one of them, shared memory for choice. It may be nil.
 	peers   map[int]*peer
 	named   []*peer // It has the same peers, in the order first named.
 	world   *Comm

@@ -123,6 +123,9 @@ func (p *peer) moveDirect() (worked bool) {
 			return worked
 		case transport.Pending:
 			pt.node.Remove()
+			if sender, sends := pt.owner.(*rendezvous.Sender); sends && pt.move.Ordered {
+				sender.Posted()
+			}
 			p.markDirty()
 			worked, n = true, p.direct.First()
 			continue
@@ -145,12 +148,14 @@ func (p *peer) moveDirect() (worked bool) {
 
 // step calls the link's Move, and tells the selector how long that took.
 func (p *peer) step(pt *part) transport.Outcome {
-	if p.traits.Offloaded {
+	if p.traits.Offloaded && (pt.move.Done > 0 || !p.costs.TimesMove()) {
 		return p.link.Move(&pt.move)
 	}
 	before, start := pt.move.Done, p.engine.now()
 	outcome := p.link.Move(&pt.move)
-	if took := p.engine.now() - start; pt.move.Done > before {
+	if took := p.engine.now() - start; pt.move.Done > before && p.traits.Offloaded {
+		p.costs.Posted(&pt.move, start, took)
+	} else if pt.move.Done > before {
 		pt.work += took
 		p.costs.Moved(pt.move.Done-before, pt.shared, took)
 	}
@@ -163,6 +168,7 @@ func (p *peer) Moved(m *transport.Move) {
 		return
 	}
 	p.engine.totals.moved[m.Mover] += uint64(len(m.Local))
+	p.costs.Completed(m, &p.engine.sched)
 	if m.Write {
 		p.sendings[m.ID].own.finish()
 	} else {

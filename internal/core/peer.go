@@ -44,6 +44,7 @@ type peer struct {
 	state    peerState
 	link     transport.Link
 	fastPath transport.FastPath // It is nil unless the link has one and the peer is greeted.
+	reader   transport.Reader   // It is the link's transport, if that is such.
 	via      string
 	traits   transport.Traits
 	costs    selector.Costs

@@ -70,10 +70,11 @@ func (r *receiving) Clearance() wire.Control {
 }
 
 func (r *receiving) PeerClaim(index int) rendezvous.Claim {
-	if r.peer.fastPath == nil || index >= transport.ClaimWords {
+	claimer, ok := r.peer.fastPath.(transport.Claimer)
+	if !ok || index >= transport.ClaimWords {
 		return rendezvous.Claim{}
 	}
-	return rendezvous.Claim{Word: r.peer.fastPath.ClaimWord(false, index), Seq: r.seq}
+	return rendezvous.Claim{Word: claimer.ClaimWord(false, index), Seq: r.seq}
 }
 
 func (r *receiving) Volunteer() { r.peer.volunteer(&r.own, &r.machine) }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/list"
+	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
@@ -68,10 +69,11 @@ func (s *sending) begin(envelope wire.Envelope, rtr *wire.Control, m *selector.M
 		s.arrival, m.Receiver.Compute = selector.Late, s.history.ReceiverCompute()
 	}
 	index := slices.Index(p.claimants[:], nil)
-	m.HasClaim = index >= 0 && p.fastPath != nil
+	claimer, ok := p.fastPath.(transport.Claimer)
+	m.HasClaim = index >= 0 && ok
 	plan := p.costs.Choose(m, s.history, rtr)
 	if plan.Protocol.Claims() {
-		p.claimants[index], plan.Claim = s, rendezvous.Claim{Word: p.fastPath.ClaimWord(true, index), Index: index, Seq: s.seq}
+		p.claimants[index], plan.Claim = s, rendezvous.Claim{Word: claimer.ClaimWord(true, index), Index: index, Seq: s.seq}
 	}
 	if plan.Protocol.Buffers() && !s.stageAtOnce() {
 		plan.Protocol = rendezvous.SenderGet

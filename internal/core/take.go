@@ -9,23 +9,23 @@ import (
 	"github.com/tryst/tryst/internal/wire"
 )
 
-// On shared memory most small messages come within a moment of their receive. So a call first watches
+// On shared memory and RDMA most small messages come within a moment of their receive. So a call first watches
 // for the next record itself, with no waiter and no rounds of progress. If that is the message of a
 // blocking receive, the call needs no op either.
 
 // next returns the next record from p, or from any peer if p is nil, if it comes soon. It never
 // releases the lock, so what its caller has seen of the queues still holds.
 func (e *Engine) next(p *peer) (*peer, []byte) {
-	if e.reader == nil || p != nil && p.fastPath == nil || !e.sched.Calm() || len(e.dirty) > 0 || e.hasChores() {
+	reader, link := e.reader, transport.Link(nil)
+	if p != nil {
+		reader, link = p.reader, p.link
+	}
+	if reader == nil || p != nil && p.fastPath == nil || !e.sched.Calm() || len(e.dirty) > 0 || e.hasChores() {
 		return nil, nil
 	}
-	var link transport.Link
-	if p != nil {
-		link = p.link
-	}
-	to, record, more := e.reader.Next(link, e.sched.Looks())
+	to, record, more := reader.Next(link, e.sched.Looks())
 	if more && e.sched.YieldThread() {
-		to, record, _ = e.reader.Next(link, 1)
+		to, record, _ = reader.Next(link, 1)
 	}
 	if record == nil {
 		return nil, nil
@@ -61,7 +61,7 @@ func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok
 		return status, false
 	}
 	if kind == probeOp {
-		c.engine.reader.Unread()
+		p.reader.Unread()
 	} else {
 		if data := record[wire.EnvelopeSize:]; length <= cpu.CacheLine {
 			copy(buf.Bytes, data)

@@ -88,20 +88,24 @@ type Link interface {
 	Close()
 }
 
-// ClaimWords is the number of words that each end of a FastPath has.
-const ClaimWords = 8
-
-// A FastPath is a Link in shared memory, where a small record costs so little that the calls around it matter.
+// A FastPath is a Link on which a small record costs so little that the calls around it matter.
 type FastPath interface {
 	// Put is Send and then Flush, for a head of two little-endian words.
 	Put(first, second uint64, body []byte) bool
+}
+
+// ClaimWords is the number of words that each end of a Claimer has.
+const ClaimWords = 8
+
+// A Claimer is a FastPath in shared memory.
+type Claimer interface {
 	// ClaimWord returns one of this end's words, or of the peer's. Both ends may change both, until Close.
 	ClaimWord(own bool, index int) *atomic.Uint64
 }
 
 // A Reader is a Transport whose records lie in memory, so that a waiter can watch for one and take it itself.
 type Reader interface {
-	// Next returns, instead of delivering it, the record that Poll would deliver next from a link, or from any
+	// Next returns, instead of delivering it, the record that Poll would deliver next from a link of its own, or from any
 	// link if that is nil. It looks up to so many times. The record is valid until the next call of Next or
 	// Poll. If there is none, more says whether one may still come this way, rather than need a Poll.
 	Next(from Link, looks int) (to Receiver, record []byte, more bool)
@@ -139,6 +143,8 @@ type Move struct {
 	Done int
 	// Mover is set by the link, to the name under which Stats counts the bytes.
 	Mover string
+	// Ordered is set by the link, with Pending, if a record that is sent from then on arrives after a write's bytes.
+	Ordered bool
 	// ID is the core's.
 	ID uint64
 }

@@ -160,6 +160,8 @@ func TestCutLinks(t *testing.T) {
 		t.Fatalf("after a short outage: %v", err)
 	}
 
+	// A link is idle only once each end has had the answer to the probe behind its last packet.
+	time.Sleep(cutTimeout / 5)
 	h.ip("rule add ipproto udp table 7") // RoCE is cut, and TCP is not
 	cut := time.Now()
 	message = h.start(busy)

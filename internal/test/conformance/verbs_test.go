@@ -1,15 +1,18 @@
 package conformance
 
 import (
+	"errors"
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/internal/test/softverbs"
 )
 
 // allCases lists the cases that apply to every transport.
@@ -23,7 +26,9 @@ func TestVerbs(t *testing.T) { check(t, verbsCases) }
 
 var verbsCases = []testCase{
 	{name: "a busy pair uses a ring, and one work request a message", traits: smallOnly, run: ringShowsInStats,
-		only: func(cfg config) bool { return cfg.transport == "rdma" }},
+		only: func(cfg config) bool { return cfg.transport == "rdma" && playedDevice() != sendOnly }},
+	{name: "a repeated long message takes its protocol's work requests, and no registration", run: longMessageCosts,
+		only: func(cfg config) bool { return playedDevice() == sendOnly && requestsOf[cfg.protocol] > 0 }},
 }
 
 func ringShowsInStats(t *rank, c *engine.Comm) {
@@ -36,7 +41,13 @@ func ringShowsInStats(t *rank, c *engine.Comm) {
 			if c.Rank() == 0 {
 				t.send(c, peer, 0, small)
 			}
-			t.recv(c, peer, 0, small)
+			// A receiver that sleeps has to be woken by a SEND, so this one polls.
+			request := engine.Irecv(c, peer, 0, make([]byte, small))
+			for done := false; !done; runtime.Gosched() {
+				var err error
+				_, done, err = request.Test()
+				t.ok(errors.Join(err, t.ctx.Err()))
+			}
 			if c.Rank() == 1 {
 				t.send(c, peer, 0, small)
 			}
@@ -159,6 +170,13 @@ func TestCondensingLeavesOutNoCase(t *testing.T) {
 // devices have since counted the packets of one large message, at least.
 func checkDeviceWorks(t *testing.T) func() {
 	const largestPacket = 4096
+	if fabric := softverbs.Current(); fabric != nil {
+		return func() {
+			if counts, err := fabric.Counts(); err != nil || counts.Reads == 0 || counts.Writes == 0 {
+				t.Errorf("the software adapter has counted %+v (%v)", counts, err)
+			}
+		}
+	}
 	before := deviceCounters(t)
 	return func() {
 		if rise := deviceCounters(t) - before; rise < large/largestPacket {

@@ -6,16 +6,10 @@ import (
 	"testing"
 
 	"github.com/tryst/tryst/engine"
-	"github.com/tryst/tryst/rdma"
 )
 
 func TestARepeatedTransferRegistersNothing(t *testing.T) {
 	const size = 512 << 10
-	needVerbs(t)
-	ports, err := rdma.Survey(rdma.Config{GID: -1, PartitionKey: -1})
-	if must(t, err); slices.ContainsFunc(ports, func(p rdma.PortReport) bool { return p.Chosen && !p.Windows }) {
-		t.Skip("the device has no memory windows")
-	}
 	// Where cooperative splits a message depends on timing, and so does what each side registers.
 	for _, protocol := range slices.DeleteFunc(slices.Clone(protocols), func(p string) bool { return p == "cooperative" }) {
 		t.Run(protocol, func(t *testing.T) {

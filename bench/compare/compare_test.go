@@ -18,6 +18,8 @@ import (
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
+	"github.com/tryst/tryst/internal/test/skip"
+	"github.com/tryst/tryst/internal/test/softverbs"
 )
 
 // TestMain lets the test binary stand in for the command, as a rank of tryst or as a baseline.
@@ -168,17 +170,21 @@ func TestTrystAnswersInEveryArena(t *testing.T) {
 	if cpus, err := bench.CPUs(0); err != nil || len(cpus) < 2 {
 		t.Skipf("two ranks cannot be bound to CPUs %v (%v)", cpus, err)
 	}
+	if err := onAdapter(verbs, func(*softverbs.Fabric) error { return nil }); err != nil {
+		skip.OutsideCI(t, "needs the software adapter: %v", err)
+	}
 	c := &comparison{options: options{rounds: 1, starting: 3, time: time.Millisecond, timeout: time.Minute}, dir: shortTempDir(t)}
-	if err := c.choose(regexp.MustCompile("pingpong/8B|ring|alltoall(-of-8)?/8B|barrier$|stencil/run|sweep/calls|start|burst-of-3/|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
+	if err := c.choose(regexp.MustCompile("(shm|tcp|host)/pingpong/8B|nocopy/pingpong/64K|ring|alltoall(-of-8)?/8B|barrier$|stencil/run|sweep/calls|start|burst-of-3/|recv-from-busy/256|also/(matching|goroutines)")); err != nil {
 		t.Fatal(err)
 	}
-	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, crowd: {tryst(crowd)}, tcp: {tryst(tcp)}, c.startArena(): {tryst(c.startArena())}}
+	c.contenders = map[arena][]*contender{shm: {tryst(shm)}, crowd: {tryst(crowd)}, tcp: {tryst(tcp)}, c.startArena(): {tryst(c.startArena())},
+		verbs: {tryst(verbs)}, verbsNoCopy: {tryst(verbsNoCopy)}}
 	for _, r := range c.table {
 		if r.program != nil {
 			r.program.Args = [2]int{100, 5}
 		}
 	}
-	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 14 || len(c.extras) != 2 {
+	if err := c.measure(t.Context()); err != nil || len(c.failures) > 0 || len(c.table) != 16 || len(c.extras) != 2 {
 		t.Fatalf("%d rows, %d extras: %v, %q", len(c.table), len(c.extras), err, c.failures)
 	}
 	for _, r := range c.table {

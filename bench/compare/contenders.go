@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/internal/test/softverbs"
 	"github.com/tryst/tryst/internal/tool/launch"
 )
 
@@ -62,7 +63,13 @@ func tryst(a arena) *contender {
 		if a == tcp {
 			job.Env = []string{"TRYST_TRANSPORT=tcp"}
 		}
-		return launch.Run(ctx, job)
+		if a.transport != "rdma" {
+			return launch.Run(ctx, job)
+		}
+		return onAdapter(a, func(fabric *softverbs.Fabric) error {
+			job.Env = append(fabric.Env(), "TRYST_TRANSPORT=rdma")
+			return launch.Run(ctx, job)
+		})
 	}}
 }
 
@@ -129,9 +136,12 @@ func build(ctx context.Context, mpicc, dir string) (library, error) {
 // contenders lists the library's configurations. No variable tunes a library
 // beyond what the name states; most hold a job to its arena's transport.
 func (lib library) contenders(a arena) []*contender {
+	if a.transport == "rdma" {
+		return lib.verbsContenders(a)
+	}
 	var all []*contender
 	add := func(suffix string, tuned bool, env ...string) {
-		all = append(all, &contender{name: lib.name + suffix, arena: a, tuned: tuned, run: lib.runner(a, env)})
+		all = append(all, &contender{name: lib.name + suffix, arena: a, tuned: tuned, run: lib.runner(a, env, nil)})
 	}
 	const noRendezvous = "UCX_RNDV_THRESH=inf"
 	ucx, ob1 := []string{"UCX_TLS=self,sm"}, []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,sm"}
@@ -170,7 +180,8 @@ func (lib library) contenders(a arena) []*contender {
 	return all
 }
 
-func (lib library) runner(a arena, env []string) func(context.Context, string, io.Writer) error {
+// runner gives env to the launcher and its ranks, and rankEnv to the ranks alone.
+func (lib library) runner(a arena, env, rankEnv []string) func(context.Context, string, io.Writer) error {
 	args := []string{"-n", strconv.Itoa(a.ranks)}
 	binding := "core"
 	if a.unbound {
@@ -192,6 +203,9 @@ func (lib library) runner(a arena, env []string) func(context.Context, string, i
 		argv, err := confine(a, lib.twin, socket)
 		if err != nil {
 			return err
+		}
+		if rankEnv != nil {
+			argv = slices.Concat([]string{"env"}, rankEnv, argv)
 		}
 		return runLauncher(ctx, lib.mpiexec, slices.Concat(args, argv), env, output)
 	}

@@ -100,6 +100,9 @@ func (c *comparison) header() []string {
 	if c.only == "" && slices.ContainsFunc(c.table, func(r *row) bool { return r.kernel != nil }) {
 		lines = append(lines, "A row that names a placement ran both bound and unbound, and shows the worse.")
 	}
+	if slices.ContainsFunc(c.table, func(r *row) bool { return r.arena.transport == "rdma" }) {
+		lines = append(lines, "The rdma-host rows run on a software adapter. They give the host's share of a message only, never the speed of a network.")
+	}
 	for _, a := range c.arenas() {
 		var places []string
 		names := map[string][]string{}

@@ -18,6 +18,8 @@ type arena struct {
 	crowded bool
 	// starts says that what is timed is the whole life of a job that only passes a barrier.
 	starts bool
+	// These say what the software adapter of an rdma arena plays.
+	refusesRings, skipsCopies bool
 }
 
 var (
@@ -25,13 +27,20 @@ var (
 	unbound = arena{name: "unbound", transport: "shm", ranks: 2, unbound: true}
 	tcp     = arena{name: "tcp", transport: "tcp", ranks: 2}
 	crowd   = arena{name: "crowd", transport: "shm", ranks: 8, unbound: true, crowded: true}
+
+	// The rows of these arenas give the host's share of a message over RDMA, never the speed of a network.
+	verbs       = arena{name: "rdma-host", transport: "rdma", ranks: 2}
+	verbsBySend = arena{name: "rdma-host-send", transport: "rdma", ranks: 2, refusesRings: true}
+	verbsNoCopy = arena{name: "rdma-host-nocopy", transport: "rdma", ranks: 2, skipsCopies: true}
 )
 
 func (o options) startArena() arena {
 	return arena{name: "start", transport: "shm", ranks: o.starting, unbound: true, crowded: true, starts: true}
 }
 
-func (o options) arenas() []arena { return []arena{shm, unbound, crowd, tcp, o.startArena()} }
+func (o options) arenas() []arena {
+	return []arena{shm, unbound, crowd, tcp, verbs, verbsBySend, verbsNoCopy, o.startArena()}
+}
 
 // placements are the arenas of a row that runs both bound and unbound, or none for a wrong flag.
 func (o options) placements() []arena {
@@ -195,5 +204,5 @@ func (o options) allRows() []*row {
 		delay.burst = &burst{Messages: n, Size: 64, Compute: 5 * time.Millisecond, Warmup: 2, Steps: 8}
 		delay.second, run.isSecond = run, true
 	}
-	return rows
+	return append(rows, o.verbsRows()...)
 }

@@ -45,6 +45,8 @@ const (
 	probed
 	tested
 	waitedAll
+	// This one has messages of any size, and reads none, so that a device may leave their bytes out.
+	unread
 
 	// The twin lacks the rest.
 	selected
@@ -273,7 +275,7 @@ func (s *stepper) reduce(ctx context.Context, terms []float64, mine, sum float64
 // roundTrips has each rank send and then receive. Rank 1 is half a trip behind, so it
 // begins with a receive and ends with a send.
 func (s *stepper) roundTrips(ctx context.Context) (err error) {
-	c, out, in := s.comm, s.out[:1], s.in
+	c, out, in := s.comm, s.out[:s.words], s.in
 	var feed chan arrival
 	if s.Shape == fed {
 		feed = make(chan arrival, s.Batch)
@@ -293,7 +295,9 @@ func (s *stepper) roundTrips(ctx context.Context) (err error) {
 			}
 			err = s.receive(ctx, feed)
 		}
-		s.read(in[:1], float64(s.serial+i+s.rank))
+		if s.Shape != unread {
+			s.read(in[:1], float64(s.serial+i+s.rank))
+		}
 	}
 	s.serial += s.Batch
 	return err

@@ -1,7 +1,7 @@
 // This repeats steps.go, call for call; change them together.
 #include "twin.h"
 
-enum shape { EXCHANGE, HALO, REDUCTION, TRANSPOSITION, TRAINING, WILDCARDS, ROOMY, LONG_PENDING, PROBED, TESTED, WAITED_ALL };
+enum shape { EXCHANGE, HALO, REDUCTION, TRANSPOSITION, TRAINING, WILDCARDS, ROOMY, LONG_PENDING, PROBED, TESTED, WAITED_ALL, UNREAD };
 enum order { FIXED, ALTERNATING, RANDOM };
 enum figure { ADDED, IN_CALLS, WHOLE, ONE_HOP };
 enum { LINE_WORDS = 8, ROOMY_WORDS = 1 << 17, COLD_WORDS = 4 << 20, LAYERS = 8, WARMUP_BATCHES = 2, TIMED_BATCHES = 3 };
@@ -145,12 +145,13 @@ static void round_trips(struct stepper *s) {
 			MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 		} else {
 			if (sends)
-				MPI_Send(s->out, 1, MPI_DOUBLE, s->peer, TAG, WORLD);
+				MPI_Send(s->out, s->words, MPI_DOUBLE, s->peer, TAG, WORLD);
 			if (!receives)
 				break;
 			receive(s);
 		}
-		read_words(s, s->in, 1, s->serial + i + rank);
+		if (s->k.shape != UNREAD)
+			read_words(s, s->in, 1, s->serial + i + rank);
 	}
 	s->serial += s->k.batch;
 }

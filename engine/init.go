@@ -135,7 +135,7 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 	case "rdma":
 		return rdma.Open(host, rdma.Config{
 			Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey,
-			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass,
+			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass, StrictOrdering: s.RDMA.StrictOrdering,
 			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: n.root, Arena: n.memory,
 		})
 	case "tcp":

@@ -92,3 +92,9 @@ func WithRDMAServiceLevel(level int) Option {
 func WithRDMATrafficClass(class int) Option {
 	return option(settings.RDMATrafficClass, strconv.Itoa(class))
 }
+
+// WithRDMAStrictOrdering sets TRYST_RDMA_STRICT_ORDERING: whether the buffers of long RDMA
+// messages are registered without PCIe relaxed ordering, for a host that is slower with it.
+func WithRDMAStrictOrdering(on bool) Option {
+	return option(settings.RDMAStrictOrder, strconv.FormatBool(on))
+}

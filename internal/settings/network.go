@@ -13,6 +13,7 @@ type RDMA struct {
 	Ports                      []PortName
 	GID, PartitionKey          int // -1 if unset
 	ServiceLevel, TrafficClass int
+	StrictOrdering             bool
 }
 
 // A PortName names an RDMA device, and one of its ports or, by 0, any.
@@ -89,4 +90,11 @@ func parseServiceLevel(s *Settings, value string) (err error) {
 func parseTrafficClass(s *Settings, value string) (err error) {
 	s.RDMA.TrafficClass, err = parseInt(value, 0, 255)
 	return err
+}
+
+func parseStrictOrdering(s *Settings, value string) (err error) {
+	if s.RDMA.StrictOrdering, err = strconv.ParseBool(value); err != nil {
+		return fmt.Errorf("%q is neither 1 nor 0", value)
+	}
+	return nil
 }

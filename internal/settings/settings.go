@@ -37,6 +37,7 @@ const (
 	RDMAPartitionKey = "TRYST_RDMA_PKEY"
 	RDMAServiceLevel = "TRYST_RDMA_SERVICE_LEVEL"
 	RDMATrafficClass = "TRYST_RDMA_TRAFFIC_CLASS"
+	RDMAStrictOrder  = "TRYST_RDMA_STRICT_ORDERING"
 )
 
 const (
@@ -152,6 +153,10 @@ var Table = []Setting{
 	{
 		Name: RDMATrafficClass, Flag: "rdma-traffic-class", Default: "0", parse: parseTrafficClass,
 		Help: "the traffic `class` of routed RDMA packets, from 0 to 255; on RoCE v2, the IP header's DSCP and ECN byte",
+	},
+	{
+		Name: RDMAStrictOrder, Flag: "rdma-strict-ordering", Default: "0", Switch: true, parse: parseStrictOrdering,
+		Help: "whether the buffers of long RDMA messages are registered without PCIe relaxed ordering",
 	},
 }
 

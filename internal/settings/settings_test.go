@@ -25,12 +25,12 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"TRYST_TRANSPORT= TCP , shm,tcp,", "TRYST_PROTOCOL=Sender_Get", "TRYST_PEER_TIMEOUT=1M 30s",
 		"TRYST_CHECK= 1", "TRYST_RANK=007", "TRYST_SIZE= 8", "TRYST_ROOT=[::1]:7000", "TRYST_SECRET=a=B c\n",
 		"TRYST_INTERFACES=eth0, 10.1.0.0/16,", "TRYST_RDMA_DEVICES=mlx5_0:2 mlx5_1,mlx5_0:2", "TRYST_RDMA_GID=0",
-		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106",
+		"TRYST_RDMA_PKEY=0X80aB", "TRYST_RDMA_SERVICE_LEVEL=15", "TRYST_RDMA_TRAFFIC_CLASS=106", "TRYST_RDMA_STRICT_ORDERING=1",
 		"TRYST_TRACE= /tmp/My Trace", "TRYST_PROFILE=a.profile", "TRYST_PORTS=7000 : 7100",
 	})
 	want := Settings{
 		[]string{"tcp", "shm"}, rendezvous.SenderGet, 90 * time.Second, true, "/tmp/My Trace", "a.profile", 7, 8, "[::1]:7000", "a=B c",
-		[]string{"eth0", "10.1.0.0/16"}, PortRange{7000, 7100}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106},
+		[]string{"eth0", "10.1.0.0/16"}, PortRange{7000, 7100}, RDMA{[]PortName{{"mlx5_0", 2}, {"mlx5_1", 0}}, 0, 0x80ab, 15, 106, true},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
@@ -108,6 +108,7 @@ func TestManualHasTheTable(t *testing.T) {
 		Check: "WithCheck", Trace: "WithTrace", Profile: "WithProfile", Rank: "WithRank", Size: "WithSize", Root: "WithRoot", Secret: "WithSecret",
 		Interfaces: "WithInterfaces", Ports: "WithPorts", RDMADevices: "WithRDMADevices", RDMAGID: "WithRDMAGID",
 		RDMAPartitionKey: "WithRDMAPartitionKey", RDMAServiceLevel: "WithRDMAServiceLevel", RDMATrafficClass: "WithRDMATrafficClass",
+		RDMAStrictOrder: "WithRDMAStrictOrdering",
 	}
 	var want strings.Builder
 	want.WriteString("|---|\n")

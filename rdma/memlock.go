@@ -3,6 +3,8 @@ package rdma
 import (
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,11 +19,12 @@ func lockedLimit() uint64 {
 	return limit.Cur
 }
 
-// lockable is lockedLimit, but for a process that the kernel exempts from it. In a user
-// namespace the capability is void, and registrations then fail as they do at any limit.
+// lockable is lockedLimit, but for a process that the kernel exempts from it. That takes the
+// capability in the first user namespace, which alone maps every ID.
 func lockable() uint64 {
 	header, caps := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
-	if unix.Capget(&header, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0 {
+	ids, _ := os.ReadFile("/proc/self/uid_map") // Without it the limit is taken to hold.
+	if strings.Join(strings.Fields(string(ids)), " ") == "0 0 4294967295" && unix.Capget(&header, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0 {
 		return unix.RLIM_INFINITY
 	}
 	return lockedLimit()

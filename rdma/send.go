@@ -141,6 +141,8 @@ func (l *link) Flush() {
 	l.adapter.counts.workRequests += uint64(len(batch))
 	l.posted = l.queued
 	if err := l.pair.Post(batch); err != nil {
+		// A signal's completion would vouch for requests that the device never got.
+		l.giveRoom()
 		l.fail(err)
 		return
 	}

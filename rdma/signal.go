@@ -41,9 +41,13 @@ func (l *link) planSignal(batch []cgo.Work) {
 		return
 	}
 	last.Signaled, l.unsignalled = true, 0
+	l.giveRoom()
+}
+
+func (l *link) giveRoom() {
 	if l.holdsRoom {
 		l.holdsRoom = false
-		a.requests.give(&l.heldRequests)
+		l.adapter.requests.give(&l.heldRequests)
 	}
 }
 

@@ -51,8 +51,8 @@ func (e *Engine) reap() (worked bool) {
 // that it had delivered whole stay.
 func (p *peer) depart(how *errs.Departure) {
 	e := p.engine
-	p.state, p.departure = gone, how
-	p.backlog = buffer.Queue{}
+	sentAll := p.backlog.Empty()
+	p.state, p.departure, p.backlog = gone, how, buffer.Queue{}
 	p.setStalled(false)
 	p.planned.Depart(how)
 
@@ -66,7 +66,7 @@ func (p *peer) depart(how *errs.Departure) {
 		o.sentBy = rendezvous.Auto
 	}
 	for _, s := range list.ByKey(p.sendings) {
-		if how.Exited && e.phase == running && s.machine.Delivered() {
+		if how.Exited && sentAll && e.phase == running && s.machine.Delivered() {
 			s.machine.Moved() // The peer's Goodbye can overtake the completion of a write that it has received.
 			continue
 		}

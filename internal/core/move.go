@@ -123,7 +123,8 @@ func (p *peer) moveDirect() (worked bool) {
 			return worked
 		case transport.Pending:
 			pt.node.Remove()
-			if sender, sends := pt.owner.(*rendezvous.Sender); sends && pt.move.Ordered {
+			// An early FIN lets a Goodbye complete the send, which must not pass for an Ssend's match.
+			if sender, sends := pt.owner.(*rendezvous.Sender); sends && pt.move.Ordered && p.sendings[pt.move.ID].op.kind != syncSendOp {
 				sender.Posted()
 			}
 			p.markDirty()

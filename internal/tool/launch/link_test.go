@@ -39,10 +39,10 @@ func TestOnlySilenceEndsAWatchedLink(t *testing.T) {
 			t.Fatal(a.cause, b.cause)
 		}
 
-		a, _ = linkPair(t)
+		lonely, _ := linkPair(t)
 		began := time.Now()
-		go a.watch(timeout)
-		if err := a.receive(ignore); fmt.Sprint(err) != "it has been silent for 1m0s" || time.Since(began) < timeout || time.Since(began) > timeout*5/4 {
+		go lonely.watch(timeout)
+		if err := lonely.receive(ignore); fmt.Sprint(err) != "it has been silent for 1m0s" || time.Since(began) < timeout || time.Since(began) > timeout*5/4 {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
 	})

@@ -104,10 +104,10 @@ func (e *Engine) close(ctx context.Context, crash bool) error {
 		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
 			err = fmt.Errorf("%w: dropped what ranks %v had not yet taken: %w", errs.ErrCanceled, dropped, ended)
 		}
-		// A peer that is copying into our memory must finish first, or be resumed to.
-		_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) })
 	}
-	_ = e.sched.AwaitCondition(context.Background(), e.spare.rounds.Idle) // No message is left for a helper to wait for.
+	// A peer that is copying into our memory must finish first, or be resumed to. The helpers then have
+	// no message to wait for, but a new link may arrive while they end.
+	_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) && e.spare.rounds.Idle() })
 	e.phase, e.sources, e.reader = stopped, nil, nil
 	e.spare.buffers = buffer.Pool{}
 	e.sched.Stop()

@@ -64,7 +64,7 @@ type op struct {
 	history *selector.History // It is nil unless the buffer is long.
 	waiters []*sched.Waiter
 
-	// A small message touches no field that follows posted, which keeps it to few cache lines.
+	// Of the fields that follow posted, a small message touches only the few that are tested or cleared.
 	posted  match.Receive[*op]
 	queued  list.Node[*op] // It is in peer.waiting, peer.leaving or mailbox.probes.
 	ofComm  list.Node[*op] // It is in Comm.sends.

@@ -27,8 +27,8 @@ type Inbox struct {
 // NewInbox returns the owner's end of the inbox in a word.
 func NewInbox(top *atomic.Uint64) Inbox { return Inbox{top: top} }
 
-// Admit lets a sender use the inbox. Its cells must stay mapped for as long as the
-// inbox is used, since other senders' cells are reached through them.
+// Admit lets a sender use the inbox, or with no cells ends that. Its cells must stay mapped for as
+// long as any of them may be in the inbox, since other senders' cells are reached through them.
 func (in *Inbox) Admit(sender int, cells []byte) {
 	for len(in.senders) <= sender {
 		in.senders = append(in.senders, nil)

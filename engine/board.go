@@ -13,7 +13,7 @@ import (
 // start-up was alive a moment ago, so that fails Init as a fault of the network, and
 // no death is announced.
 type board struct {
-	*core.Engine
+	*core.Job
 
 	mu      sync.Mutex
 	running bool
@@ -24,7 +24,7 @@ func (b *board) Unreachable(rank int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.running || !errors.Is(err, mesh.ErrBlocked) {
-		b.Engine.Unreachable(rank, err)
+		b.Job.Unreachable(rank, err)
 		return
 	}
 	if b.blocked == nil {
@@ -40,6 +40,6 @@ func (b *board) started() {
 	defer b.mu.Unlock()
 	b.running = true
 	for rank, err := range b.blocked {
-		b.Engine.Unreachable(rank, err)
+		b.Job.Unreachable(rank, err)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/tryst/tryst/internal/core"
 	"github.com/tryst/tryst/internal/inspect"
@@ -28,15 +27,9 @@ import (
 // Settings come from the TRYST_ variables of the environment, and then from options. A
 // wrong value, or an unknown variable, gives [ErrInvalid].
 func Init(ctx context.Context, options ...Option) (*Comm, error) {
-	var overrides []settings.Override
-	for _, o := range options {
-		if o != (Option{}) {
-			overrides = append(overrides, o.override)
-		}
-	}
-	s, err := settings.Load(os.Environ(), overrides...)
+	s, err := loadSettings(options)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		return nil, err
 	}
 	tuned, err := prepareTuning(s)
 	if err != nil {
@@ -67,7 +60,7 @@ func Init(ctx context.Context, options ...Option) (*Comm, error) {
 	if job.Rank() == 0 {
 		noticeForeign(e.Host().Logger(), tuned, job.Size())
 	}
-	n := &network{job: job, root: root, rootPorts: rootPorts, memory: memory, board: &board{Engine: e}}
+	n := &network{job: job, root: root, rootPorts: rootPorts, memory: memory, board: &board{Job: e}}
 	if err := n.open(ctx, e, s); err != nil {
 		return nil, errors.Join(err, e.Abandon(n))
 	}
@@ -98,7 +91,7 @@ type network struct {
 }
 
 // open opens the allowed transports that work here, of which one is enough.
-func (n *network) open(ctx context.Context, e *core.Engine, s settings.Settings) (err error) {
+func (n *network) open(ctx context.Context, e *core.Job, s settings.Settings) (err error) {
 	var unusable []error
 	for _, name := range s.Transports {
 		if t, err := n.openTransport(name, e.Host(), s); err != nil {
@@ -133,11 +126,9 @@ func (n *network) openTransport(name string, host transport.Host, s settings.Set
 	case "shm":
 		return shm.Open(host, n.memory, n.job.Size())
 	case "rdma":
-		return rdma.Open(host, rdma.Config{
-			Ports: s.RDMA.Ports, GID: s.RDMA.GID, PartitionKey: s.RDMA.PartitionKey,
-			ServiceLevel: s.RDMA.ServiceLevel, TrafficClass: s.RDMA.TrafficClass, StrictOrdering: s.RDMA.StrictOrdering,
-			PeerTimeout: s.PeerTimeout, Rank: n.job.Rank(), Secret: n.job.Secret(), Root: n.root, Arena: n.memory,
-		})
+		config := rdma.NewConfig(s, n.memory)
+		config.Rank, config.Secret, config.Root = n.job.Rank(), n.job.Secret(), n.root
+		return rdma.Open(host, config)
 	case "tcp":
 		return tcp.Open(host, s.PeerTimeout), nil
 	}

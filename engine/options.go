@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -8,11 +10,26 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 )
 
-// An Option overrides the environment variable of a setting. [Init] checks its value.
+// An Option overrides the environment variable of a setting. [Init], [Listen] and [Dial] check its value.
 // The zero Option, and one with an empty string or list, changes nothing.
 type Option struct{ override settings.Override }
 
 func option(name, value string) Option { return Option{settings.Override{Name: name, Value: value}} }
+
+// loadSettings reads the environment, and then the options.
+func loadSettings(options []Option) (settings.Settings, error) {
+	var overrides []settings.Override
+	for _, o := range options {
+		if o != (Option{}) {
+			overrides = append(overrides, o.override)
+		}
+	}
+	s, err := settings.Load(os.Environ(), overrides...)
+	if err != nil {
+		return s, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return s, nil
+}
 
 // WithTransport sets TRYST_TRANSPORT: those allowed of "shm", "rdma" and "tcp", best
 // first. By default all are, in that order. Each pair of ranks uses the first that works.
@@ -52,8 +69,8 @@ func WithSize(size int) Option { return option(settings.Size, strconv.Itoa(size)
 // listens. The ranks may start in any order.
 func WithRoot(address string) Option { return option(settings.Root, address) }
 
-// WithSecret sets TRYST_SECRET, which the ranks of a job with no launcher prove to each
-// other that they know. It does not encrypt their messages.
+// WithSecret sets TRYST_SECRET, which the two ends of a connection, or the ranks of a job with no
+// launcher, prove to each other that they know. It does not encrypt their messages.
 func WithSecret(secret string) Option { return option(settings.Secret, secret) }
 
 // WithInterfaces sets TRYST_INTERFACES: those over which other hosts may be reached, by

@@ -82,7 +82,7 @@ func noticeForeign(log *slog.Logger, p *profile.Profile, ranks int) {
 }
 
 // record keeps the rank's trace in dir up to date. Stop writes it for the last time.
-func record(ctx context.Context, e *core.Engine, job boot.Job, dir string) (stop func(), err error) {
+func record(ctx context.Context, e *core.Job, job boot.Job, dir string) (stop func(), err error) {
 	card, err := job.Card(ctx, 0) // which is random in part
 	if err != nil {
 		return nil, err

@@ -3,20 +3,22 @@ package shm
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tryst/tryst/internal/sys/arena"
 )
 
 // A link ends in two stages. A rank that closes it says so in the slot, and rings. The socket
-// stays open and watched until one of the two ranks closes its transport or dies, because
+// stays open and watched until the other has closed the link too, or has ended, because
 // two things outlast the link:
 //
 //   - A peer that has not heard yet may ring, and then clears the word that makes other
 //     senders ring. So its bell must still wake this rank.
 //   - A rank that has closed the link still walks its inbox, which leads through the peer's
 //     cells to those of other senders. Only the socket's end says that it never will again.
+//
+// So once both have closed the link, and this rank has emptied its inbox, it shuts its half of the
+// socket. When the other half is shut too, the link's slot and mappings are free.
 type ending struct {
 	closed bool // by this rank
 	ended  bool // the peer has closed the link or is gone, so it writes to nothing of ours
@@ -28,8 +30,9 @@ func (l *link) onSocket() {
 	n, err := unix.Read(l.socket, chimes[:])
 	switch {
 	case n > 0:
-		if !l.ended && l.there.state.Load() == slotClosed {
+		if !l.ended && l.there.state() == slotClosed {
 			l.end()
+			l.settle()
 		}
 	case errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR):
 	default:
@@ -37,9 +40,22 @@ func (l *link) onSocket() {
 		l.t.host.Unwatch(l.socket)
 		l.end()
 		l.outbox.Abandon()
-		if l.closed {
-			_ = unix.Close(l.socket)
-		}
+		l.settle()
+	}
+}
+
+// settle takes the next step of a link that this rank has closed.
+func (l *link) settle() {
+	switch t := l.t; {
+	case !l.closed:
+	case l.gone:
+		t.links[l.index] = nil
+		t.inbox.Admit(l.index, nil)
+		t.full = slices.DeleteFunc(t.full, func(other *link) bool { return other == l })
+		_ = l.free()
+		t.returnSlot(l)
+	case l.ended:
+		_ = unix.Shutdown(l.socket, unix.SHUT_WR) // If the peer has gone, onSocket hears of it.
 	}
 }
 
@@ -66,11 +82,11 @@ func (l *link) stop() { l.broken, l.writer = true, nil }
 func (l *link) Fence() bool {
 	l.stop()
 	// The peer sets writing and then reads state, so one of us sees the other.
-	l.here.state.Store(slotFenced)
+	l.here.setState(slotFenced)
 	return l.ended || l.writable == 0 || l.here.writing.Load() == 0
 }
 
-func (l *link) peerHasFenced() bool { return l.there.state.Load() >= slotFenced }
+func (l *link) peerHasFenced() bool { return l.there.state() >= slotFenced }
 
 // hasDied reports whether the peer's process has ended without fencing the link. Its shared
 // memory then stays as it was for as long as we map it.
@@ -78,32 +94,24 @@ func (l *link) hasDied() bool { return l.gone && !l.peerHasFenced() }
 
 func (l *link) Close() {
 	l.closed = true
-	for _, memory := range l.mapped {
-		_ = arena.Unmap(memory)
+	if l.receiver == nil {
+		_ = errors.Join(l.t.part(l.peer), unix.Close(l.socket))
+		l.t.returnSlot(l)
+		return
 	}
-	_ = unix.Close(l.arenaFile)
-	switch {
-	case l.receiver == nil:
-		_ = arena.Unmap(l.peer.memory)
-		_ = unix.Close(l.socket)
-	case l.gone:
-		_ = unix.Close(l.socket)
-	default:
+	if !l.gone {
 		// The peer may still write to its lane, which cannot go to another until it has ended.
 		if l.lane != nil {
 			l.t.stopReading(l.lane)
 		}
-		l.here.state.Store(slotClosed)
+		l.here.setState(slotClosed)
 		l.ringBell()
 	}
+	l.settle()
 }
 
-// release frees what a started link keeps after Close. The inbox is never read again.
-func (l *link) release() error {
-	err := arena.Unmap(l.peer.memory)
-	if l.gone {
-		return err
-	}
+// free gives up what a started link keeps after Close. Its cells are never read again.
+func (l *link) free() error {
 	l.t.host.Unwatch(l.socket)
-	return errors.Join(err, unix.Close(l.socket))
+	return errors.Join(l.t.part(l.peer), unix.Close(l.socket))
 }

@@ -17,53 +17,72 @@ import (
 // A greeting goes each way, with the descriptors of the segment and the arena.
 type greeting struct {
 	Slots, YourSlot uint32
+	Tenancy         uint64 // of that slot
 	Witness         uint64 // its address in the sender
+	Name            name
 }
 
-func (t *shm) Join(conn net.Conn, rank int) (transport.Link, error) {
+var errUndescribed = errors.New("the peer did not describe its shared memory")
+
+func (t *shm) Join(conn net.Conn, _ int) (transport.Link, error) {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
 		return nil, fmt.Errorf("shm cannot join over a %T", conn)
 	}
-	index, err := t.slotFor(rank)
+	index, err := t.takeSlot()
 	if err != nil {
 		return nil, err
 	}
-
-	mine := greeting{uint32(t.own.slots), uint32(index), uint64(arena.Address(t.own.witness()))}
-	theirs, files, err := greet(socket, mine, t.file, t.arena.File())
-	if err != nil {
+	l := &link{t: t, index: index, here: t.own.slot(index)}
+	l.here.tenancy = l.here.word.Load()
+	if err := l.join(socket); err != nil {
+		t.returnSlot(l)
 		return nil, err
 	}
-	defer unix.Close(files[0])
-	l := &link{t: t, index: index, here: t.own.slot(index), arenaFile: files[1]}
-	if l.peer, err = mapSegment(files[0], int(theirs.Slots)); err != nil {
-		return nil, errors.Join(err, unix.Close(l.arenaFile))
-	}
-	if l.socket, err = transport.Keep(conn); err != nil {
-		return nil, errors.Join(err, unix.Close(l.arenaFile), arena.Unmap(l.peer.memory))
-	}
-	l.there, l.peerArmed = l.peer.slot(int(theirs.YourSlot)), l.peer.armed()
-	l.outbox = t.cells.NewOutbox(l.peer.inbox(), l.there.consumed, int(theirs.YourSlot))
-	l.pid, l.refusal = reachableProcess(l.socket, theirs.Witness, l.peer.witness())
 	return l, nil
 }
 
-// slotFor gives a rank the slot of its last Join if no link was ever started there, so that a
-// pair can try any number of times. A pair makes one attempt at a time, and a peer leaves
-// nothing in a slot that its owner has not opened.
-func (t *shm) slotFor(rank int) (int, error) {
+func (l *link) join(socket *net.UnixConn) error {
+	t := l.t
+	mine := greeting{uint32(t.own.slots), uint32(l.index), l.here.tenancy, uint64(arena.Address(t.own.witness())), name(t.own.witness())}
+	theirs, files, err := greet(socket, mine, t.file, t.arena.File())
+	if err != nil {
+		return err
+	}
+	if l.peer, err = t.meet(theirs, files[0], files[1]); err != nil {
+		return err
+	}
+	if l.socket, err = transport.Keep(socket); err != nil {
+		return errors.Join(err, t.part(l.peer))
+	}
+	l.there, l.peerArmed = l.peer.slot(int(theirs.YourSlot)), l.peer.armed()
+	l.there.tenancy = theirs.Tenancy
+	l.outbox = t.cells.NewOutbox(l.peer.inbox(), l.there.consumed, int(theirs.YourSlot))
+	l.pid, l.refusal = reachableProcess(l.socket, theirs.Witness, l.peer.witness())
+	return nil
+}
+
+func (t *shm) takeSlot() (index int, err error) {
 	t.joining.Lock()
 	defer t.joining.Unlock()
-	if index, ok := t.offered[rank]; ok && t.own.slot(index).state.Load() == slotNew {
-		return index, nil
+	switch last := len(t.freeSlots) - 1; {
+	case last >= 0:
+		index, t.freeSlots = t.freeSlots[last], t.freeSlots[:last]
+	case t.usedSlots < t.own.slots:
+		index = t.usedSlots
+		t.usedSlots++
+	default:
+		err = fmt.Errorf("all %d places for peers on this node are taken", t.own.slots)
 	}
-	if t.joined == t.own.slots {
-		return 0, fmt.Errorf("all %d places for peers on this node are taken", t.own.slots)
-	}
-	t.offered[rank] = t.joined
-	t.joined++
-	return t.offered[rank], nil
+	return index, err
+}
+
+// returnSlot frees the slot of a link whose peer was never let in, or will never write again.
+func (t *shm) returnSlot(l *link) {
+	l.here.vacate()
+	t.joining.Lock()
+	defer t.joining.Unlock()
+	t.freeSlots = append(t.freeSlots, l.index)
 }
 
 // Reserve implements transport.Reserver.
@@ -90,7 +109,7 @@ func greet(socket *net.UnixConn, mine greeting, myFiles ...int) (theirs greeting
 	_, err = binary.Decode(message[:n], binary.LittleEndian, &theirs)
 	switch {
 	case err != nil || theirs.Slots > maxSlots || theirs.YourSlot >= theirs.Slots:
-		err = errors.New("the peer did not describe its shared memory")
+		err = errUndescribed
 	case len(files) < len(myFiles) && flags&unix.MSG_CTRUNC != 0:
 		err = fmt.Errorf("the peer's shared memory did not arrive: %w", whyTruncated())
 	case len(files) != len(myFiles):

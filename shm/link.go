@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/eager"
-	"github.com/tryst/tryst/internal/sys/arena"
 	"github.com/tryst/tryst/internal/transport"
 )
 
@@ -22,7 +21,7 @@ type link struct {
 
 	index       int  // of its slot here
 	here, there slot // its slot in our segment, and ours in its
-	peer        segment
+	peer        *neighbour
 	socket      int
 	outbox      *eager.Outbox
 	admitted    bool // the peer has opened our slot
@@ -35,11 +34,9 @@ type link struct {
 	hotSince  uint64
 	displaced bool // from a wide lane, so it is lent a narrow one if there is a choice
 
-	pid       int   // 0 if cross-memory attach does not work
-	refusal   error // why it did not from the start
-	arenaFile int
-	mapped    map[arena.Segment][]byte
-	writable  int // regions exposed for writing
+	pid      int   // 0 if cross-memory attach does not work
+	refusal  error // why it did not from the start
+	writable int   // regions exposed for writing
 }
 
 func (l *link) Start(r transport.Receiver) error {
@@ -54,7 +51,7 @@ func (l *link) Start(r transport.Receiver) error {
 	}
 	t.links[l.index] = l
 	t.inbox.Admit(l.index, l.peer.cells())
-	l.here.state.Store(slotOpen)
+	l.here.setState(slotOpen)
 	l.offerRoom()
 	if l.refusal != nil {
 		t.noticeRefusal(l.refusal)
@@ -102,7 +99,7 @@ func (l *link) refuse() bool {
 }
 
 func (l *link) sendCell(kind uint32, head, body []byte) bool {
-	l.admitted = l.admitted || l.there.state.Load() == slotOpen
+	l.admitted = l.admitted || l.there.state() == slotOpen
 	return l.admitted && !l.broken && l.outbox.Write(kind, head, body)
 }
 
@@ -114,7 +111,7 @@ func (l *link) hasMoved() bool {
 	case l.admitted:
 		return l.there.consumed.Load() != l.outbox.Seen()
 	}
-	return l.there.state.Load() == slotOpen
+	return l.there.state() == slotOpen
 }
 
 func (l *link) Flush() {

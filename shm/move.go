@@ -113,16 +113,16 @@ func (l *link) isBarred(m *transport.Move) bool {
 
 func (l *link) copyMapped(write bool, local []byte, key, offset uint64) int {
 	where := arena.Segment{Start: int(key>>fieldBits&fieldMask) * arena.Granule, Size: int(key&fieldMask) * arena.Granule}
-	memory := l.mapped[where]
-	if memory == nil && len(l.mapped) < maxMapped {
+	memory := l.peer.mapped[where]
+	if memory == nil && len(l.peer.mapped) < maxMapped {
 		var err error
-		if memory, err = arena.Map(l.arenaFile, where.Start, where.Size); err != nil {
+		if memory, err = arena.Map(l.peer.arenaFile, where.Start, where.Size); err != nil {
 			return 0
 		}
-		if l.mapped == nil {
-			l.mapped = map[arena.Segment][]byte{}
+		if l.peer.mapped == nil {
+			l.peer.mapped = map[arena.Segment][]byte{}
 		}
-		l.mapped[where] = memory
+		l.peer.mapped[where] = memory
 	}
 	switch {
 	case offset > uint64(len(memory)):

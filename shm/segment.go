@@ -63,8 +63,10 @@ func (s segment) lane(index int) []byte {
 
 // A slot is what a segment's owner and one peer tell each other.
 type slot struct {
+	// A slot is used again, so its word holds the sum of a state and a tenancy, which grows with each use.
+	tenancy uint64
 	// Set by the owner.
-	state    *atomic.Uint64
+	word     *atomic.Uint64
 	consumed *atomic.Uint64 // the peer's cells
 	// Set by the peer.
 	writing   *atomic.Uint64 // it is copying into the owner's memory
@@ -79,12 +81,27 @@ const (
 	slotOpen
 	slotFenced
 	slotClosed
+	slotStates
 )
+
+// state is slotClosed once the slot has gone to another link.
+func (s *slot) state() uint64 { return min(s.word.Load()-s.tenancy, slotClosed) }
+
+func (s *slot) setState(state uint64) { s.word.Store(s.tenancy + state) }
+
+// vacate makes the slot new, for the next link.
+func (s *slot) vacate() {
+	s.setState(slotStates)
+	s.consumed.Store(0)
+	s.writing.Store(0)
+	s.wantsRoom.Store(0)
+	clear(s.claims)
+}
 
 func (s segment) slot(index int) slot {
 	memory := s.memory[slotsAt+index*slotSize:]
 	return slot{
-		state: eager.Word(memory, 0), consumed: eager.Word(memory, 8),
+		word: eager.Word(memory, 0), consumed: eager.Word(memory, 8),
 		writing: eager.Word(memory, eager.Apart), wantsRoom: eager.Word(memory, eager.Apart+8),
 		claims: memory[cpu.CacheLine:][:8*transport.ClaimWords],
 	}

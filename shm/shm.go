@@ -40,7 +40,7 @@ type shm struct {
 	sleeps      uint64 // the times that it has been armed
 	inbox       eager.Inbox
 	cells       *eager.Cells
-	links       []*link // by slot; nil until started
+	links       []*link // by slot; nil unless started and not yet released
 	lanes       [laneCount]lane
 	active      []*lane // those being written
 	clock       uint64  // counts the records that came through the inbox
@@ -56,15 +56,16 @@ type shm struct {
 	trimmer        trimmer
 
 	// Join runs without the core's lock.
-	joining sync.Mutex
-	joined  int
-	offered map[int]int // by rank, the slot of its last Join
+	joining    sync.Mutex
+	usedSlots  int // The slots from this one on have never been taken.
+	freeSlots  []int
+	neighbours map[name]*neighbour
 }
 
-// Open returns the transport of a rank in a job of a size, whose Alloc memory is in memory.
-func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transport, error) {
-	// A pair that fails to join tries again with the same slot, so this leaves some to spare.
-	slots := min(2*ranks+16, maxSlots)
+// Open returns a transport for links to so many peers at once, whose Alloc memory is in memory.
+func Open(host transport.Host, memory *arena.Arena, peers int) (transport.Transport, error) {
+	// A link keeps its slot until both ends have closed it, so this leaves some to spare.
+	slots := min(2*peers+16, maxSlots)
 	file, err := arena.NewFile("tryst-channels", segmentSize(slots))
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func Open(host transport.Host, memory *arena.Arena, ranks int) (transport.Transp
 	}
 	_, _ = rand.Read(own.witness()) // which never fails
 	t := &shm{host: host, arena: memory, file: file, own: own, armed: own.armed(), inbox: eager.NewInbox(own.inbox())}
-	t.offered = map[int]int{}
+	t.neighbours = map[name]*neighbour{}
 	t.cells = eager.NewCells(own.cells(), t.trimLater)
 	return t, nil
 }
@@ -163,7 +164,7 @@ func (t *shm) Close() error {
 	err := errors.Join(t.closeTimer(), arena.Unmap(t.own.memory), unix.Close(t.file))
 	for _, l := range t.links {
 		if l != nil {
-			err = errors.Join(err, l.release())
+			err = errors.Join(err, l.free())
 		}
 	}
 	return err

@@ -62,6 +62,11 @@ func (l *link) Drained() bool {
 		return false
 	}
 	unacknowledged, err := unix.IoctlGetInt(l.socket, unix.SIOCOUTQ)
+	if unacknowledged > 0 && !l.askedToAck && !l.shut {
+		l.askedToAck = true // The peer's kernel would otherwise take 40 ms or more.
+		l.queueWord(ackNow)
+		l.write()
+	}
 	return err == nil && unacknowledged == 0
 }
 

@@ -31,6 +31,7 @@ type tcp struct {
 	nagling []*link // have had a burst since the last Poll
 	acking  []*link // owe a burst an ACK, the oldest first
 	polls   uint64
+	stores  [][]byte // have been given up by links that had no more to send
 }
 
 // Open returns the transport. A host that is silent for peerTimeout is dead.
@@ -76,7 +77,9 @@ func (t *tcp) Poll() (worked bool) {
 	}
 	if len(t.unsent) > 0 {
 		for _, l := range t.unsent {
-			worked = l.write() || worked
+			if !l.full || len(t.links) <= directLinks { // Otherwise epoll says when there is room.
+				worked = l.write() || worked
+			}
 		}
 		t.unsent = slices.DeleteFunc(t.unsent, func(l *link) bool {
 			l.listed = len(l.out) > 0

@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,10 @@ import (
 const (
 	// outLimit of short records are written at once, and are the most that wait.
 	outLimit = 32 << 10
+
+	// An idle link keeps a store of up to keptStore bytes, and the transport spareStores longer ones.
+	keptStore   = 4 << 10
+	spareStores = 8
 
 	// A packet costs far more than a small write. So once burstWrites have followed each other
 	// within burstGap, with no Poll between, Nagle's algorithm is left to join the rest of the
@@ -28,6 +33,8 @@ type outbound struct {
 	listed bool // in tcp.unsent
 	full   bool // the socket has refused bytes, and is watched for room
 	shut   bool // it will take no more
+
+	askedToAck bool // by Drained, since the last Send
 
 	burst     int // writes so far
 	burstPoll uint64
@@ -45,6 +52,7 @@ func (l *link) Send(head, body []byte) bool {
 	if l.shut {
 		return false
 	}
+	l.askedToAck = false
 	if long {
 		l.endBurst()
 		// The kernel copies several times faster, on some CPUs, between addresses that
@@ -76,7 +84,7 @@ func (l *link) queue(b []byte) {
 	}
 	if len(b) > cap(l.out)-len(l.out) {
 		if need := len(l.out) + len(b); need > len(l.store) {
-			l.store = make([]byte, 2*need)
+			l.store = l.t.newStore(need)
 		}
 		l.out = l.store[:copy(l.store, l.out)]
 	}
@@ -151,9 +159,32 @@ func (l *link) transmit(body []byte) int {
 	l.watchRoom(n < len(l.out)+len(body))
 	queued := min(n, len(l.out))
 	if l.out = l.out[queued:]; len(l.out) == 0 {
-		l.out = l.store[:0]
+		l.empty()
 	}
 	return n - queued
+}
+
+// newStore returns room for at least size bytes.
+func (t *tcp) newStore(size int) []byte {
+	for last := len(t.stores) - 1; last >= 0 && size > keptStore/2; last-- {
+		store := t.stores[last]
+		t.stores = slices.Delete(t.stores, last, last+1)
+		if len(store) >= size {
+			return store
+		}
+	}
+	return make([]byte, 2*size)
+}
+
+// empty follows the write of the last queued byte. A long store goes to whichever link needs one next, so that idle links are small.
+func (l *link) empty() {
+	if len(l.store) > keptStore {
+		if len(l.t.stores) < spareStores {
+			l.t.stores = append(l.t.stores, l.store)
+		}
+		l.store = nil
+	}
+	l.out = l.store[:0]
 }
 
 func (l *link) stopWriting() { l.shut, l.out, l.store = true, nil, nil }

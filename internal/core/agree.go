@@ -34,7 +34,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 
 // Shrink is engine.Comm.Shrink. Each rank's vote is the context of its new communicator.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
-	child, err := c.engine.reserveComm()
+	child, err := c.job.reserveComm()
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ type recoveryComm struct{ *Comm }
 func (c recoveryComm) RankOf(world int) (int, bool) { return c.rankOf(world) }
 func (c recoveryComm) Gone(rank int) bool           { return c.gone(rank) }
 func (c recoveryComm) Dead() []int                  { return c.failed() }
-func (c recoveryComm) Down(world int, err error)    { c.engine.peer(world).Down(err) }
+func (c recoveryComm) Down(world int, err error)    { c.job.peer(world).Down(err) }
 
 func (c recoveryComm) Send(rank int, members []byte, record *wire.Control) {
 	p := c.introduce(rank)
@@ -87,7 +87,7 @@ func (c recoveryComm) Send(rank int, members []byte, record *wire.Control) {
 }
 
 func (p *peer) onMembers(part []byte) error {
-	if len(p.members)+len(part) > p.engine.world.Size()*agreement.EntrySize {
+	if len(p.members)+len(part) > p.job.world.Size()*agreement.EntrySize {
 		return errs.ErrMalformed
 	}
 	p.members = append(p.members, part...)
@@ -97,7 +97,7 @@ func (p *peer) onMembers(part []byte) error {
 func (p *peer) onAgreement(record *wire.Control) error {
 	members := p.members
 	p.members = nil
-	if c := p.engine.comms[record.Context]; c != nil {
+	if c := p.job.comms[record.Context]; c != nil {
 		return c.agreements.Receive(p.rank, members, record)
 	}
 	return nil

@@ -13,13 +13,13 @@ import (
 // match returns the posted receive that an envelope from p belongs to, if any.
 // The mailbox is nil if its communicator is closed and no receive took the message.
 func (p *peer) match(context, tag uint32) (*op, *mailbox) {
-	box := p.engine.mailbox(context)
+	box := p.job.mailbox(context)
 	if box == nil {
 		return nil, nil
 	}
 	if r := box.posted.Match(match.Key{Source: int32(p.rank), Tag: int32(tag)}); r != nil {
 		if r.Owner.observed {
-			r.Owner.observeMatch(p, p.seen, p.engine.checker.Latest(p.rank))
+			r.Owner.observeMatch(p, p.seen, p.job.checker.Latest(p.rank))
 		}
 		return r.Owner, box
 	}
@@ -46,7 +46,7 @@ func (p *peer) onEager(envelope wire.Envelope, data []byte, owned bool) {
 		}
 	case box != nil:
 		m := p.newMessage(box, envelope.Tag, len(data))
-		if !owned || p.holdsMuch() {
+		if !owned || p.wastes(len(data)) {
 			kept := p.copyToKeep(data)
 			if owned {
 				p.engine.spare.buffers.Put(data)
@@ -150,6 +150,9 @@ func (p *peer) onRTS(rts *wire.Control) error {
 	long, begun := rendezvous.IsValid(rts)
 	if !long && (protocol != rendezvous.Eager || rts.Length > smallLimit) {
 		return errs.ErrMalformed
+	}
+	if rts.Length <= p.traits.EagerLimit {
+		p.window.Want() // With more credit it might have come eagerly.
 	}
 	o, box := p.match(rts.Context, rts.Tag)
 	switch {

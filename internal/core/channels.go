@@ -33,7 +33,7 @@ func (c plannedComm) Broken() bool { return c.isTroubled() }
 func (c plannedComm) Link(rank int) *planned.Link {
 	p := c.introduce(rank)
 	if p.planned == nil {
-		p.planned = c.engine.planned.NewLink(p.rank, plannedPeer{p})
+		p.planned = c.job.planned.NewLink(p.rank, plannedPeer{p})
 		if p.state == gone {
 			p.planned.Depart(p.departure)
 		}

@@ -6,21 +6,23 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"time"
 
-	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/list"
 	"github.com/tryst/tryst/internal/wire"
 )
 
+// A Close that has taken longer than briefClose waits for a peer that is stopped or cut off, and looks less often.
+const briefClose = 100 * time.Millisecond
+
 // Close is engine.Comm.Close.
 func (c *Comm) Close(ctx context.Context) error {
-	e := c.engine
-	if c == e.world {
-		return e.close(ctx, false)
+	if c == c.job.world {
+		return c.job.close(ctx, false)
 	}
-	e.sched.Lock()
-	defer e.unlock()
+	c.engine.sched.Lock()
+	defer c.engine.unlock()
 	if !c.closed {
 		c.shut()
 		for _, u := range list.ByKey(c.users) {
@@ -48,20 +50,20 @@ func (c *Comm) shut() {
 // revocation is in other hands.
 func (c *Comm) forgetIfClosed() {
 	if c.closed && c.messages.posted.Len() == 0 && c.collectives.posted.Len() == 0 && !c.isRevoking() {
-		delete(c.engine.comms, c.messages.context)
+		delete(c.job.comms, c.messages.context)
 	}
 }
 
-// Abandon frees an engine whose start-up has failed, and its network.
-func (e *Engine) Abandon(network Network) error {
-	e.sched.Lock()
-	e.network = network
-	e.unlock()
-	return e.close(endedContext(), false)
+// Abandon frees a job whose start-up has failed, and its network.
+func (j *Job) Abandon(network Network) error {
+	j.sched.Lock()
+	j.network = network
+	j.unlock()
+	return j.close(endedContext(), false)
 }
 
 // Crash ends the rank as the death of its process would: without a word to any peer.
-func (c *Comm) Crash() { _ = c.engine.close(endedContext(), true) }
+func (c *Comm) Crash() { _ = c.job.close(endedContext(), true) }
 
 func endedContext() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -75,56 +77,60 @@ type leaver interface {
 	Leaving(dead []int)
 }
 
-func (e *Engine) close(ctx context.Context, crash bool) error {
-	e.sched.Lock()
-	if e.phase >= closing {
-		e.unlock()
-		return e.awaitClosed(ctx)
+func (j *Job) close(ctx context.Context, crash bool) error {
+	j.sched.Lock()
+	if j.phase >= closing {
+		j.unlock()
+		return j.awaitClosed(ctx)
 	}
-	e.phase, e.spare.rounds.Memory = closing, nil
-	e.failures.Close()
-	defer close(e.closed)
-	if l, ok := e.network.(leaver); ok {
-		l.Leaving(e.failures.Deaths())
+	j.phase, j.closingSince = closing, j.now()
+	j.watchClock()
+	j.failures.Close()
+	defer close(j.closed)
+	if l, ok := j.network.(leaver); ok {
+		l.Leaving(j.failures.Deaths())
 	}
-	e.crashed = crash
+	j.crashed = crash
 	if crash {
-		for _, p := range e.named {
+		for _, p := range j.inOrder {
 			p.Down(net.ErrClosed)
 		}
 	}
-	for _, c := range list.ByKey(e.comms) {
+	for _, c := range list.ByKey(j.comms) {
 		c.shut()
 	}
-	_ = e.sched.AwaitCondition(ctx, func() bool { return crash || !e.checker.Probing() }) // What an ended ctx costs is reported below.
-	e.awaitRevocations(ctx)
-	e.phase = parting
+	_ = j.sched.AwaitCondition(ctx, func() bool { return crash || !j.checker.Probing() }) // What an ended ctx costs is reported below.
+	j.awaitRevocations(ctx)
+	j.phase = parting
 	var err error
-	if ended := e.sched.AwaitCondition(ctx, func() bool { return e.partWithPeers(false) }); ended != nil {
-		if dropped := e.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
+	if ended := j.sched.AwaitCondition(ctx, func() bool { return j.partWithPeers(false) }); ended != nil {
+		if dropped := j.ranksWhere((*peer).owesMessages); len(dropped) > 0 {
 			err = fmt.Errorf("%w: dropped what ranks %v had not yet taken: %w", errs.ErrCanceled, dropped, ended)
 		}
 	}
 	// A peer that is copying into our memory must finish first, or be resumed to. The helpers then have
 	// no message to wait for, but a new link may arrive while they end.
-	_ = e.sched.AwaitCondition(context.Background(), func() bool { return e.partWithPeers(true) && e.spare.rounds.Idle() })
-	e.phase, e.sources, e.reader = stopped, nil, nil
-	e.spare.buffers = buffer.Pool{}
-	e.sched.Stop()
-	e.unlock()
-
-	err = errors.Join(err, e.network.Close())
-	e.sched.Lock()
-	defer e.unlock()
-	return errors.Join(err, e.sched.Machine().Close(), e.memory.Close())
+	_ = j.sched.AwaitCondition(context.Background(), func() bool { return j.partWithPeers(true) && j.collectives == 0 })
+	j.phase = stopped
+	j.timer.Remove()
+	for _, p := range j.inOrder {
+		p.window.Close()
+	}
+	if j.pool == nil {
+		j.unlock()
+		return errors.Join(err, j.Engine.Close(j.network))
+	}
+	j.allocated.Close()
+	j.unlock()
+	return errors.Join(err, j.network.Close())
 }
 
 // awaitClosed keeps a second Close from returning, and its process from ending, while
 // the first is still handing messages over.
-func (e *Engine) awaitClosed(ctx context.Context) error {
-	e.sched.Machine().Await(e.closed, ctx.Done())
+func (j *Job) awaitClosed(ctx context.Context) error {
+	j.sched.Machine().Await(j.closed, ctx.Done())
 	select {
-	case <-e.closed:
+	case <-j.closed:
 		return nil
 	default:
 		return fmt.Errorf("another Close is still under way: %w", errs.Canceled(ctx.Err()))
@@ -133,9 +139,9 @@ func (e *Engine) awaitClosed(ctx context.Context) error {
 
 // partWithPeers ends each link that has carried all that it must, or with force
 // every link, and reports whether none is left.
-func (e *Engine) partWithPeers(force bool) bool {
-	for _, p := range e.named {
-		if p.up() && !p.farewell && p.rank != e.rank {
+func (j *Job) partWithPeers(force bool) bool {
+	for _, p := range j.inOrder {
+		if p.up() && !p.farewell && p.rank != j.rank {
 			p.farewell = true
 			p.post(&wire.Control{Kind: wire.Goodbye})
 			p.flush()
@@ -148,8 +154,8 @@ func (e *Engine) partWithPeers(force bool) bool {
 			p.depart(saidGoodbye)
 		}
 	}
-	e.reap()
-	for _, p := range e.named {
+	j.reap()
+	for _, p := range j.inOrder {
 		if p.state != gone {
 			return false
 		}
@@ -159,11 +165,11 @@ func (e *Engine) partWithPeers(force bool) bool {
 
 // handedOver reports whether the peer's engine has, or will get, all that we sent.
 func (p *peer) handedOver() bool {
-	if p.rank == p.engine.rank {
+	if p.rank == p.job.rank {
 		return true
 	}
 	// Even a peer that is owed nothing needs the Goodbye: after Hello alone it would report a death.
-	return (p.engine.failures.Met(p.rank) || p.rtrs.Sent() == 0 && !p.owedRevocation) && p.staged == 0 && p.planned.HandedOver() &&
+	return (p.job.failures.Met(p.rank) || p.rtrs.Sent() == 0 && !p.owedRevocation) && p.staged == 0 && p.planned.HandedOver() &&
 		p.backlog.Empty() && p.link.Drained()
 }
 
@@ -176,8 +182,8 @@ func (p *peer) owesMessages() bool {
 	return !p.up() || !p.handedOver()
 }
 
-func (e *Engine) ranksWhere(test func(*peer) bool) (ranks []int) {
-	for _, p := range e.named {
+func (j *Job) ranksWhere(test func(*peer) bool) (ranks []int) {
+	for _, p := range j.inOrder {
 		if test(p) {
 			ranks = append(ranks, p.rank)
 		}

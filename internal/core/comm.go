@@ -19,6 +19,7 @@ import (
 // exists before any peer learns of it, an unknown one has been closed.
 type Comm struct {
 	engine  *Engine
+	job     *Job
 	rank    int
 	members []member
 	closed  bool
@@ -60,15 +61,15 @@ type mailbox struct {
 }
 
 // newComm returns a communicator that can hold messages, and has no members yet.
-func (e *Engine) newComm(node uint64) *Comm {
-	c := &Comm{engine: e, users: map[int]user{}}
-	c.agreements = recovery.New(recoveryComm{c}, &e.sched, e.failures)
-	c.messages.comm, c.messages.context = c, e.nextID
-	c.collectives.comm, c.collectives.context = c, e.nextID+1
-	c.rounds.Init(roundsComm{c}, &e.sched, &e.spare.rounds, node)
-	c.channels = e.planned.NewSet(plannedComm{c})
-	e.comms[e.nextID] = c
-	e.nextID += 2
+func (j *Job) newComm(node uint64) *Comm {
+	c := &Comm{engine: j.Engine, job: j, users: map[int]user{}}
+	c.agreements = recovery.New(recoveryComm{c}, &j.sched, j.failures)
+	c.messages.comm, c.messages.context = c, j.nextID
+	c.collectives.comm, c.collectives.context = c, j.nextID+1
+	c.rounds.Init(roundsComm{c}, &j.sched, &j.spare.rounds, node)
+	c.channels = j.planned.NewSet(plannedComm{c})
+	j.comms[j.nextID] = c
+	j.nextID += 2
 	return c
 }
 
@@ -78,14 +79,14 @@ func (c *Comm) populate(members []member) {
 	e.sched.Lock()
 	defer e.unlock()
 	c.members = members
-	c.rank = slices.IndexFunc(members, func(m member) bool { return int(m.world) == e.rank })
+	c.rank = slices.IndexFunc(members, func(m member) bool { return int(m.world) == c.job.rank })
 	c.spread() // a faster rank may have revoked it already
 }
 
-func (e *Engine) mailbox(context uint32) *mailbox {
-	c := e.world
+func (j *Job) mailbox(context uint32) *mailbox {
+	c := j.world
 	if context > 1 {
-		c = e.comms[context&^1]
+		c = j.comms[context&^1]
 		if c == nil {
 			return nil
 		}
@@ -110,7 +111,7 @@ func (b *mailbox) barred() error {
 // count notes a successful send. Those of collectives are not the program's own.
 func (b *mailbox) count(protocol rendezvous.Protocol) {
 	if b == &b.comm.messages {
-		b.comm.engine.totals.sent[protocol]++
+		b.comm.job.totals.sent[protocol]++
 	}
 }
 
@@ -135,7 +136,7 @@ func (c *Comm) Transport(rank int) string {
 	if rank == c.rank {
 		return "self"
 	}
-	if p := c.engine.peers[c.WorldRank(rank)]; p != nil {
+	if p := c.job.peers[c.WorldRank(rank)]; p != nil {
 		return p.via
 	}
 	return ""
@@ -145,5 +146,5 @@ func (c *Comm) Transport(rank int) string {
 func (c *Comm) ForceProtocol(p rendezvous.Protocol) {
 	c.engine.sched.Lock()
 	defer c.engine.unlock()
-	c.engine.forced = p
+	c.job.forced = p
 }

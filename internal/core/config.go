@@ -10,7 +10,7 @@ import (
 	"github.com/tryst/tryst/rendezvous"
 )
 
-// Config is what an engine is made of. It closes Machine and Memory when it ends.
+// Config is what a rank's job and its engine are made of. The engine closes Machine and Memory when it ends.
 type Config struct {
 	Rank, Size int
 	Node       uint64 // the same on ranks that share a node

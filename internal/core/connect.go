@@ -22,32 +22,32 @@ import (
 const dialPatience = time.Second
 
 // meetNeighbours returns once every neighbour knows this rank.
-func (e *Engine) meetNeighbours(ctx context.Context) error {
+func (j *Job) meetNeighbours(ctx context.Context) error {
 	var neighbours []*peer
-	for _, rank := range e.failures.Start() {
-		neighbours = append(neighbours, e.peer(rank))
-		if rank > e.rank {
-			e.peer(rank).connect()
+	for _, rank := range j.failures.Start() {
+		neighbours = append(neighbours, j.peer(rank))
+		if rank > j.rank {
+			j.peer(rank).connect()
 		}
 	}
 	var failure error
 	// Lower ranks dial, which halves the handshakes. One that does not may be dead,
 	// and only dialling it will tell.
-	dialAt := e.now() + dialPatience
-	err := e.sched.AwaitCondition(ctx, func() bool {
+	dialAt := j.now() + dialPatience
+	err := j.sched.AwaitCondition(ctx, func() bool {
 		for _, p := range neighbours {
-			if p.state == unconnected && e.now() > dialAt {
+			if p.state == unconnected && j.now() > dialAt {
 				p.connect()
 			}
-			if p.state >= suspect && !e.failures.Met(p.rank) {
+			if p.state >= suspect && !j.failures.Met(p.rank) {
 				failure = (&errs.Departure{Cause: p.cause()}).Of(p.rank)
 				return true
 			}
 		}
-		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !e.failures.Met(p.rank) || !p.backlog.Empty() }) {
+		if !slices.ContainsFunc(neighbours, func(p *peer) bool { return !j.failures.Met(p.rank) || !p.backlog.Empty() }) {
 			return true
 		}
-		failure = e.peer(e.rank).trouble // see Short
+		failure = j.peer(j.rank).trouble // see Short
 		return failure != nil
 	})
 	return errors.Join(err, failure)
@@ -56,16 +56,16 @@ func (e *Engine) meetNeighbours(ctx context.Context) error {
 func (p *peer) connect() {
 	if p.state == unconnected {
 		p.state = connecting
-		p.engine.network.Connect(p.rank)
+		p.job.network.Connect(p.rank)
 	}
 }
 
 // Connected takes over the link to rank, unless a shortage keeps it from starting now.
-func (e *Engine) Connected(rank int, via transport.Transport, link transport.Link) error {
-	e.sched.Lock()
-	defer e.unlock()
-	p := e.peer(rank)
-	if e.phase == stopped || e.crashed || p.state > connecting {
+func (j *Job) Connected(rank int, via transport.Transport, link transport.Link) error {
+	j.sched.Lock()
+	defer j.unlock()
+	p := j.peer(rank)
+	if j.phase == stopped || j.crashed || p.state > connecting {
 		link.Close()
 		return nil
 	}
@@ -75,30 +75,32 @@ func (e *Engine) Connected(rank int, via transport.Transport, link transport.Lin
 			return err
 		}
 	}
-	if !slices.Contains(e.sources, via) {
-		e.sources = append(e.sources, via)
-		e.totals.devices[via.Name()] = via.Device()
+	if !slices.Contains(j.sources, via) {
+		j.sources = append(j.sources, via)
+	}
+	if j.totals.devices[via.Name()] == "" {
+		j.totals.devices[via.Name()] = via.Device()
 	}
 	p.via = via.Name()
 	p.reader, _ = via.(transport.Reader)
 	p.attach(link)
-	e.sched.Interrupt() // the new link is not armed
+	j.sched.Interrupt() // the new link is not armed
 	return nil
 }
 
 // Short fails start-up, if that is under way, with a lasting shortage of this rank's own.
-func (e *Engine) Short(err error) {
-	e.sched.Lock()
-	defer e.unlock()
-	e.peer(e.rank).trouble = err
-	e.sched.Interrupt()
+func (j *Job) Short(err error) {
+	j.sched.Lock()
+	defer j.unlock()
+	j.peer(j.rank).trouble = err
+	j.sched.Interrupt()
 }
 
 func (p *peer) attach(link transport.Link) {
 	// Hello goes before whatever was sent in the meantime.
 	earlier := p.backlog
 	p.backlog = buffer.Queue{}
-	p.post(&wire.Control{Kind: wire.Hello, Flags: p.engine.helloFlags()})
+	p.post(&wire.Control{Kind: wire.Hello, Flags: p.job.helloFlags()})
 	for ; !earlier.Empty(); earlier.Pop(&p.engine.spare.buffers) {
 		p.send(earlier.First(), nil)
 	}
@@ -119,19 +121,20 @@ func (p *peer) onHello() {
 	if p.reader != nil && (p.engine.reader == nil || p.traits.Maps) {
 		p.engine.reader = p.reader
 	}
-	p.engine.failures.Greeted(p.rank)
+	p.job.failures.Greeted(p.rank)
+	p.window.Offer()
 	p.sendWaiting()
 }
 
 // Unreachable learns that no link to rank can be made.
-func (e *Engine) Unreachable(rank int, err error) {
-	e.sched.Lock()
-	defer e.unlock()
-	p := e.peer(rank)
-	if e.phase == stopped || p.state > connecting {
+func (j *Job) Unreachable(rank int, err error) {
+	j.sched.Lock()
+	defer j.unlock()
+	p := j.peer(rank)
+	if j.phase == stopped || p.state > connecting {
 		return
 	}
 	p.trouble = err
-	e.failures.Unreachable(rank, err)
-	e.sched.Interrupt()
+	j.failures.Unreachable(rank, err)
+	j.sched.Interrupt()
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/selector"
@@ -13,6 +14,36 @@ import (
 const smallLimit = selector.SmallLimit
 
 type usage struct{ bytes, envelopes int }
+
+// openWindows gives each side its first credit. Messages to self are not the pool's concern.
+func (p *peer) openWindows() {
+	pool, limits := p.engine.pool, &p.engine.limits
+	p.credit = limits.Initial
+	if p.rank == p.job.rank {
+		pool, p.credit = nil, limits.Window
+	}
+	p.funded = uint64(p.credit)
+	p.window.Open(limits, pool, p)
+}
+
+// Grant implements budget.Sender, as does Recall.
+func (p *peer) Grant(bytes int) { p.post(&wire.Control{Kind: wire.Credit, Length: bytes}) }
+
+func (p *peer) Recall() { p.post(&wire.Control{Kind: wire.Recall}) }
+
+func (p *peer) onRecall() {
+	surplus := max(0, p.credit-p.engine.limits.Initial)
+	p.credit, p.funded = p.credit-surplus, p.funded-uint64(surplus)
+	p.post(&wire.Control{Kind: wire.Release, Length: surplus})
+}
+
+func (p *peer) onRelease(bytes int) error {
+	if bytes > p.window.Size-p.held.bytes-p.owed.bytes {
+		return errs.ErrMalformed
+	}
+	p.owed.bytes = p.window.Release(p.owed.bytes + bytes)
+	return nil
+}
 
 // affordsLong reports whether a long eager message leaves the credit that small
 // ones are promised, even with a batch of credit yet to come back.
@@ -25,7 +56,7 @@ func (p *peer) hold(bytes, envelopes int) {
 	p.held.bytes += bytes
 	p.held.envelopes += envelopes
 	p.engine.stalls.held += envelopes
-	if p.held.bytes > p.engine.limits.Window || p.seen > p.granted {
+	if p.held.bytes > p.window.Size || p.seen > p.granted {
 		p.Down(errs.ErrOverLimit)
 	}
 }
@@ -42,13 +73,15 @@ func (p *peer) unhold(bytes int) {
 	p.repay(bytes, 1)
 }
 
-// holdsMuch reports whether p's unreceived bytes are too many to waste memory on. A pooled buffer
-// may be twice as long as its message.
-func (p *peer) holdsMuch() bool { return p.held.bytes > p.engine.limits.Window/8 }
+// wastes reports whether a buffer from the pool, which may be twice as long as a message of length bytes,
+// would waste too much on it. That matters only while many of p's bytes are unreceived.
+func (p *peer) wastes(length int) bool {
+	return p.held.bytes > p.window.Size/8 && buffer.Capacity(length) > length+length/8
+}
 
 // copyToKeep returns a copy of an unexpected message's bytes.
 func (p *peer) copyToKeep(data []byte) []byte {
-	if p.holdsMuch() && len(data)&(len(data)-1) != 0 {
+	if p.wastes(len(data)) {
 		return slices.Clone(data)
 	}
 	return append(p.engine.spare.buffers.Get(len(data))[:0], data...)
@@ -58,7 +91,7 @@ func (p *peer) copyToKeep(data []byte) []byte {
 func (p *peer) repay(bytes, envelopes int) {
 	p.owed.bytes += bytes
 	p.owed.envelopes += envelopes
-	if l := &p.engine.limits; p.owed.bytes >= l.BatchBytes || p.owed.envelopes >= l.BatchEnvelopes || p.stalled {
+	if p.owed.bytes >= p.window.Batch || p.owed.envelopes >= p.engine.limits.BatchEnvelopes || p.stalled {
 		p.returnCredit()
 	}
 }
@@ -72,8 +105,8 @@ func (p *peer) returnCredit() {
 	}
 	unused := int(p.granted - min(p.seen, p.granted))
 	grant := max(0, min(e.limits.Share, allowed-p.held.envelopes)-unused)
-	if grant > 0 || p.owed.bytes >= e.limits.BatchBytes {
-		p.post(&wire.Control{Kind: wire.Credit, Length: p.owed.bytes, Offset: grant})
+	if grant > 0 || p.owed.bytes >= p.window.Batch {
+		p.post(&wire.Control{Kind: wire.Credit, Length: p.window.Repay(p.owed.bytes), Offset: grant})
 		p.owed.bytes = 0
 	}
 	p.granted, p.owed.envelopes = p.granted+uint64(grant), 0
@@ -87,7 +120,7 @@ func (p *peer) onCredit(credit *wire.Control) error {
 		return errs.ErrMalformed
 	}
 	p.credit += credit.Length
-	p.repaid += uint64(credit.Length)
+	p.funded += uint64(credit.Length)
 	p.envelopes += credit.Offset
 	p.toldStalled = p.toldStalled && credit.Offset == 0
 	for p.deferred.Len() > 0 && len(p.deferred.First().Value.data) <= p.credit {

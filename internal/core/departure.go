@@ -39,7 +39,7 @@ func (e *Engine) reap() (worked bool) {
 		if p.departure != nil {
 			p.depart(p.departure)
 		} else {
-			e.failures.LinkLost(p.rank, p.via, p.trouble)
+			p.job.failures.LinkLost(p.rank, p.via, p.trouble)
 		}
 		p.link.Close()
 		worked = true
@@ -50,14 +50,13 @@ func (e *Engine) reap() (worked bool) {
 // depart fails all that depends on p, which cannot reach our memory. Messages
 // that it had delivered whole stay.
 func (p *peer) depart(how *errs.Departure) {
-	e := p.engine
 	sentAll := p.backlog.Empty()
 	p.state, p.departure, p.backlog = gone, how, buffer.Queue{}
 	p.setStalled(false)
 	p.planned.Depart(how)
 
 	// The peer may have received a send that is leaving, so only our own Close can fail it.
-	if e.phase == running {
+	if p.job.phase == running {
 		p.finishLeaving()
 	}
 	failed := p.leaving.AppendTo(p.waiting.AppendTo(nil))
@@ -66,7 +65,7 @@ func (p *peer) depart(how *errs.Departure) {
 		o.sentBy = rendezvous.Auto
 	}
 	for _, s := range list.ByKey(p.sendings) {
-		if how.Exited && sentAll && e.phase == running && s.machine.Delivered() {
+		if how.Exited && sentAll && p.job.phase == running && s.machine.Delivered() {
 			s.machine.Moved() // The peer's Goodbye can overtake the completion of a write that it has received.
 			continue
 		}
@@ -92,19 +91,19 @@ func (p *peer) depart(how *errs.Departure) {
 			o.fail(how)
 		}
 	}
-
-	e.forget(p.rank, how)
+	p.window.End(p.held.bytes)
+	p.job.forget(p.rank, how)
 }
 
 // forget takes a rank that has gone out of the communicators and the overlay.
-func (e *Engine) forget(world int, how *errs.Departure) {
-	for _, c := range list.ByKey(e.comms) {
+func (j *Job) forget(world int, how *errs.Departure) {
+	for _, c := range list.ByKey(j.comms) {
 		delete(c.users, world)
 		if rank, ok := c.rankOf(world); ok {
 			c.memberGone(rank, how)
 		}
 	}
-	e.failures.Gone(world)
+	j.failures.Gone(world)
 }
 
 // Failed is engine.Comm.Failed.
@@ -117,7 +116,7 @@ func (c *Comm) Failed() []int {
 func (c *Comm) failed() (ranks []int) {
 	for rank := range c.members {
 		m := &c.members[rank]
-		how := c.engine.failures.Death(int(m.world))
+		how := c.job.failures.Death(int(m.world))
 		if m.peer != nil {
 			how = m.peer.departure
 		}

@@ -50,7 +50,7 @@ func (p *peer) dispatch(record []byte) error {
 		case piece.Kind == wire.Members:
 			return p.onMembers(record[wire.PieceSize:])
 		case piece.Kind == wire.SendInfo:
-			return p.engine.checker.OnSendInfo(p.rank, piece, record[wire.PieceSize:])
+			return p.job.checker.OnSendInfo(p.rank, piece, record[wire.PieceSize:])
 		}
 		return p.onPayload(piece, record[wire.PieceSize:])
 	}
@@ -80,21 +80,25 @@ func (p *peer) onControl(c *wire.Control) error {
 		p.onWithdrawn(c)
 	case wire.Credit:
 		return p.onCredit(c)
+	case wire.Recall:
+		p.onRecall()
+	case wire.Release:
+		return p.onRelease(c.Length)
 	case wire.Stalled:
 		p.onStalled()
 	case wire.Hello:
-		if c.Flags != p.engine.helloFlags() {
+		if c.Flags != p.job.helloFlags() {
 			return errCheckDiffers
 		}
 		p.onHello()
 	case wire.Goodbye:
 		p.departure = saidGoodbye
-		p.engine.failures.Exited()
+		p.job.failures.Exited()
 		return p.pullStaged()
 	case wire.Died:
-		return p.engine.failures.Reported(p.rank, c)
+		return p.job.failures.Reported(p.rank, c)
 	case wire.Exits:
-		p.engine.failures.Exited()
+		p.job.failures.Exited()
 	case wire.Join:
 		p.onJoin(c)
 	case wire.Leave:
@@ -104,15 +108,15 @@ func (p *peer) onControl(c *wire.Control) error {
 	case wire.Agreement:
 		return p.onAgreement(c)
 	case wire.Broken:
-		if comm := p.engine.comms[c.Context]; comm != nil {
+		if comm := p.job.comms[c.Context]; comm != nil {
 			comm.rounds.Hear(c)
 		}
 	case wire.DeadlockProbe:
-		return p.engine.checker.OnProbe(p.rank, c)
+		return p.job.checker.OnProbe(p.rank, c)
 	case wire.AskTime:
-		p.engine.clocks.OnAskTime(p.rank, *c)
+		p.job.clocks.OnAskTime(p.rank, *c)
 	case wire.Time:
-		return p.engine.clocks.OnTime(p.rank, c)
+		return p.job.clocks.OnTime(p.rank, c)
 	default:
 		return fmt.Errorf("%w of kind %d", errs.ErrMalformed, c.Kind)
 	}

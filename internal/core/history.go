@@ -68,20 +68,24 @@ func (o *op) side() selector.Side {
 }
 
 // findHistory gives a long op its history.
-func (o *op) findHistory(peer int) {
+func (o *op) findHistory() {
+	peer := 0
+	if o.peer != nil {
+		peer = o.peer.serial
+	}
 	o.history = o.engine.history.History(o.side(), peer, o.tag, len(o.buf))
 	o.site.Advice().Seed(o.side(), o.history)
 }
 
 // advise gives m the protocol that is forced or, failing that, advised.
 func (o *op) advise(m *selector.Message) {
-	m.Forced = cmp.Or(o.engine.forced, o.site.Advice().Protocol(&o.peer.costs, m))
+	m.Forced = cmp.Or(o.box.comm.job.forced, o.site.Advice().Protocol(&o.peer.costs, m))
 }
 
 // foundRTR tells a long send's advice about its RTR, which is nil if there is none.
 func (o *op) foundRTR(rtr *wire.Control, m *selector.Message) {
 	switch advice := o.site.Advice(); {
-	case o.engine.forced != rendezvous.Auto:
+	case o.box.comm.job.forced != rendezvous.Auto:
 	case rtr == nil:
 		advice.Unannounced(&o.peer.costs, m, o.blocking)
 	default:

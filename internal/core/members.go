@@ -10,7 +10,7 @@ import (
 
 // rankOf is the reverse of WorldRank.
 func (c *Comm) rankOf(world int) (rank int, isMember bool) {
-	if c == c.engine.world {
+	if c == c.job.world {
 		return world, true
 	}
 	if c.ranks == nil && c.members != nil {
@@ -34,7 +34,7 @@ func (c *Comm) introduce(rank int) *peer {
 
 func (c *Comm) join(rank int) *peer {
 	m := &c.members[rank]
-	m.peer = c.engine.peer(int(m.world))
+	m.peer = c.job.peer(int(m.world))
 	if rank != c.rank {
 		m.peer.connect()
 		m.peer.post(&wire.Control{Kind: wire.Join, Context: m.context, Offset: int(c.messages.context)})
@@ -44,9 +44,9 @@ func (c *Comm) join(rank int) *peer {
 
 func (p *peer) onJoin(join *wire.Control) {
 	theirs := uint32(join.Offset)
-	c := p.engine.comms[join.Context]
+	c := p.job.comms[join.Context]
 	switch {
-	case p.engine.phase >= closing:
+	case p.job.phase >= closing:
 	case c == nil || c.closed:
 		p.post(&wire.Control{Kind: wire.Leave, Context: theirs})
 	default:
@@ -56,7 +56,7 @@ func (p *peer) onJoin(join *wire.Control) {
 }
 
 func (p *peer) onLeave(leave *wire.Control) {
-	if c := p.engine.comms[leave.Context]; c != nil {
+	if c := p.job.comms[leave.Context]; c != nil {
 		if rank, ok := c.rankOf(p.rank); ok {
 			c.members[rank].left = true
 			for _, o := range c.sends.AppendTo(nil) {
@@ -80,7 +80,7 @@ func (c *Comm) departureOf(rank int) *errs.Departure {
 
 // gone reports whether another member takes no further part. If not, it is introduced.
 func (c *Comm) gone(rank int) bool {
-	return c.engine.failures.Death(c.WorldRank(rank)) != nil || c.introduce(rank).state == suspect || c.departureOf(rank) != nil
+	return c.job.failures.Death(c.WorldRank(rank)) != nil || c.introduce(rank).state == suspect || c.departureOf(rank) != nil
 }
 
 // unmatched returns the receives and probes that wait for a message.

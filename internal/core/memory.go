@@ -10,7 +10,7 @@ func (c *Comm) Alloc(size int) ([]byte, error) {
 	if c.closed {
 		return nil, errs.ErrClosed
 	}
-	return e.allocated.Alloc(e.memory, size)
+	return c.job.allocated.Lend(size)
 }
 
 // Free is engine.Free. Memory belongs to the rank, so any open communicator will do.
@@ -21,7 +21,7 @@ func (c *Comm) Free(block []byte) error {
 	if c.closed {
 		return errs.ErrClosed
 	}
-	return e.allocated.Free(e.memory, block)
+	return c.job.allocated.Reclaim(block)
 }
 
 // shared reports whether peers on this node can map buf.

@@ -42,7 +42,7 @@ type message struct {
 func (p *peer) newMessage(box *mailbox, tag uint32, length int) *message {
 	m := p.engine.spare.messages.Get()
 	m.entry.Owner, m.entry.Key = m, match.Key{Source: int32(p.rank), Tag: int32(tag)}
-	m.peer, m.box, m.seq, m.length, m.info = p, box, p.seen, length, p.engine.checker.Latest(p.rank)
+	m.peer, m.box, m.seq, m.length, m.info = p, box, p.seen, length, p.job.checker.Latest(p.rank)
 	p.hold(0, 1)
 	return m
 }
@@ -206,6 +206,9 @@ func (m *message) pull() error {
 	if m.length > forcedStagingLimit-p.pulled {
 		return errs.ErrOverLimit
 	}
+	if !p.window.TakeOver(m.length) {
+		return nil // It stays with its sender, whose Close waits for the receive.
+	}
 	p.pulled += m.length
 	m.state, m.pulled = pulling, true
 	r := p.newReceiving(m.seq, nil, make([]byte, m.length))
@@ -233,6 +236,9 @@ func (m *message) discard() {
 	}
 	if m.state != whole || m.sync {
 		delete(p.announced, m.seq)
+	}
+	if m.pulled {
+		p.window.TakeOver(-m.length)
 	}
 	p.unhold(m.charged)
 	p.engine.spare.buffers.Put(m.data)

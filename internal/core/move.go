@@ -131,11 +131,11 @@ func (p *peer) moveDirect() (worked bool) {
 			worked, n = true, p.direct.First()
 			continue
 		case transport.Finished:
-			p.engine.totals.moved[pt.move.Mover] += uint64(len(pt.move.Local))
+			p.job.totals.moved[pt.move.Mover] += uint64(len(pt.move.Local))
 			pt.finish()
 		case transport.Refused:
 			if pt.move.Done > 0 {
-				p.engine.totals.moved[pt.move.Mover] += uint64(pt.move.Done)
+				p.job.totals.moved[pt.move.Mover] += uint64(pt.move.Done)
 			}
 			p.costs.Relayed()
 			pt.node.Remove()
@@ -168,7 +168,7 @@ func (p *peer) Moved(m *transport.Move) {
 	if !p.up() || p.planned.Moved(m) {
 		return
 	}
-	p.engine.totals.moved[m.Mover] += uint64(len(m.Local))
+	p.job.totals.moved[m.Mover] += uint64(len(m.Local))
 	p.costs.Completed(m, &p.engine.sched)
 	if m.Write {
 		p.sendings[m.ID].own.finish()
@@ -201,7 +201,7 @@ func (p *peer) relay() (worked bool) {
 		}
 	}
 	if sent > 0 {
-		p.engine.totals.moved["relay"] += uint64(sent)
+		p.job.totals.moved["relay"] += uint64(sent)
 	}
 	return worked
 }

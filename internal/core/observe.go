@@ -26,23 +26,24 @@ type Caller struct {
 
 var errCheckDiffers = errors.New("TRYST_CHECK is set on only one of it and this rank, and must be the same on all")
 
-func (e *Engine) startObservers(config Config) {
-	e.observedFrom = math.MaxInt
+func (j *Job) startObservers(config Config) {
+	j.observedFrom = math.MaxInt
 	if config.Record || len(config.Profile) > 0 {
-		e.sites = callsite.New(e.rank, config.Record, config.Profile, e.now)
-		e.observedFrom = e.sites.Shortest()
+		j.sites = callsite.New(j.rank, config.Record, config.Profile, j.now)
+		j.observedFrom = j.sites.Shortest()
 	}
 	if config.Check {
-		e.checker, e.observedFrom = check.New(e.rank, config.Size, port{e}, e.log), 0
+		j.checker, j.observedFrom = check.New(j.rank, config.Size, port{j}, j.log), 0
+		j.watchClock()
 	}
 }
 
 // Observes reports whether a call with a buffer of size bytes needs a Caller.
-func (c *Comm) Observes(size int) bool { return c != nil && size >= c.engine.observedFrom }
+func (c *Comm) Observes(size int) bool { return c != nil && size >= c.job.observedFrom }
 
 // helloFlags are the settings that two ranks must share.
-func (e *Engine) helloFlags() wire.Flags {
-	if e.checker != nil {
+func (j *Job) helloFlags() wire.Flags {
+	if j.checker != nil {
 		return wire.Checking
 	}
 	return 0
@@ -50,7 +51,7 @@ func (e *Engine) helloFlags() wire.Flags {
 
 // observe tells the observers of an op that is about to start, for the function name.
 func (o *op) observe(name string, from Caller) {
-	e := o.engine
+	e := o.box.comm.job
 	if e.checker != nil {
 		o.check = e.checker.Begin(from.Element, callsite.Here().Line())
 		if dst := o.box.comm.WorldRank(o.rank); dst != NoRank && (name == "Send" || name == "Ssend") {
@@ -79,7 +80,7 @@ func (o *op) observeMatch(from *peer, number uint64, info *check.SendInfo) {
 	o.site.Numbered(number)
 	if o.check != nil {
 		src, _ := o.box.comm.rankOf(from.rank)
-		o.err = o.engine.checker.Compare(info, o.check, src, o.box.comm.rank)
+		o.err = o.box.comm.job.checker.Compare(info, o.check, src, o.box.comm.rank)
 	}
 }
 
@@ -134,20 +135,20 @@ func (e *Engine) recordCollective(start time.Duration) {
 }
 
 // AlignClock reads the job's clock. If ctx ends first, that goes on unwaited for, and the trace says so.
-func (e *Engine) AlignClock(ctx context.Context) {
-	e.sched.Lock()
-	defer e.unlock()
-	e.clocks.Align()
-	_ = e.sched.AwaitCondition(ctx, func() bool { return e.clocks.Aligned() || e.peer(e.clocks.Parent()).departure != nil })
+func (j *Job) AlignClock(ctx context.Context) {
+	j.sched.Lock()
+	defer j.unlock()
+	j.clocks.Align()
+	_ = j.sched.AwaitCondition(ctx, func() bool { return j.clocks.Aligned() || j.peer(j.clocks.Parent()).departure != nil })
 }
 
 // Trace fills in what a rank that records knows of itself.
-func (e *Engine) Trace(t *trace.Rank) {
-	e.sched.Lock()
-	e.sites.Fill(t)
-	t.Rank, t.Size, t.Start, t.End, t.Closed = e.rank, e.world.Size(), 0, e.now(), e.phase == stopped && !e.crashed
-	t.Steered = e.forced != rendezvous.Auto || e.sites.Followed > 0
-	for _, p := range e.named {
+func (j *Job) Trace(t *trace.Rank) {
+	j.sched.Lock()
+	j.sites.Fill(t)
+	t.Rank, t.Size, t.Start, t.End, t.Closed = j.rank, j.world.Size(), 0, j.now(), j.phase == stopped && !j.crashed
+	t.Steered = j.forced != rendezvous.Auto || j.sites.Followed > 0
+	for _, p := range j.inOrder {
 		if p.via != "" && len(t.Links) < trace.MaxLinks {
 			l := trace.Link{
 				Peer: p.rank, Transport: p.via, Latency: p.traits.Latency, Setup: p.traits.Setup, EagerLimit: p.traits.EagerLimit,
@@ -159,7 +160,7 @@ func (e *Engine) Trace(t *trace.Rank) {
 		}
 	}
 	var offset time.Duration
-	offset, t.Offset, t.ClockError = e.clocks.JobTime(t.End)
-	e.unlock()
+	offset, t.Offset, t.ClockError = j.clocks.JobTime(t.End)
+	j.unlock()
 	t.Shift(offset)
 }

@@ -206,7 +206,7 @@ func (o *op) overflow(length int) {
 // fail ends o because its peer is gone, or this rank is.
 func (o *op) fail(how *errs.Departure) {
 	switch {
-	case o.engine.phase >= closing:
+	case o.box.comm.job.phase >= closing:
 		o.finish(errs.ErrClosed)
 	case o.rank == AnySource:
 		o.finish(how.Of(o.status.Source))

@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tryst/tryst/internal/core/budget"
 	"github.com/tryst/tryst/internal/core/buffer"
 	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/core/match"
@@ -40,6 +41,8 @@ const (
 // The peer is in Engine.busy whenever anything waits for room in its link, or has bytes to move.
 type peer struct {
 	engine   *Engine
+	job      *Job
+	serial   int // It tells the peer from those of other jobs.
 	rank     int // It is the rank in the world.
 	state    peerState
 	link     transport.Link
@@ -57,8 +60,9 @@ type peer struct {
 	// These are about our messages to it.
 	dirty       bool
 	backlog     buffer.Queue   // Credit bounds its messages, and its other records are a few for each request and envelope.
+	maxBacklog  int            // It is the most that the window has allowed since the backlog was empty.
 	credit      int            // This many bytes may go eagerly.
-	repaid      uint64         // This much credit has come back, ever.
+	funded      uint64         // This much credit has been given, ever, and not released.
 	envelopes   int            // This many may go at all.
 	toldStalled bool           // We have said so since it last gave us envelopes.
 	waiting     list.List[*op] // These sends have no envelope yet, for want of a link, credit or room.
@@ -71,8 +75,9 @@ type peer struct {
 	rtrs        match.RTRs
 
 	// These are about its messages to us.
-	seen        uint64        // It counts the envelopes that have arrived.
-	granted     uint64        // It counts those that the peer has been allowed.
+	seen        uint64 // It counts the envelopes that have arrived.
+	granted     uint64 // It counts those that the peer has been allowed.
+	window      budget.Window
 	held, owed  usage         // These are unreceived, and received but not yet credited.
 	stalled     bool          // It has more to send, and no envelopes.
 	wantedUntil time.Duration // Until then, a receive waits for a message that is behind its stall.
@@ -91,18 +96,18 @@ type peer struct {
 	planned         *planned.Link // It is nil until a planned channel joins the two.
 }
 
-func (e *Engine) peer(rank int) *peer {
-	p := e.peers[rank]
+func (j *Job) peer(rank int) *peer {
+	p := j.peers[rank]
 	if p == nil {
-		p = &peer{
-			engine: e, rank: rank, credit: e.limits.Window, envelopes: e.limits.Share, granted: uint64(e.limits.Share),
-		}
+		j.named++
+		p = &peer{engine: j.Engine, job: j, serial: j.named, rank: rank, envelopes: j.limits.Share, granted: uint64(j.limits.Share)}
+		p.openWindows()
 		p.busy.Value = p
-		p.departure = e.failures.Death(rank)
+		p.departure = j.failures.Death(rank)
 		if p.departure != nil {
 			p.state = gone
 		}
-		e.peers[rank], e.named = p, append(e.named, p)
+		j.peers[rank], j.inOrder = p, append(j.inOrder, p)
 	}
 	return p
 }

@@ -3,6 +3,7 @@ package core
 // Every record to a peer leaves through here, except on the fast path (sendFast).
 
 import (
+	"github.com/tryst/tryst/internal/core/errs"
 	"github.com/tryst/tryst/internal/transport"
 	"github.com/tryst/tryst/internal/transport/loopback"
 	"github.com/tryst/tryst/internal/wire"
@@ -11,9 +12,17 @@ import (
 // send puts a record in the ordered channel to p. It never fails: what the link
 // has no room for waits in the backlog, and what is for a lost peer is dropped.
 func (p *peer) send(head, body []byte) {
-	if !p.trySend(head, body) && p.state < fencing {
-		p.backlog.Push(&p.engine.spare.buffers, head, body)
-		p.markBusy()
+	if p.trySend(head, body) || p.state >= fencing {
+		return
+	}
+	if p.backlog.Empty() {
+		p.maxBacklog = 0
+	}
+	p.maxBacklog = max(p.maxBacklog, p.window.Backlog(len(p.sendings), p.held.envelopes+len(p.receivings)+len(p.job.comms)))
+	p.backlog.Push(&p.engine.spare.buffers, head, body)
+	p.markBusy()
+	if p.backlog.Len() > p.maxBacklog {
+		p.Down(errs.ErrUnread)
 	}
 }
 
@@ -44,7 +53,7 @@ func (p *peer) flush() {
 	p.dirty = false
 	switch {
 	case !p.up():
-	case p.rank == p.engine.rank:
+	case p.rank == p.job.rank:
 		p.link.(*loopback.Link).Deliver()
 	default:
 		p.link.Flush()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tryst/tryst/internal/core/sched"
@@ -59,7 +60,7 @@ func (e *Engine) Flush() {
 
 // Load describes what is outstanding.
 func (e *Engine) Load() sched.Load {
-	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers+e.planned.Transfers() > 0, Staging: e.stager.queued() > 0}
+	return sched.Load{Queued: e.hasChores(), Transfers: e.transfers+e.plannedTransfers > 0, Staging: e.stager.queued() > 0}
 }
 
 // Arm prepares the transports for sleep.
@@ -72,21 +73,48 @@ func (e *Engine) Arm() bool {
 	return true
 }
 
+// watchClock is called by whatever may make j.timeout other than 0.
+func (j *Job) watchClock() {
+	if !j.timer.Listed() {
+		j.timed.Push(&j.timer)
+	}
+}
+
 // Tick runs the timers.
 func (e *Engine) Tick() {
-	e.failures.Tick()
 	e.reviewStalls()
-	if e.checker != nil {
-		e.checker.Tick()
+	for n := e.timed.First(); n != nil; {
+		j := n.Value
+		n = n.Next()
+		j.failures.Tick()
+		if j.checker != nil {
+			j.checker.Tick()
+		}
+		if j.timeout() == 0 && j.stalled == 0 && j.checker == nil {
+			j.timer.Remove()
+		}
 	}
 }
 
 // Timeout bounds a sleep, for the things that no descriptor announces.
-func (e *Engine) Timeout() time.Duration {
-	switch {
-	case e.phase >= closing || e.stager.queued() > 0:
+func (e *Engine) Timeout() (limit time.Duration) {
+	if e.stager.queued() > 0 {
 		return sched.ShortestNap
-	case len(e.fencing) > 0 || e.failures.Suspects() || e.stalls.reviewAt != 0 || e.checker.Timing():
+	}
+	if len(e.fencing) > 0 || e.stalls.reviewAt != 0 {
+		limit = reviewEvery
+	}
+	for n := e.timed.First(); n != nil && limit != sched.ShortestNap; n = n.Next() {
+		limit = cmp.Or(n.Value.timeout(), limit)
+	}
+	return limit
+}
+
+func (j *Job) timeout() time.Duration {
+	switch {
+	case j.phase >= closing && j.now() < j.closingSince+briefClose:
+		return sched.ShortestNap
+	case j.phase >= closing || j.failures.Suspects() || j.checker.Timing():
 		return reviewEvery
 	}
 	return 0

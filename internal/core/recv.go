@@ -28,7 +28,7 @@ func (o *op) startRecv() {
 	}
 	key := o.key()
 	if len(o.buf) > smallLimit && (o.peer == nil || !o.peer.surelyWhole(len(o.buf))) {
-		o.findHistory(int(key.Source))
+		o.findHistory()
 		o.relayChosen = false
 	}
 	if box.unexpected.Len() > 0 {
@@ -50,7 +50,7 @@ func (o *op) startRecv() {
 		return
 	}
 	box.posted.Post(&o.posted, key)
-	if o.history != nil && o.peer != nil && (o.history.UsesRTRs() || o.engine.forced != rendezvous.Auto || o.observed) {
+	if o.history != nil && o.peer != nil && (o.history.UsesRTRs() || o.box.comm.job.forced != rendezvous.Auto || o.observed) {
 		// An envelope that is already here makes an RTR pointless.
 		o.engine.poll()
 		if o.posted.Pending() && o.cause == nil {
@@ -144,7 +144,7 @@ func (o *op) sendRTR() {
 }
 
 func (p *peer) onWithdrawn(answer *wire.Control) {
-	box := p.engine.mailbox(answer.Context)
+	box := p.job.mailbox(answer.Context)
 	if box == nil {
 		return
 	}

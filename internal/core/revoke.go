@@ -43,7 +43,7 @@ func (c *Comm) revoke() {
 }
 
 func (p *peer) onRevoked(notice *wire.Control) {
-	c := p.engine.comms[notice.Context]
+	c := p.job.comms[notice.Context]
 	if c == nil {
 		return
 	}
@@ -57,7 +57,7 @@ func (p *peer) onRevoked(notice *wire.Control) {
 // isRevoking reports whether a neighbour has yet to confirm c's revocation. Until then this rank
 // finds a way around those that go, even if it has closed c.
 func (c *Comm) isRevoking() (unconfirmed bool) {
-	if !c.revoked || c.engine.crashed || c.engine.phase >= parting || c.engine.network == nil {
+	if !c.revoked || c.job.crashed || c.job.phase >= parting || c.job.network == nil {
 		return false
 	}
 	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {
@@ -72,13 +72,13 @@ func (c *Comm) isRevoking() (unconfirmed bool) {
 }
 
 // awaitRevocations comes before Close ends the links, as a revocation is often a rank's last act.
-func (e *Engine) awaitRevocations(ctx context.Context) {
-	comms, until := list.ByKey(e.comms), e.now()+revocationPatience
-	_ = e.sched.AwaitCondition(ctx, func() bool { // Close reports what an ended ctx costs
+func (j *Job) awaitRevocations(ctx context.Context) {
+	comms, until := list.ByKey(j.comms), j.now()+revocationPatience
+	_ = j.sched.AwaitCondition(ctx, func() bool { // Close reports what an ended ctx costs
 		for len(comms) > 0 && !comms[0].isRevoking() {
 			comms = comms[1:]
 		}
-		return len(comms) == 0 || e.now() >= until
+		return len(comms) == 0 || j.now() >= until
 	})
 }
 
@@ -94,7 +94,7 @@ func (c *Comm) spreadNew() {
 
 // spread tells the neighbours that have not been told.
 func (c *Comm) spread() {
-	if c.told == nil || c.engine.network == nil || (c.closed || c.engine.phase >= closing) && !c.isRevoking() {
+	if c.told == nil || c.job.network == nil || (c.closed || c.job.phase >= closing) && !c.isRevoking() {
 		return
 	}
 	failure.FindNeighbours(c.rank, len(c.members), func(rank int, _ bool) bool {

@@ -33,12 +33,13 @@ func (c *Comm) StartCollective(invalid error, describe func() collective.Signatu
 	defer e.sched.EndCall()
 	e.Progress() // Earlier calls may be ready for their next steps.
 	o := e.newOp(collectiveOp, &c.collectives, NoRank, c.rounds.NextTag(), Buffer{})
+	c.job.collectives++
 	c.rounds.Start(roundRequest{o}, invalid, signature, algorithm)
 	return Request{o, o.generation}
 }
 
 func (c *Comm) signature(describe func() collective.Signature) *collective.Signature {
-	if c.engine.checker == nil {
+	if c.job.checker == nil {
 		return nil
 	}
 	return located(describe)
@@ -64,7 +65,10 @@ func (o *op) barred() error {
 // A roundRequest is a rounds.Request.
 type roundRequest struct{ *op }
 
-func (r roundRequest) Finish(err error) { r.finish(err) }
+func (r roundRequest) Finish(err error) {
+	r.box.comm.job.collectives--
+	r.finish(err)
+}
 
 func (r roundRequest) Awaited() bool {
 	return r.needed || slices.ContainsFunc(r.waiters, func(w *sched.Waiter) bool { return w.Spare == 0 })
@@ -74,7 +78,7 @@ func (r roundRequest) Awaited() bool {
 type roundsComm struct{ *Comm }
 
 func (c roundsComm) Halted() error { return c.messages.barred() }
-func (c roundsComm) Silent() bool  { return c.revoked || c.engine.phase >= closing }
+func (c roundsComm) Silent() bool  { return c.revoked || c.job.phase >= closing }
 func (c roundsComm) Spread()       { c.spreadNew() }
 func (c roundsComm) Unlock()       { c.engine.unlock() }
 

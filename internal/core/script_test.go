@@ -17,7 +17,7 @@ import (
 // A script plays rank 1 of a job of two, record by record. It is the engine's
 // network, transport and link.
 type script struct {
-	engine    *Engine
+	engine    *Job
 	world     *Comm
 	receiver  transport.Receiver
 	sent      [][]byte

@@ -32,7 +32,7 @@ func (b *mailbox) sendFast(dst, tag int, data []byte) bool {
 // surelyWhole reports whether a message over smallLimit is eager, and in one record,
 // whatever the selector has seen.
 func (p *peer) surelyWhole(length int) bool {
-	return length <= p.wholeLimit() && p.engine.forced == rendezvous.Auto && p.costs.AlwaysEager(length)
+	return length <= p.wholeLimit() && p.job.forced == rendezvous.Auto && p.costs.AlwaysEager(length)
 }
 
 // wholeLimit is the longest message for one record. A link without shared memory may
@@ -49,7 +49,7 @@ func (o *op) startSend() {
 	p := c.introduce(o.rank)
 	o.peer = p
 	if len(o.buf) > smallLimit {
-		o.findHistory(p.rank)
+		o.findHistory()
 	}
 	// An RTR, or credit, may have arrived. Our own RTR goes first, since the peer may be looking too.
 	if len(o.buf) > smallLimit && !p.surelyWhole(len(o.buf)) || p.credit < len(o.buf) || p.envelopes == 0 {

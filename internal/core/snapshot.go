@@ -10,25 +10,25 @@ import (
 
 // Snapshot describes the rank for tryst inspect. It derives everything from the
 // engine's state, so that no message pays for it.
-func (e *Engine) Snapshot() inspect.Snapshot {
-	s := snapshot.New(e.world.Stats())
-	e.sched.Lock()
-	defer e.unlock()
-	s.Closing = e.phase >= closing
-	ops := e.pendingOps()
+func (j *Job) Snapshot() inspect.Snapshot {
+	s := snapshot.New(j.world.Stats())
+	j.sched.Lock()
+	defer j.unlock()
+	s.Closing = j.phase >= closing
+	ops := j.pendingOps()
 	s.Requests, s.Omitted.Requests = snapshot.Requests(ops)
 	s.Waits, s.Omitted.Waits = snapshot.Waits(ops)
-	for _, c := range list.ByKey(e.comms) {
-		c.channels.Describe(&s, c.messages.number(), e.rank)
+	for _, c := range list.ByKey(j.comms) {
+		c.channels.Describe(&s, c.messages.number(), j.rank)
 	}
-	e.describeRecovery(&s)
-	s.Unexpected, s.Omitted.Unexpected = snapshot.Messages(e.unexpectedMessages)
+	j.describeRecovery(&s)
+	s.Unexpected, s.Omitted.Unexpected = snapshot.Messages(j.unexpectedMessages)
 	s.Moving = slices.ContainsFunc(ops, func(o snapshot.Op) bool { return o.State == snapshot.Transferring })
-	for _, p := range list.ByKey(e.peers) {
+	for _, p := range list.ByKey(j.peers) {
 		s.Activity += p.seen + p.rtrs.Sent()
 		s.Moving = s.Moving || !p.backlog.Empty() || !p.planned.Idle()
 		switch {
-		case p.rank == e.rank || p.state == unconnected:
+		case p.rank == j.rank || p.state == unconnected:
 		case len(s.Peers) == inspect.MaxPeers:
 			s.Omitted.Peers++
 		default:
@@ -40,9 +40,9 @@ func (e *Engine) Snapshot() inspect.Snapshot {
 
 // describeRecovery adds revocations and agreements. A rank does not know whose vote is
 // missing, so a goroutine that waits for an agreement names nobody.
-func (e *Engine) describeRecovery(s *inspect.Snapshot) {
+func (j *Job) describeRecovery(s *inspect.Snapshot) {
 	blocked := false
-	for _, c := range list.ByKey(e.comms) {
+	for _, c := range list.ByKey(j.comms) {
 		if c.revoked && len(s.Revoked) < inspect.MaxRows {
 			s.Revoked = append(s.Revoked, c.messages.number())
 		}

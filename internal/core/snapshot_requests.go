@@ -10,7 +10,7 @@ import (
 )
 
 // pendingOps finds every op that is not done, wherever it is kept.
-func (e *Engine) pendingOps() (ops []snapshot.Op) {
+func (j *Job) pendingOps() (ops []snapshot.Op) {
 	add := func(o *op, stage inspect.Text) {
 		switch {
 		case o == nil:
@@ -23,12 +23,12 @@ func (e *Engine) pendingOps() (ops []snapshot.Op) {
 		}
 		ops = append(ops, o.describeAt(stage))
 	}
-	for _, c := range list.ByKey(e.comms) {
+	for _, c := range list.ByKey(j.comms) {
 		for _, o := range c.unmatched() {
 			add(o, snapshot.Unmatched)
 		}
 	}
-	for _, p := range list.ByKey(e.peers) {
+	for _, p := range list.ByKey(j.peers) {
 		for _, s := range list.ByKey(p.sendings) {
 			switch {
 			case s.own.active || s.fetched.active || s.staging != nil:
@@ -92,20 +92,20 @@ func (o *op) partners() (ranks []int) {
 	}
 	c := o.box.comm
 	for rank, m := range c.members {
-		if p := o.engine.peers[int(m.world)]; rank != c.rank && !m.left && (p == nil || p.departure == nil) {
+		if p := o.box.comm.job.peers[int(m.world)]; rank != c.rank && !m.left && (p == nil || p.departure == nil) {
 			ranks = append(ranks, int(m.world))
 		}
 	}
 	if len(ranks) == 0 {
-		return []int{o.engine.rank}
+		return []int{o.box.comm.job.rank}
 	}
 	return ranks
 }
 
 // unexpectedMessages yields the oldest of each communicator first.
-func (e *Engine) unexpectedMessages(yield func(inspect.Message) bool) {
+func (j *Job) unexpectedMessages(yield func(inspect.Message) bool) {
 	states := map[messageState]inspect.Text{whole: "here", lost: "lost with its sender"}
-	for _, c := range list.ByKey(e.comms) {
+	for _, c := range list.ByKey(j.comms) {
 		for _, m := range c.collectives.unexpected.AppendTo(c.messages.unexpected.AppendTo(nil)) {
 			if !yield(m.box.describe(m.peer.rank, int(m.entry.Key.Tag), m.length, cmp.Or(states[m.state], "at its sender"))) {
 				return

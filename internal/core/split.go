@@ -11,7 +11,7 @@ import (
 
 // Split is engine.Comm.Split.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
-	child, err := c.engine.reserveComm()
+	child, err := c.job.reserveComm()
 	var choices []collective.SplitChoice
 	err = c.Collective(ctx, err, collective.Named("Split or Dup"), func(g collective.Group) (err error) {
 		choices, err = collective.Split(g, collective.SplitChoice{Color: int64(color), Key: int64(key), Context: child.messages.context, Rank: int32(c.rank)})
@@ -32,14 +32,14 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 }
 
 // reserveComm gives a communicator its context before any peer can learn of it.
-func (e *Engine) reserveComm() (*Comm, error) {
-	e.sched.Lock()
-	defer e.unlock()
+func (j *Job) reserveComm() (*Comm, error) {
+	j.sched.Lock()
+	defer j.unlock()
 	switch {
-	case e.phase >= closing:
+	case j.phase >= closing:
 		return nil, errs.ErrClosed
-	case e.nextID == math.MaxUint32-1:
+	case j.nextID == math.MaxUint32-1:
 		return nil, fmt.Errorf("%w: a rank can make %d communicators in its life", errs.ErrLimit, math.MaxUint32/2)
 	}
-	return e.newComm(e.world.rounds.Node()), nil
+	return j.newComm(j.world.rounds.Node()), nil
 }

@@ -40,7 +40,7 @@ func (s *sending) stagesAtOnce() bool { return s.node.Listed() && s.machine.Prot
 // sender's idle time is better spent on a copy that sets it free.
 func (s *sending) blocks() {
 	e := s.peer.engine
-	if s.machine.MayStage() && e.forced == rendezvous.Auto && s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
+	if s.machine.MayStage() && s.peer.job.forced == rendezvous.Auto && s.op.kind != syncSendOp && !s.retracting && !s.node.Listed() {
 		s.stageAt = e.now() + s.peer.costs.Patience(len(s.data), s.history)
 		e.stager.blocked.Push(&s.node)
 	}
@@ -49,7 +49,7 @@ func (s *sending) blocks() {
 func (s *sending) reserveStaging() bool {
 	e := s.peer.engine
 	limit := e.stager.limit
-	if e.forced == rendezvous.Auto {
+	if s.peer.job.forced == rendezvous.Auto {
 		limit = min(limit, autoStagingLimit)
 	}
 	if len(s.data) > limit-e.stager.bytes {

@@ -21,7 +21,7 @@ const (
 	stallPatience = 5 * time.Second
 )
 
-// stalls is what a rank knows of all its senders together.
+// stalls is what an engine knows of all its senders together.
 type stalls struct {
 	held      int           // unreceived messages, from all senders
 	stalled   int           // senders
@@ -44,9 +44,12 @@ func (p *peer) setStalled(stalled bool) {
 	switch e := p.engine; {
 	case stalled && !p.stalled:
 		e.stalls.stalled++
+		p.job.stalled++
+		p.job.watchClock()
 		e.stalls.eased = true // so that patience counts from now at the earliest
 	case !stalled && p.stalled:
 		e.stalls.stalled--
+		p.job.stalled--
 	}
 	p.stalled = stalled
 }
@@ -82,15 +85,17 @@ func (e *Engine) reviewStalls() {
 	if eased {
 		e.stalls.stuckFrom = e.now()
 	}
-	for _, p := range e.named {
-		if p.stalled {
-			p.returnCredit()
-		}
-	}
 	behind := map[*op]int{} // the rank whose stall holds up each receive
 	var ops []*op
-	for _, c := range list.ByKey(e.comms) {
-		ops = append(ops, c.reviewReceives(eased, behind)...)
+	for _, j := range e.timed.AppendTo(nil) {
+		for _, p := range j.inOrder {
+			if p.stalled {
+				p.returnCredit()
+			}
+		}
+		for _, c := range list.ByKey(j.comms) {
+			ops = append(ops, c.reviewReceives(eased, behind)...)
+		}
 	}
 	stuck := blockedOn(ops)
 	if eased || len(stuck) > 0 {
@@ -108,7 +113,7 @@ func (e *Engine) reviewStalls() {
 // reviewReceives opens the reserve to the senders that c's receives wait for. It returns the
 // receives that only senders which are still stalled could serve, and enters them in behind.
 func (c *Comm) reviewReceives(eased bool, behind map[*op]int) (ops []*op) {
-	if c.engine.stalls.stalled == 0 {
+	if c.job.stalled == 0 {
 		return nil
 	}
 	receives := c.unmatched()
@@ -140,12 +145,12 @@ func (c *Comm) reviewReceives(eased bool, behind map[*op]int) (ops []*op) {
 func (c *Comm) wantAll() (stalled int) {
 	stalled, free := NoRank, false
 	for rank, m := range c.members {
-		p := c.engine.peers[int(m.world)]
+		p := c.job.peers[int(m.world)]
 		if p != nil && p.stalled && !m.left {
 			p.want()
 		}
 		switch {
-		case m.left || c.engine.failures.Death(int(m.world)) != nil || p != nil && p.departure != nil:
+		case m.left || c.job.failures.Death(int(m.world)) != nil || p != nil && p.departure != nil:
 		case p != nil && p.stalled:
 			stalled = rank
 		case rank != c.rank:

@@ -16,7 +16,7 @@ type totals struct {
 
 // Stats returns a copy of the rank's counters.
 func (c *Comm) Stats() snapshot.Stats {
-	e := c.engine
+	e := c.job
 	e.sched.Lock()
 	defer e.unlock()
 	stats := snapshot.Stats{Messages: map[string]uint64{}, Moved: maps.Clone(e.totals.moved), Devices: maps.Clone(e.totals.devices), Counters: e.counters()}
@@ -29,36 +29,37 @@ func (c *Comm) Stats() snapshot.Stats {
 }
 
 // counters derives its figures from the engine's state, so that no message pays for them.
-func (e *Engine) counters() map[string]uint64 {
+func (j *Job) counters() map[string]uint64 {
 	counters := map[string]uint64{}
 	add := func(name string, n int) { counters[name] += uint64(n) }
-	for _, p := range e.named {
+	for _, p := range j.inOrder {
 		counters["envelopes.sent"] += p.rtrs.Sent()
 		counters["envelopes.received"] += p.seen
-		counters["eager.bytes_sent"] += p.repaid + uint64(e.limits.Window-p.credit)
+		counters["eager.bytes_sent"] += p.funded - uint64(p.credit)
 		add("unexpected.messages", p.held.envelopes)
 		add("unexpected.bytes", p.held.bytes)
 		add("sends.waiting", p.waiting.Len()+p.leaving.Len()+p.deferred.Len())
 		add("backlog.bytes", p.backlog.Len())
-		if p.up() && p.rank != e.rank {
+		if p.up() && p.rank != j.rank {
 			add("peers.connected", 1)
 		}
 	}
 	add("peers.connected", 0)
-	add("peers.failed", len(e.failures.Deaths()))
-	add("peers.stalled", e.stalls.stalled)
-	add("transfers.active", e.transfers+e.planned.Transfers())
-	add("staged.bytes", e.stager.bytes)
-	add("planned.bytes", e.planned.Bytes())
-	add("communicators", len(e.comms))
-	if t := e.sites; t != nil {
+	add("peers.failed", len(j.failures.Deaths()))
+	add("peers.stalled", j.stalled)
+	add("transfers.active", j.transfers+j.plannedTransfers)
+	add("staged.bytes", j.stager.bytes)
+	add("planned.bytes", j.planned.Bytes())
+	add("communicators", len(j.comms))
+	if t := j.sites; t != nil {
 		counters["profile.followed"], counters["profile.overridden"] = t.Followed, t.Overridden
 	}
-	for _, c := range e.comms {
+	for _, c := range j.comms {
 		add("receives.posted", c.messages.posted.Len()+c.collectives.posted.Len())
 	}
-	for _, s := range e.sources {
+	for _, s := range j.sources {
 		s.Count(counters)
 	}
+	j.pool.Count(counters)
 	return counters
 }

@@ -13,7 +13,7 @@ import (
 // finishOnceSent ends a send that has made its last record.
 func (o *op) finishOnceSent(protocol rendezvous.Protocol) {
 	p := o.peer
-	if p.rank == p.engine.rank || !p.traits.Maps && len(o.buf) > smallLimit || p.hasSentAll() {
+	if p.rank == p.job.rank || !p.traits.Maps && len(o.buf) > smallLimit || p.hasSentAll() {
 		o.finishSend(protocol)
 		return
 	}
@@ -49,7 +49,7 @@ func (o *op) finishLeaving() {
 
 // salvage copies the messages that p had staged in shared memory. Its link is fenced.
 func (p *peer) salvage() {
-	if !p.traits.Maps || p.engine.phase >= closing {
+	if !p.traits.Maps || p.job.phase >= closing {
 		return
 	}
 	_ = p.pullStaged() // what it cannot pull is lost, and fails its receive

@@ -13,8 +13,9 @@ import (
 // for the next record itself, with no waiter and no rounds of progress. If that is the message of a
 // blocking receive, the call needs no op either.
 
-// next returns the next record from p, or from any peer if p is nil, if it comes soon. It never
-// releases the lock, so what its caller has seen of the queues still holds.
+// next returns the next record from p, or from any peer if p is nil, if it comes soon. While other goroutines
+// are parked it watches for their records too, so the record may be another peer's. It never releases the
+// lock, so what its caller has seen of the queues still holds.
 func (e *Engine) next(p *peer) (*peer, []byte) {
 	reader, link := e.reader, transport.Link(nil)
 	if p != nil {
@@ -22,6 +23,12 @@ func (e *Engine) next(p *peer) (*peer, []byte) {
 	}
 	if reader == nil || p != nil && p.fastPath == nil || !e.sched.Calm() || len(e.dirty) > 0 || e.hasChores() {
 		return nil, nil
+	}
+	if e.sched.Parked() {
+		if len(e.sources) > 1 {
+			return nil, nil
+		}
+		link = nil
 	}
 	to, record, more := reader.Next(link, e.sched.Looks())
 	if more && e.sched.YieldThread() {
@@ -49,13 +56,14 @@ func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok
 	if c.halted || uint(tag) > math.MaxInt32 && tag != AnyTag || len(buf.Bytes) > smallLimit && !b.lastWhole || b.unexpected.Find(key) != nil {
 		return status, false
 	}
-	p, record := c.engine.next(p)
+	named := p
+	p, record := c.engine.next(named)
 	if record == nil {
 		return status, false
 	}
 	envelope, ok := wire.ParsePlain(record)
 	length, got := len(record)-wire.EnvelopeSize, match.Key{Source: int32(p.rank), Tag: int32(envelope.Tag)}
-	if !ok || p.state != greeted || envelope.Context != b.context || tag != AnyTag && tag != int(envelope.Tag) ||
+	if !ok || p != named && (named != nil || p.job != c.job) || p.state != greeted || envelope.Context != b.context || tag != AnyTag && tag != int(envelope.Tag) ||
 		length > len(buf.Bytes) && kind != probeOp || length&(1<<(buf.Shift&63)-1) != 0 || b.posted.Len() > 0 && b.posted.Takes(got) {
 		p.Deliver(record)
 		return status, false

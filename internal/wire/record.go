@@ -44,6 +44,8 @@ const (
 
 	Credit  // Length bytes and Offset envelopes have been received
 	Stalled // the sender may send no more envelopes
+	Recall  // release the credit that you have beyond the initial amount
+	Release // the sender gives up Length bytes of its credit
 
 	// Membership.
 

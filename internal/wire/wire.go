@@ -6,7 +6,7 @@ package wire
 
 // Version names the format of everything that ranks exchange: handshakes,
 // records and shared memory. Ranks of different versions refuse each other.
-const Version = 3
+const Version = 4
 
 // A Region names exposed memory to the one peer that it was exposed to. Only
 // the transport that made it knows what Addr and Key mean. The zero Region

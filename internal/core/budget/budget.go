@@ -5,6 +5,8 @@
 // sender may always have its share of envelopes unreceived, and gets more while the rank holds
 // fewer than Envelopes in all. As many again are in reserve, for receives that have to reach
 // past a sender's unreceived messages. A sender with no envelopes left waits.
+//
+// The windows of connections are not fixed: see window.go.
 package budget
 
 import (
@@ -16,6 +18,7 @@ import (
 // Limits are the same on every rank of a job.
 type Limits struct {
 	Window    int // It is the unreceived bytes from one sender.
+	Initial   int // A sender starts with so much credit.
 	Promised  int // So many bytes of small messages always fit in a window.
 	Share     int // A sender can count on so many envelopes, and is granted no more at once.
 	Envelopes int // So many may be unreceived from one sender, or from all without the reserve.
@@ -33,7 +36,7 @@ func New(ranks, window, envelopes int) Limits {
 	envelopes = cmp.Or(envelopes, usualEnvelopes)
 	share := min(max(totalShares/ranks, leastShare), mostShare, (envelopes+1)/2)
 	return Limits{
-		Window: window, Promised: min(window/2, promisedMessages*selector.SmallLimit), Share: share, Envelopes: envelopes,
+		Window: window, Initial: window, Promised: min(window/2, promisedMessages*selector.SmallLimit), Share: share, Envelopes: envelopes,
 		BatchBytes: min(window, leastBytes) / 4, BatchEnvelopes: (share + 3) / 4,
 	}
 }

@@ -19,6 +19,9 @@ type Pool struct {
 
 func bufferClass(size int) int { return bits.Len(uint(max(size, minPooled) - 1)) }
 
+// Capacity returns that of the buffer which Get returns for a size.
+func Capacity(size int) int { return 1 << bufferClass(size) }
+
 // Get returns size bytes, MaxPooled at most, of any content.
 func (p *Pool) Get(size int) []byte {
 	class := bufferClass(size)

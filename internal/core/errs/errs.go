@@ -24,6 +24,7 @@ var ErrNilComm = fmt.Errorf("%w: nil Comm", ErrInvalid)
 // These are the reasons for which a rank ends its link to a peer.
 var (
 	ErrMalformed = errors.New("it sent a malformed record")
+	ErrUnread    = errors.New("it kept asking without reading the answers")
 	ErrOverLimit = errors.New("it sent more than it had credit for")
 )
 

@@ -70,8 +70,8 @@ func FuzzPlanned(f *testing.F) {
 			_ = ch.Close(t.Context()) // it must not wait
 		}
 		d.do(func() {
-			if r := d.rank; r.transfers != 0 || r.sends != 0 || r.bytes != 0 {
-				t.Errorf("%d transfers, %d sends and %d bytes outlive the peer", r.transfers, r.sends, r.bytes)
+			if r := d.rank; *r.transfers != 0 || r.sends != 0 || r.bytes != 0 {
+				t.Errorf("%d transfers, %d sends and %d bytes outlive the peer", *r.transfers, r.sends, r.bytes)
 			}
 		})
 	})

@@ -120,7 +120,7 @@ func (ch *Channel) dequeue(s *slot) {
 func (ch *Channel) countQueued(n int) {
 	ch.queued += n
 	ch.link.queued += n
-	ch.rank.transfers += n
+	*ch.rank.transfers += n
 	if ch.sending {
 		ch.rank.sends += n
 	}

@@ -76,16 +76,16 @@ type Rank struct {
 	clocks *clocksync.Clocks
 	links  []*Link
 
-	sends     int // Messages that are queued, to all peers.
-	transfers int // Those, and the ones that are arriving.
-	bytes     int // The size of all blocks.
+	sends     int  // Messages that are queued, to all peers.
+	transfers *int // Those, and the ones that are arriving, in all jobs of the engine.
+	bytes     int  // The size of all blocks.
 	lastID    uint32
 	head      [wire.ChannelHeaderSize]byte // Scratch space, which would escape to the heap through a Peer.
 }
 
-// NewRank returns a Rank with no channels.
-func NewRank(host Host, scheduler *sched.Scheduler, memory Memory, clocks *clocksync.Clocks) *Rank {
-	return &Rank{host: host, sched: scheduler, memory: memory, clocks: clocks}
+// NewRank returns a Rank with no channels, which counts its messages in transfers while they are under way.
+func NewRank(host Host, scheduler *sched.Scheduler, memory Memory, clocks *clocksync.Clocks, transfers *int) *Rank {
+	return &Rank{host: host, sched: scheduler, memory: memory, clocks: clocks, transfers: transfers}
 }
 
 // NewLink returns the Link to a peer, which has a rank in the world.
@@ -94,9 +94,6 @@ func (r *Rank) NewLink(rank int, peer Peer) *Link {
 	r.links = append(r.links, l)
 	return l
 }
-
-// Transfers returns the number of messages under way.
-func (r *Rank) Transfers() int { return r.transfers }
 
 // Bytes returns the memory that the channels take.
 func (r *Rank) Bytes() int { return r.bytes }

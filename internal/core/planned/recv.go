@@ -172,7 +172,7 @@ func (ch *Channel) claimSlot(head *wire.ChannelHeader) bool {
 	}
 	s.state, s.seq, s.released, s.missing = inward, head.Seq, head.Time, 1
 	ch.filling, ch.seq = s, head.Seq+1
-	ch.rank.transfers++
+	*ch.rank.transfers++
 	if ch.share < ch.size {
 		s.missing++
 		if !ch.stopped {
@@ -192,7 +192,7 @@ func (ch *Channel) filled() {
 func (ch *Channel) abandonFilling() {
 	if ch.filling != nil {
 		ch.filling = nil
-		ch.rank.transfers--
+		*ch.rank.transfers--
 	}
 }
 

@@ -49,7 +49,7 @@ func newScript(t *testing.T) *script {
 		t.Fatal(err)
 	}
 	s := &script{Machine: m}
-	s.transport, s.rank = scriptLink{script: s}, NewRank(s, &s.scheduler, memory, clocksync.New(0, 0, false, s))
+	s.transport, s.rank = scriptLink{script: s}, NewRank(s, &s.scheduler, memory, clocksync.New(0, 0, false, s), new(int))
 	s.set, s.link = s.rank.NewSet(scriptComm{script: s}), s.rank.NewLink(1, s)
 	s.link.traits = s.transport.Traits()
 	s.scheduler.Start(s, s, false)

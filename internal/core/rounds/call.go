@@ -130,7 +130,6 @@ func (c *Call) end(err error) {
 	}
 	c.request.Finish(err)
 	c.request, c.signature, c.algorithm = nil, nil, nil
-	q.shared.requests--
 	if len(q.spare) < window {
 		q.spare = append(q.spare, c)
 	}

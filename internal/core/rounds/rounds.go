@@ -118,7 +118,6 @@ func (q *Queue) Start(request Request, invalid error, signature *collective.Sign
 	}
 	q.enter(context.Background(), c)
 	c.request, c.signature, c.algorithm = request, signature, algorithm
-	q.shared.requests++
 	if c.cause = invalid; c.Err() != nil {
 		_ = q.leave(c, c.round, c.Err()) // The request has it.
 		return

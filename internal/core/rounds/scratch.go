@@ -19,18 +19,14 @@ type Memory interface {
 	Free(block []byte) bool
 }
 
-// Shared is what the queues of one rank have in common.
+// Shared is what the queues of one engine have in common.
 type Shared struct {
-	// Memory is nil once the rank is closing.
+	// Memory is nil once the engine is closing.
 	Memory Memory
 
-	blocks   [][]byte // They are free, and the most recently used is last.
-	bytes    int
-	requests int
+	blocks [][]byte // They are free, and the most recently used is last.
+	bytes  int
 }
-
-// Idle reports whether every call that does not block has ended.
-func (s *Shared) Idle() bool { return s.requests == 0 }
 
 // get returns a block of at least size bytes, or nil.
 func (s *Shared) get(size int) []byte {

@@ -39,8 +39,11 @@ func (s *Scheduler) Oversubscribed() bool { return s.spinner.contended > contend
 // Calm reports whether a caller may watch for its message by itself for a moment, with the lock held,
 // before it becomes a Waiter. Nobody else then needs the engine, or the processor.
 func (s *Scheduler) Calm() bool {
-	return s.Quiet() && !s.yields.company && !s.background.listening && s.contenders.Load() == 0
+	return s.driver == nil && s.waking|s.yields.waiters|s.yields.streams == 0 && !s.yields.company && !s.background.listening && s.contenders.Load() == 0
 }
+
+// Parked reports whether other goroutines sleep in blocking calls.
+func (s *Scheduler) Parked() bool { return s.parked.Len() > 0 }
 
 // Looks returns how often such a caller may look for its message. That is once if threads are
 // waiting for the CPU, and the caller then calls YieldThread.

@@ -141,19 +141,19 @@ func (m *Mesh) tryTransport(p *peer, c card, t transport.Transport) error {
 		return fmt.Errorf("on rank %d: %w", p.rank, errNotAllowed)
 	}
 	err := m.propose(p, c, t)
-	if !errors.As(err, new(joinError)) && !errors.Is(err, errAbandoned) || shortage.Is(err) {
+	if !errors.As(err, new(joinError)) && !errors.Is(err, handshake.ErrAbandoned) || shortage.Is(err) {
 		return err
 	}
 	// A failed Join leaves the stream in no state to carry its cause, which may be
 	// the peer's. Proposing again gets it as an objection, or a refusal if the peer has left.
 	again := m.propose(p, c, t)
-	if errors.Is(err, errAbandoned) || errors.Is(again, errors.Unwrap(err)) {
+	if errors.Is(err, handshake.ErrAbandoned) || errors.Is(again, errors.Unwrap(err)) {
 		return again
 	}
 	return reasons{err, again}
 }
 
-// propose returns errAbandoned if the peer proves the secret and then hangs up. It was
+// propose returns handshake.ErrAbandoned if the peer proves the secret and then hangs up. It was
 // alive a moment ago, so only the next connection can tell an exit from a shortage.
 func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
 	var conn net.Conn
@@ -170,7 +170,7 @@ func (m *Mesh) propose(p *peer, c card, t transport.Transport) error {
 	}
 	err = m.proposeOn(conn, p, t)
 	if handshake.Dropped(err) {
-		return errAbandoned
+		return handshake.ErrAbandoned
 	}
 	if err == nil && away {
 		m.asking.Do(func() { m.work.Go(func() { m.askIfDiallable(c) }) })

@@ -40,7 +40,7 @@ func FuzzProposal(f *testing.F) {
 	for rank := range 4 {
 		for _, objection := range []string{"", "no"} {
 			proposal := handshake.AppendText(handshake.AppendInt(nil, rank), "shm")
-			f.Add(append(handshake.AppendText(proposal, objection), "\x01"+confirmation...))
+			f.Add(append(handshake.AppendText(proposal, objection), "\x01"+handshake.Confirmation...))
 		}
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -50,7 +50,7 @@ func FuzzProposal(f *testing.F) {
 		if len(n.outcomes) > 0 {
 			o := <-n.outcomes
 			o.link.Close()
-			if o.rank != 0 && o.rank != 2 || !bytes.Contains(input, []byte(confirmation)) {
+			if o.rank != 0 && o.rank != 2 || !bytes.Contains(input, []byte(handshake.Confirmation)) {
 				t.Errorf("a link to rank %d", o.rank)
 			}
 		}

@@ -20,10 +20,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
-	"time"
 
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/handshake"
@@ -31,14 +29,10 @@ import (
 	"github.com/tryst/tryst/internal/transport"
 )
 
-// confirmation is long enough not to be mistaken for the remains of a failed Join.
-const confirmation = "tryst:joined"
-
 var (
 	errLinked     = errors.New("the ranks are connected already")
 	errGaveUp     = errors.New("it has already failed to connect the other way")
 	errNotAllowed = errors.New("unavailable, or left out of " + settings.Transport)
-	errAbandoned  = errors.New("the other end gave up")
 )
 
 // A joinError ends a connection on which both had agreed to join.
@@ -108,7 +102,7 @@ func (m *Mesh) pair(p *peer, conn net.Conn, t transport.Transport, answering boo
 		return objections(p.rank, objection, theirs)
 	}
 
-	link, err := join(conn, t, p.rank)
+	link, err := handshake.Join(conn, t, p.rank)
 	if err != nil {
 		switch {
 		case !passes(err):
@@ -142,41 +136,4 @@ func objections(rank int, mine error, theirs string) error {
 		return remote
 	}
 	return reasons{mine, remote}
-}
-
-// join returns a link only if the peer has one too.
-func join(conn net.Conn, t transport.Transport, rank int) (transport.Link, error) {
-	link, err := t.Join(conn, rank)
-	if err == nil {
-		if err = confirm(conn); err == nil {
-			return link, nil
-		}
-		link.Close()
-	}
-	// Closing would not reach the peer while a duplicate of the socket is open.
-	if socket, ok := conn.(interface{ CloseWrite() error }); ok {
-		_ = socket.CloseWrite()
-	}
-	if handshake.Dropped(err) && !shortage.Is(err) {
-		err = errAbandoned
-	}
-	return nil, err
-}
-
-// confirm reads no further than it must: what follows belongs to the link.
-func confirm(conn net.Conn) error {
-	if err := conn.SetDeadline(time.Time{}); err != nil {
-		return err
-	}
-	if _, err := io.WriteString(conn, confirmation); err != nil {
-		return err
-	}
-	got := make([]byte, len(confirmation))
-	if _, err := io.ReadFull(conn, got); err != nil {
-		return err
-	}
-	if string(got) != confirmation {
-		return errAbandoned
-	}
-	return nil
 }

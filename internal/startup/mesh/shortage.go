@@ -50,7 +50,7 @@ func decodeShortage(objection string) (s peerShortage, ok bool) {
 
 // passes reports whether a later attempt may get past err.
 func passes(err error) bool {
-	return shortage.Is(err) || errors.As(err, new(peerShortage)) || errors.Is(err, errAbandoned)
+	return shortage.Is(err) || errors.As(err, new(peerShortage)) || errors.Is(err, handshake.ErrAbandoned)
 }
 
 func atLimit(err error) bool {

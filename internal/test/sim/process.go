@@ -17,7 +17,7 @@ const (
 type process struct {
 	*fabric
 	rank   int
-	engine *core.Engine
+	engine *core.Job
 
 	// dead cuts it off from the fabric. Its threads go on, so that they can end.
 	dead         bool

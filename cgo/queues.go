@@ -125,7 +125,7 @@ type pair struct {
 	maxInline int
 }
 
-func (q *queues) NewPair(port, depth int) (Pair, error) {
+func (q *queues) NewPair(port, depth int, remote Access) (Pair, error) {
 	p := &pair{queues: q, port: C.uint8_t(port)}
 	if err := p.create(depth); err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (q *queues) NewPair(port, depth int) (Pair, error) {
 	err := p.modify(C.TV_QP_PKEY_INDEX|C.TV_QP_PORT|C.TV_QP_ACCESS_FLAGS, C.struct_tv_qp_attr{
 		qp_state:        C.TV_QPS_INIT,
 		port_num:        p.port,
-		qp_access_flags: C.TV_ACCESS_REMOTE_READ | C.TV_ACCESS_REMOTE_WRITE,
+		qp_access_flags: C.uint(remote),
 	})
 	if err != nil {
 		return nil, errors.Join(err, p.Close())

@@ -38,8 +38,9 @@ type Device interface {
 // Receive, Poll and the Post of those pairs use one scratch space, so only one
 // of them may run at a time.
 type Queues interface {
-	// NewPair makes a reliable queue pair on port that holds depth requests.
-	NewPair(port, depth int) (Pair, error)
+	// NewPair makes a reliable queue pair on port that holds depth requests. Its other end
+	// has no remote access but that given, whatever keys it knows.
+	NewPair(port, depth int, remote Access) (Pair, error)
 	// Receive posts buffers for incoming sends.
 	Receive(buffers []Buffer) error
 	// Poll fills the start of into, and returns how many it filled: fewer than

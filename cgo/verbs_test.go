@@ -66,7 +66,7 @@ func (d standIn) newQueues(t *testing.T) Queues {
 }
 
 func (d standIn) newPair(t *testing.T, queues Queues) Pair {
-	pair, err := queues.NewPair(1, 4)
+	pair, err := queues.NewPair(1, 4, RemoteRead|RemoteWrite)
 	must(t, err)
 	t.Cleanup(func() { must(t, pair.Close()) })
 	return pair

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxLinks = 4096
-	// sendDepth is the most requests that one link has queued or in flight.
+	// sendDepth is the most requests that a link to a rank has queued or in flight.
 	sendDepth = 128
 	// sharedRequests bounds the requests of all links, beyond the first of each.
 	sharedRequests = 2048
@@ -27,6 +27,8 @@ type adapter struct {
 	host   transport.Host
 	device cgo.Device
 	port   port
+	peers  Peers
+	depth  int // of each send queue
 
 	peerTimeout time.Duration
 	nodeKey     handshake.Key
@@ -42,6 +44,9 @@ type adapter struct {
 	queues   cgo.Queues
 	receives []*slab // of receiveSlots each
 	node     node
+
+	// tending stands in for the core's lock until watching is set, which takes both. It comes before mu.
+	tending sync.Mutex
 
 	// The core's lock guards the rest.
 	watching  bool             // a link has started
@@ -64,7 +69,7 @@ type counts struct {
 
 func newAdapter(host transport.Host, device cgo.Device, port port, config Config) *adapter {
 	a := &adapter{
-		host: host, device: device, port: port,
+		host: host, device: device, port: port, peers: config.Peers, depth: config.Peers.sendDepth(),
 		peerTimeout: usableTimeout(config.PeerTimeout),
 		nodeKey:     nodeKey(config.Secret, config.Root),
 		unstarted:   map[uint32]*link{},
@@ -75,7 +80,7 @@ func newAdapter(host transport.Host, device cgo.Device, port port, config Config
 	}
 	a.registry.onCollection = a.alarm.ringNow
 	// Without a secret, any process of the host could have the ring table.
-	if !port.extra && len(config.Secret) > 0 {
+	if config.Peers == Ranks && !port.extra && len(config.Secret) > 0 {
 		a.lender = lender{name: randomName(), budget: maxRings}
 	}
 	return a
@@ -141,6 +146,8 @@ func (a *adapter) release() error {
 }
 
 func (a *adapter) Close() error {
+	a.tending.Lock()
+	defer a.tending.Unlock()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.watching {

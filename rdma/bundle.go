@@ -41,7 +41,7 @@ func (b *bundle) add(a *adapter, position, count int, memory *arena.Arena) error
 		err = a.prepare()
 	}
 	if err == nil && a.port.extra {
-		if err = a.device.Register(&r.probe, make([]byte, 1), cgo.LocalWrite|cgo.RemoteRead); err != nil {
+		if err = a.device.Register(&r.probe, make([]byte, 1), cgo.LocalWrite|cgo.RemoteRead&a.peers.remoteAccess()); err != nil {
 			err = a.explain(err)
 		}
 	}
@@ -114,7 +114,10 @@ type match struct {
 
 func (b *bundle) offer() (o offer) {
 	for _, r := range b.rails {
-		o[r.position] = railOffer{r.port.partitionKey, r.probe.RemoteKey, r.probe.Addr}
+		o[r.position].PartitionKey = r.port.partitionKey
+		if r.peers != Clients {
+			o[r.position].ProbeKey, o[r.position].ProbeAddr = r.probe.RemoteKey, r.probe.Addr
+		}
 	}
 	return o
 }
@@ -159,7 +162,7 @@ func (b *bundle) agree(conn net.Conn) ([]match, error) {
 func (b *bundle) Join(conn net.Conn, peer int) (transport.Link, error) {
 	matches, err := b.agree(conn)
 	if err != nil {
-		return nil, fmt.Errorf("agreeing on RDMA ports with rank %d: %w", peer, err)
+		return nil, fmt.Errorf("agreeing on RDMA ports with %s: %w", b.rails[0].peers.name(peer), err)
 	}
 	first, err := matches[0].ours.Join(conn, peer)
 	if err != nil || len(matches) == 1 {

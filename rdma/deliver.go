@@ -100,7 +100,10 @@ func (a *adapter) settle() {
 	if in.loan != nil {
 		a.releasePacket(in.loan, in.position, in.link)
 	}
-	a.spend(in.slot)
+	if in.slot != noSlot {
+		in.link.tally.undelivered--
+		a.spend(in.slot)
+	}
 	*in = arrival{}
 	// Harvests between polls can keep the inbox from ever emptying.
 	if a.next++; a.next == len(a.inbox) {

@@ -14,6 +14,8 @@ func (a *adapter) watch() error {
 	if a.watching {
 		return nil
 	}
+	a.tending.Lock()
+	defer a.tending.Unlock()
 	if err := a.alarm.open(); err != nil {
 		return err
 	}
@@ -24,6 +26,7 @@ func (a *adapter) watch() error {
 	if a.watching = err == nil; err != nil {
 		a.unwatch()
 	}
+	a.alarm.set(quietPatience) // Links may have been abandoned before there was an alarm.
 	return err
 }
 
@@ -44,6 +47,7 @@ func (a *adapter) onCQEvent() {
 func (a *adapter) onAlarm() {
 	a.alarm.clear()
 	a.registry.dropCollected()
+	a.reapAbandoned()
 	a.probeTails()
 	a.host.Wake()
 }
@@ -59,8 +63,10 @@ func (a *adapter) readEvents() {
 		switch l := a.links[event.Pair]; {
 		case event.Kind == cgo.DeviceFailed:
 			// A removed device's descriptors stay readable for ever.
-			a.host.Unwatch(a.queues.CQEventFD())
-			a.host.Unwatch(a.device.EventFD())
+			if a.watching {
+				a.host.Unwatch(a.queues.CQEventFD())
+				a.host.Unwatch(a.device.EventFD())
+			}
 			a.failAll(errors.New(event.Text))
 		case event.Kind == cgo.PairFailed && l != nil:
 			l.fail(fmt.Errorf("%s: %s", a.port.device, event.Text))
@@ -76,17 +82,6 @@ func (a *adapter) readEvents() {
 		case event.Kind == cgo.PortUp && event.Port == a.port.number:
 			a.host.Logger().Warn("an RDMA port is up again", "device", a.port.device, "port", event.Port)
 		}
-	}
-}
-
-// onUnstartedQuiet records that a queue pair is quiet, if its link has not started.
-func (a *adapter) onUnstartedQuiet(pair uint32) {
-	a.harvestAll()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if l := a.unstarted[pair]; l != nil {
-		l.quiet = true
-		l.destroyIfUnused()
 	}
 }
 

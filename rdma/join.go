@@ -106,13 +106,14 @@ func negotiate(ours, theirs hello) (cgo.Path, error) {
 }
 
 func (a *adapter) Join(conn net.Conn, peer int) (transport.Link, error) {
+	a.tend()
 	l, err := a.newLink()
 	if err != nil {
 		return nil, markLimit(err)
 	}
 	if err := l.handshake(conn); err != nil {
 		l.Close()
-		return nil, fmt.Errorf("connecting a queue pair to rank %d: %w", peer, markLimit(err))
+		return nil, fmt.Errorf("connecting a queue pair to %s: %w", a.peers.name(peer), markLimit(err))
 	}
 	return l, nil
 }
@@ -158,12 +159,12 @@ func (a *adapter) newLink() (*link, error) {
 		return nil, a.broken
 	}
 	if a.pairs == maxLinks {
-		return nil, fmt.Errorf("this rank has %d RDMA peers, which is the limit: allow the tcp transport too", maxLinks)
+		return nil, fmt.Errorf("this process has %d RDMA peers, which is the limit: allow the tcp transport too", maxLinks)
 	}
 	if err := a.prepare(); err != nil {
 		return nil, err
 	}
-	pair, err := a.queues.NewPair(a.port.number, sendDepth)
+	pair, err := a.queues.NewPair(a.port.number, a.depth, a.peers.remoteAccess())
 	if err != nil {
 		return nil, a.explain(err)
 	}
@@ -192,7 +193,7 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	if l.lifeline, err = keepLifeline(conn, a.peerTimeout); err != nil {
 		return err
 	}
-	trial, err := newTrial(a.device)
+	trial, err := newTrial(a.device, a.peers)
 	if err != nil {
 		return a.explain(err)
 	}
@@ -204,7 +205,9 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	}()
 
 	ours, theirs := a.hello(l.pair.Number()), hello{}
-	ours.TrialAddress, ours.TrialKey = trial.memory.Addr, trial.memory.RemoteKey
+	if a.peers != Clients {
+		ours.TrialAddress, ours.TrialKey = trial.memory.Addr, trial.memory.RemoteKey
+	}
 	if err := binary.Write(conn, binary.LittleEndian, ours); err != nil {
 		return err
 	}
@@ -217,7 +220,9 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	}
 	a.port.complete(&path)
 	path.AckTimeout, path.Retries = retrySchedule(a.peerTimeout)
-	l.borrowed.lender = theirs.Lender
+	if a.peers == Ranks {
+		l.borrowed.lender = theirs.Lender
+	}
 	l.maxPiece = int(min(ours.MaxMessage, theirs.MaxMessage, maxPiece))
 	connected = true // in part, even if this fails
 	if err := l.pair.Connect(path); err != nil {
@@ -228,8 +233,11 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	if err := awaitPeer(conn); err != nil {
 		return err
 	}
-	if err := l.tryPath(conn, trial, theirs, path.MTU); err != nil {
-		return err
+	// A server lets nobody read, so its own trial has to do for both ends.
+	if a.peers != Servers {
+		if err := l.tryPath(conn, trial, theirs, path.MTU); err != nil {
+			return err
+		}
 	}
 	return awaitPeer(conn)
 }

@@ -13,7 +13,7 @@ import (
 // scarceQueues can make no pair.
 type scarceQueues struct{ cgo.Queues }
 
-func (scarceQueues) NewPair(int, int) (cgo.Pair, error) { return nil, syscall.ENOMEM }
+func (scarceQueues) NewPair(int, int, cgo.Access) (cgo.Pair, error) { return nil, syscall.ENOMEM }
 
 func TestJoinDuringAShortage(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

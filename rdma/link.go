@@ -33,10 +33,10 @@ type link struct {
 	maxPiece int
 
 	// The adapter's mu guards these until Start.
-	early     [][]byte // packets that came before Start
-	overrun   bool     // more came than the peer may send
-	abandoned bool     // closed without Start
-	quiet     bool     // the broken pair takes no more receive slots
+	early       [][]byte  // packets that came before Start
+	overrun     bool      // more came than the peer may send
+	abandonedAt time.Time // when it was closed without Start
+	quiet       bool      // the broken pair takes no more receive slots
 
 	receiver    transport.Receiver
 	peerStarted bool
@@ -47,6 +47,7 @@ type link struct {
 	lent                          lent
 	doze                          doze
 	arrived                       uint16 // the number of the peer's next packet
+	tally                         tally
 
 	err      error     // why the queue pair was broken
 	deaf     bool      // the receiver gets no more records
@@ -152,6 +153,7 @@ func (l *link) Fence() bool {
 	delete(a.links, l.number)
 	a.lastLink = nil
 	l.abandonRequests()
+	a.forgetSettled()
 	l.leaveLoan()
 	a.mailboxes.give(&l.doze)
 	a.mu.Lock()
@@ -165,30 +167,11 @@ func (l *link) Fence() bool {
 func (l *link) fencing() bool { return !l.fencedAt.IsZero() }
 
 func (l *link) Close() {
-	a := l.adapter
 	if l.receiver == nil {
-		// Without the core's lock the pair's completions cannot be collected, so it
-		// is destroyed once it has reported that it is quiet, or with the adapter.
-		a.mu.Lock()
-		if !l.abandoned {
-			l.abandoned, l.early = true, nil
-			_ = l.pair.Break()
-			l.destroyIfUnused()
-		}
-		a.mu.Unlock()
+		l.abandon()
 	}
 	if l.lifeline >= 0 {
 		_ = unix.Close(l.lifeline)
 		l.lifeline = -1
-	}
-}
-
-// destroyIfUnused ends the pair of a link that never started, once it is both closed
-// and quiet. Either may come first. The caller holds the adapter's mu.
-func (l *link) destroyIfUnused() {
-	a, number := l.adapter, l.pair.Number()
-	if l.abandoned && l.quiet && l.pair.Close() == nil {
-		delete(a.unstarted, number)
-		a.pairs--
 	}
 }

@@ -18,7 +18,7 @@ const (
 )
 
 func (l *link) Expose(buf []byte, writable bool) wire.Region {
-	if len(buf) == 0 || l.err != nil {
+	if len(buf) == 0 || l.err != nil || l.adapter.peers == Clients {
 		return wire.Region{}
 	}
 	a := l.adapter
@@ -50,7 +50,7 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 	switch {
 	case m.Done == len(m.Local):
 		return transport.Finished
-	case m.Remote == wire.Region{}:
+	case m.Remote == wire.Region{} || l.adapter.peers == Servers:
 		return transport.Refused
 	}
 	outcome, before := transport.Advanced, l.adapter.registry.registrations

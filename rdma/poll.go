@@ -36,6 +36,7 @@ type progress struct {
 	spent    []cgo.Buffer // receive slots to post again
 
 	unsettled []*link // may have requests that are not known to have completed
+	probing   bool    // the alarm is set for them
 
 	ringLast bool // the last packet came by a ring, so the next is likely to
 	streak   int  // looks at the rings that have found a packet since the last harvest
@@ -144,7 +145,7 @@ func (a *adapter) harvestAll() {
 	for n := cgo.Batch; n == cgo.Batch; {
 		n = a.harvest()
 	}
-	if a.news {
+	if a.news && a.watching {
 		a.host.Wake()
 	}
 }
@@ -158,8 +159,12 @@ func (a *adapter) received(l *link, c *cgo.Completion) {
 		a.keepEarly(c, slot)
 	case c.Length == 0:
 		l.peerStarted = true
+		l.tally.empty++
+		l.police()
 	default:
 		a.backlog++
+		l.tally = tally{undelivered: l.tally.undelivered + 1}
+		l.police()
 		a.arrive(l, a.receiveSlot(slot).bytes[:c.Length], slot)
 		return
 	}
@@ -172,7 +177,7 @@ func (a *adapter) keepEarly(c *cgo.Completion, slot int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch l := a.unstarted[c.Pair]; {
-	case l == nil || l.abandoned:
+	case l == nil || l.abandoned():
 	case c.Length == 0:
 		l.peerStarted = true
 	case len(l.early) == earlyPackets:
@@ -199,7 +204,6 @@ func (a *adapter) Arm() bool {
 	}
 	if !a.news {
 		a.doze()
-		a.watchTails()
 	}
 	return !a.news
 }

@@ -7,7 +7,8 @@
 // node.go) and polls in memory until it sleeps (doze.go). Packets are numbered, so both ways
 // merge in order (poll.go, deliver.go, fastpath.go). Bulk data moves by RDMA read and write
 // (move.go), between registered buffers (registry.go), over every port (stripe.go). The socket on
-// which two ranks met stays open, to report a peer's death (link.go, silence.go).
+// which two ranks met stays open, to report a peer's death (link.go, silence.go). The peers are
+// a job's ranks, or the servers or the clients of this process (peers.go).
 //
 // It is a part of the engine; programs import package engine instead.
 package rdma
@@ -31,6 +32,8 @@ type Config struct {
 	StrictOrdering    bool // forgo relaxed ordering for bulk data
 	PeerTimeout       time.Duration
 
+	Peers Peers
+	// Only a transport to Ranks uses these three.
 	Rank   int
 	Secret []byte // the job's
 	// Root is where the job met, if its secret is the user's. It tells apart jobs that share a secret.

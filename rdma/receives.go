@@ -18,10 +18,8 @@ func (a *adapter) receiveDepth() int { return min(a.device.Limits().ReceiveDepth
 func (a *adapter) receiveSlot(i int) slot { return a.receives[i/receiveSlots].slot(i % receiveSlots) }
 
 func (a *adapter) spend(i int) {
-	if i != noSlot {
-		s := a.receiveSlot(i)
-		a.spent = append(a.spent, cgo.Buffer{ID: receiveFlag | uint64(i), Addr: s.addr, Length: slotSize, Key: s.key})
-	}
+	s := a.receiveSlot(i)
+	a.spent = append(a.spent, cgo.Buffer{ID: receiveFlag | uint64(i), Addr: s.addr, Length: slotSize, Key: s.key})
 }
 
 // addReceives makes another step of slots, which count as spent.
@@ -46,6 +44,9 @@ func (a *adapter) postReceives() error {
 
 func (a *adapter) repost() {
 	if slots := len(a.receives) * receiveSlots; a.backlog >= slots*3/4 {
+		if a.peers == Clients {
+			a.harvestAll() // This shows who holds the slots.
+		}
 		a.backlog = 0
 		// The added slots may take half as much locked memory as the registration cache.
 		if slots < len(a.links)*packetWindow && slots+receiveSlots <= a.receiveDepth() && slots*slotSize <= a.registry.budget/2 {

@@ -6,7 +6,7 @@ package rdma
 // and an object on Go's heap, for as long as it is the same object. Anything else,
 // such as a program's own mapping, is registered for one transfer.
 //
-// A kept registration lets peers read and write, so one key serves every use of its bytes,
+// A kept registration lets peers other than clients read and write, so one key serves every use of its bytes,
 // and stays valid between transfers. It ends soon after its object is collected. The key of
 // any other registration has one right, and ends with its transfer.
 
@@ -49,6 +49,7 @@ type registry struct {
 	device   cgo.Device
 	arena    *arena.Arena
 	ordering cgo.Access // RelaxedOrdering, or 0
+	remote   cgo.Access // what a kept registration allows the peers
 
 	budget, cachedBytes int
 	cached              []*registration          // by address; they may overlap
@@ -70,7 +71,7 @@ type registry struct {
 }
 
 func newRegistry(device cgo.Device, config Config) registry {
-	r := registry{device: device, budget: cacheBudget(lockable(), 1), byKey: map[uint32]*registration{}, collected: new(atomic.Bool)}
+	r := registry{device: device, remote: config.Peers.remoteAccess(), budget: cacheBudget(lockable(), 1), byKey: map[uint32]*registration{}, collected: new(atomic.Bool)}
 	if !config.StrictOrdering {
 		r.ordering = cgo.RelaxedOrdering
 	}
@@ -141,7 +142,7 @@ func (r *registry) keep(buf []byte) *registration {
 	if !r.makeRoom(len(buf)) {
 		return nil
 	}
-	g := r.register(buf, cgo.LocalWrite|cgo.RemoteRead|cgo.RemoteWrite)
+	g := r.register(buf, cgo.LocalWrite|r.remote)
 	if g == nil {
 		return nil
 	}

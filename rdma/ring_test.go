@@ -36,8 +36,8 @@ func (d *tappedDevice) NewQueues(completions, receives int) (cgo.Queues, error) 
 	return tappedQueues{queues, d}, err
 }
 
-func (q tappedQueues) NewPair(port, depth int) (cgo.Pair, error) {
-	pair, err := q.Queues.NewPair(port, depth)
+func (q tappedQueues) NewPair(port, depth int, remote cgo.Access) (cgo.Pair, error) {
+	pair, err := q.Queues.NewPair(port, depth, remote)
 	return tappedPair{pair, q.tap}, err
 }
 

@@ -101,7 +101,7 @@ func (l *link) openPacket() bool {
 
 // hasRoom leaves a place for the trial, which stays in the queue until a later completion.
 func (l *link) hasRoom() bool {
-	return l.heldRequests < sendDepth-1 && l.adapter.requests.allows(l.heldRequests)
+	return l.heldRequests < l.adapter.depth-1 && l.adapter.requests.allows(l.heldRequests)
 }
 
 // push queues a request, for which there is room.

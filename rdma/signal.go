@@ -3,7 +3,8 @@ package rdma
 // A completion costs the device a write and the host a poll, so most requests ask for none, and a
 // later one's completion retires them. A link may therefore fall silent with an unsignalled tail,
 // which keeps its share of the pool. Whoever needs that back, or needs to know that the tail has
-// arrived, posts a signal: an empty write, which needs no key and takes no receive slot.
+// arrived, posts a signal: an empty write, which needs no key and takes no receive slot. A server
+// accepts no write, and gets an empty SEND.
 
 import (
 	"slices"
@@ -13,10 +14,11 @@ import (
 )
 
 const (
-	signalEvery = 32
+	// signalsPerQueue is how many of the requests in a full send queue are signalled.
+	signalsPerQueue = 4
 	// signalFlag marks the ID of a signal. The rest of it is that of the request before.
 	signalFlag = 1 << 62
-	// probeDelay is how long a sleeping rank leaves a tail that may have been lost.
+	// probeDelay is how long a tail that may have been lost is left alone.
 	probeDelay = 20 * time.Millisecond
 )
 
@@ -36,8 +38,13 @@ func (l *link) planSignal(batch []cgo.Work) {
 	if !l.isUnsettled {
 		l.isUnsettled, a.unsettled = true, append(a.unsettled, l)
 	}
+	// This cannot be left to Arm, since a send may be made while the engine already sleeps.
+	if !a.probing {
+		a.probing = true
+		a.alarm.set(probeDelay)
+	}
 	l.unsignalled += len(batch)
-	if !last.Signaled && l.unsignalled < signalEvery && 2*l.heldSlots <= a.pool.share.spare && l.holdRoom() {
+	if !last.Signaled && l.unsignalled < a.depth/signalsPerQueue && 2*l.heldSlots <= a.pool.share.spare && l.holdRoom() {
 		return
 	}
 	last.Signaled, l.unsignalled = true, 0
@@ -67,7 +74,7 @@ func (l *link) signal() {
 	l.holdsRoom, l.unsignalled = false, 0
 	l.signals++
 	l.adapter.counts.workRequests++
-	if err := l.pair.PostAlone(cgo.Work{Op: cgo.Write, Signaled: true, Buffer: cgo.Buffer{ID: signalFlag | (l.posted - 1)}}); err != nil {
+	if err := l.pair.PostAlone(cgo.Work{Op: l.adapter.peers.signalOp(), Signaled: true, Buffer: cgo.Buffer{ID: signalFlag | (l.posted - 1)}}); err != nil {
 		l.fail(err)
 	}
 }
@@ -87,18 +94,11 @@ func (a *adapter) forgetSettled() {
 	})
 }
 
-// watchTails precedes a sleep.
-func (a *adapter) watchTails() {
-	a.forgetSettled()
-	if slices.ContainsFunc(a.unsettled, func(l *link) bool { return l.probed != l.posted }) {
-		a.alarm.set(probeDelay)
-	}
-}
-
 // probeTails follows each link's last request with a signal, once. A device learns that a packet was
 // lost from the answer to a later one, and without that only from its timeout. That takes seconds,
 // since a few of them must add up to the peer timeout.
 func (a *adapter) probeTails() {
+	a.probing = false
 	a.forgetSettled()
 	for _, l := range a.unsettled {
 		if l.probed != l.posted {

@@ -185,8 +185,8 @@ type strictPair struct {
 	alone  int // the trial
 }
 
-func (q *strictQueues) NewPair(port, depth int) (cgo.Pair, error) {
-	pair, err := q.Queues.NewPair(port, depth)
+func (q *strictQueues) NewPair(port, depth int, remote cgo.Access) (cgo.Pair, error) {
+	pair, err := q.Queues.NewPair(port, depth, remote)
 	if err != nil {
 		return nil, err
 	}

@@ -145,7 +145,7 @@ func (s *stripedLink) freeSlot(slot int) {
 
 // Move posts one request of m.
 func (s *stripedLink) Move(m *transport.Move) transport.Outcome {
-	if ticketOf(m.Remote) == 0 || len(m.Local) < 2*minPiece {
+	if ticketOf(m.Remote) == 0 || len(m.Local) < 2*minPiece || s.adapter.peers == Servers {
 		return s.link.Move(m)
 	}
 	m.Mover = "rdma"

@@ -22,8 +22,8 @@ const (
 )
 
 // newTrial returns memory with a pattern for the peer to read, and after it room for the peer's.
-func newTrial(device cgo.Device) (*slab, error) {
-	trial, err := newSlab(device, 1, cgo.LocalWrite|cgo.RemoteRead)
+func newTrial(device cgo.Device, peers Peers) (*slab, error) {
+	trial, err := newSlab(device, 1, cgo.LocalWrite|cgo.RemoteRead&peers.remoteAccess())
 	if err == nil {
 		copy(trial.bytes, bytes.Repeat([]byte{0xa5}, maxMTU))
 	}
@@ -57,7 +57,9 @@ func (l *link) tryPath(conn net.Conn, trial *slab, theirs hello, mtu int) error 
 			return err
 		}
 		if waited >= patience {
-			a.unreached.Store(there, nil)
+			if a.peers == Ranks { // Clients could name ports without end.
+				a.unreached.Store(there, nil)
+			}
 			return fmt.Errorf("a trial packet of %d bytes from %s to %s (LID %d) got no answer in %v: check that the two ports are on one fabric, "+
 				"and its routes, MTU and partitions, or allow the tcp transport", mtu, a.port, netip.AddrFrom16(theirs.GID).Unmap(), theirs.LID, patience.Round(time.Millisecond))
 		}

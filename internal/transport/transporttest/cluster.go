@@ -277,6 +277,9 @@ func (c *Cluster) Hangup(ends ...*End) {
 		ends = slices.DeleteFunc(ends, (*End).tryClose)
 		return len(ends) == 0
 	})
+	for _, n := range c.nodes {
+		n.ends = slices.DeleteFunc(n.ends, func(e *End) bool { return e.closed })
+	}
 }
 
 func (c *Cluster) close() {

@@ -291,3 +291,32 @@ func TestDeviceEvents(t *testing.T) {
 		t.Errorf("the log has:\n%s", warnings)
 	}
 }
+
+// A refusingPair's Post fails, having started nothing.
+type refusingPair struct{ cgo.Pair }
+
+func (refusingPair) Post([]cgo.Work) error { return unix.EINVAL }
+
+// A later signal completes whatever happened, and must not pass for the delivery of what was never posted.
+func TestAFailedPostIsDownAndVouchesForNothing(t *testing.T) {
+	for _, moves := range []bool{false, true} {
+		c := newCluster(t)
+		a, b := c.Pair()
+		l := linkOf(a)
+		exchange(c, a, b, 1)
+		c.Until("Drained", l.Drained)
+		var count counter
+		count.Receiver, l.receiver = l.receiver, &count
+		l.Put(1, 2, nil) // This leaves a tail that a signal would follow.
+		l.pair = refusingPair{l.pair}
+		if moves {
+			l.Move(&transport.Move{Write: true, Local: make([]byte, block), Remote: b.Expose(make([]byte, block), true)})
+		}
+		l.Put(3, 4, nil)
+		c.Until("Down", func() bool { return a.Err != nil })
+		c.Settle()
+		if !errors.Is(a.Err, unix.EINVAL) || l.Drained() || count.moves > 0 {
+			t.Errorf("the link ended with %v, is drained: %t, and has reported %d moves", a.Err, l.Drained(), count.moves)
+		}
+	}
+}

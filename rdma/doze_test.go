@@ -105,3 +105,18 @@ func TestAPortThatDropsAndReturnsLosesNothing(t *testing.T) {
 	}
 	c.Expect(b, records)
 }
+
+// The engine arms before it sleeps, and a send from another goroutine does not wake it.
+func TestATailThatIsSentDuringASleepIsProbed(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.Pair()
+	l := linkOf(a)
+	exchange(c, a, b, 1)
+	c.Until("every completion, and the last alarm", func() bool { return l.retired == l.posted && l.signals == 0 && l.adapter.alarm.delay == 0 })
+	a.Node.Stopped = true
+	c.Until("Arm", func() bool { return !l.adapter.Poll() && l.adapter.Arm() })
+	if !l.Put(1, 2, nil) || !l.holdsRoom {
+		t.Fatal("the link has no unsignalled tail")
+	}
+	c.Until("the probe", func() bool { a.Node.Check(); return !l.holdsRoom })
+}

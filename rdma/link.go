@@ -26,11 +26,11 @@ const (
 
 // A link is a queue pair to one peer.
 type link struct {
-	adapter  *adapter
-	pair     cgo.Pair // nil once destroyed
-	number   uint32   // the pair's
-	lifeline int      // the socket, which is silent until the peer is gone
-	maxPiece int
+	adapter    *adapter
+	pair       cgo.Pair // nil once destroyed
+	number     uint32   // the pair's
+	lifeline   int      // the socket, which is silent until the peer is gone
+	maxMessage int
 
 	// The adapter's mu guards these until Start.
 	early       [][]byte  // packets that came before Start
@@ -91,6 +91,7 @@ func (l *link) Traits() transport.Traits {
 	rate := max(l.adapter.port.gigabits, 1) / 8
 	return transport.Traits{
 		Chunk: chunk, EagerLimit: eagerLimit, Offloaded: true,
+		MovesAll: l.adapter.peers == Clients, MovesNothing: l.adapter.peers == Servers,
 		Latency:  2 * time.Microsecond,
 		Setup:    30 * time.Microsecond, // a registration at each end
 		MoveRate: 0.9 * rate,

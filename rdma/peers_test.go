@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"testing"
-	"time"
 
 	"github.com/tryst/tryst/cgo"
 	"github.com/tryst/tryst/internal/transport"
@@ -116,6 +115,7 @@ func TestABadClientBreaksOnlyItsOwnLink(t *testing.T) {
 			}
 		},
 		"ignores its credit": func(s service, l *link) {
+			served := adapterOf(s.server).links[l.pair.(*strictPair).path.Pair]
 			s.server.Stopped = true
 			flood := func() {
 				for l.credited = l.sentPackets; l.Put(1, 2, nil); {
@@ -125,11 +125,7 @@ func TestABadClientBreaksOnlyItsOwnLink(t *testing.T) {
 			}
 			s.Until("a full receive queue", func() bool { flood(); return l.packets >= receiveSlots })
 			s.server.Stopped = false
-			for deadline := time.Now().Add(time.Minute); l.err == nil && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-				turns := 0
-				s.Until("a turn", func() bool { turns++; return turns > 1 })
-				flood()
-			}
+			s.Until("the server to notice", func() bool { flood(); return served.deaf })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -54,6 +54,7 @@ type Plan struct {
 	Relay bool
 	Share float64
 	Claim Claim // The sender sets it, for a protocol that Claims.
+	Sync  bool  // The send must not end before it is matched.
 }
 
 // A side is what both sides keep. It calls Finish exactly once, when neither part is outstanding.
@@ -65,7 +66,8 @@ type side struct {
 	mine     bool // This side's part is outstanding.
 	theirs   bool // The peer's part is, so it may touch this side's buffer.
 	open     bool // The protocol may yet change, by a CTS at the sender, and by Share or Staged at the receiver.
-	reported bool // The FIN has left behind a part that a device is still moving.
+	hasty    bool // The FIN may leave behind a part that a device is still moving.
+	reported bool // It has done so.
 	claims   claims
 }
 
@@ -92,6 +94,15 @@ func (s *side) Moved() {
 	}
 	if !s.theirs {
 		s.port.Finish()
+	}
+}
+
+// Posted is the event that a device has all of this side's part; ordered says that no record can
+// overtake it. A sender's FIN then need not wait for Moved, though its buffer must.
+func (s *side) Posted(ordered bool) {
+	if ordered && s.hasty {
+		s.reported = true
+		s.port.Post(wire.Control{Kind: s.fin})
 	}
 }
 
@@ -125,19 +136,19 @@ func (s *Sender) Start(port Port, plan Plan, rts wire.Control, rtr *wire.Control
 	if rtr == nil && plan.Protocol.NeedsRTR() {
 		plan.Protocol = SenderPut
 	}
-	s.side = side{port: port, fin: wire.Written, length: rts.Length}
+	// An early FIN lets PeerExited end the send, which must not pass for a match.
+	s.side = side{port: port, fin: wire.Written, length: rts.Length, hasty: !plan.Sync}
 	s.start(plan, rts, rtr)
 }
 
-// Posted is the event that a device has all of this side's part, and that no record can overtake
-// it. The FIN then need not wait for Moved, though the buffer must.
-func (s *Sender) Posted() {
-	s.reported = true
-	s.port.Post(wire.Control{Kind: s.fin})
+// PeerExited is the event that the peer has closed in good order, after all of this side's records
+// had left. Its Goodbye can overtake the completion of a write that it has received, so a send that
+// waits only for that ends now.
+func (s *Sender) PeerExited() {
+	if s.reported && !s.theirs {
+		s.Moved()
+	}
 }
-
-// Delivered reports whether the receiver needs nothing more, so that only Moved is outstanding.
-func (s *Sender) Delivered() bool { return s.reported && !s.theirs }
 
 // Open reports whether a CTS would be acted on.
 func (s *Sender) Open() bool { return s.open }

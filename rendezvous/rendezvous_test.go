@@ -72,6 +72,15 @@ func (p *pair) senderPuts() error {
 	return p.senderWrites()
 }
 
+// withholdsFIN marks the moment before the write completes. Not even an exit may end the send by then.
+func (p *pair) withholdsFIN(plan Plan, ordered bool) error {
+	err := p.begin(plan, &rtr)
+	p.Posted(ordered)
+	p.PeerExited()
+	p.s.log("waits")
+	return errors.Join(err, p.senderWrites())
+}
+
 func TestTranscripts(t *testing.T) {
 	for _, test := range []struct {
 		name     string
@@ -92,6 +101,30 @@ func TestTranscripts(t *testing.T) {
 		{"receiver-put", ReceiverPut, func(p *pair) error {
 			return errors.Join(p.begin(Plan{Protocol: ReceiverPut}, &rtr), p.senderWrites())
 		}, "S RTS, S moves 0-512, S Written, S ends, R ends"},
+		{"the FIN follows an ordered write at once", ReceiverPut, func(p *pair) error {
+			err := p.begin(Plan{Protocol: ReceiverPut}, &rtr)
+			p.Posted(true)
+			defer p.Moved()
+			return errors.Join(err, p.receiver.Handle(&p.s.last))
+		}, "S RTS, S moves 0-512, S Written, R ends, S ends"},
+		{"an exit stands for the completion of that write", ReceiverPut, func(p *pair) error {
+			err := p.begin(Plan{Protocol: ReceiverPut}, &rtr)
+			p.Posted(true)
+			defer p.PeerExited()
+			return errors.Join(err, p.receiver.Handle(&p.s.last))
+		}, "S RTS, S moves 0-512, S Written, R ends, S ends"},
+		{"the FIN waits for a write that is not ordered", ReceiverPut, func(p *pair) error {
+			return p.withholdsFIN(Plan{Protocol: ReceiverPut}, false)
+		}, "S RTS, S moves 0-512, S waits, S Written, S ends, R ends"},
+		{"the FIN of an Ssend waits for any write", ReceiverPut, func(p *pair) error {
+			return p.withholdsFIN(Plan{Protocol: ReceiverPut, Sync: true}, true)
+		}, "S RTS, S moves 0-512, S waits, S Written, S ends, R ends"},
+		{"the FIN of a read waits for it", SenderGet, func(p *pair) error {
+			err := p.begin(Plan{Protocol: SenderGet}, nil)
+			p.receiver.Posted(true)
+			p.r.log("waits")
+			return errors.Join(err, p.receiverReads())
+		}, "S RTS+region, R moves 0-512, R waits, R Taken, R ends, S ends"},
 		{"hybrid", Hybrid, func(p *pair) error {
 			return errors.Join(p.begin(Plan{Protocol: Hybrid}, nil), p.senderStages(), p.receiverReads())
 		}, "S RTS, S Staged+region, R moves 0-512, R Taken, R ends, S ends"},

@@ -39,8 +39,11 @@ func (c *Costs) cost(m *Message, t *rendezvous.Transfer, protocol rendezvous.Pro
 
 // Choose says how a message moves, given the RTR or CTS of its receive, which is nil if there is none.
 func (c *Costs) Choose(m *Message, h *History, target *wire.Control) rendezvous.Plan {
+	if protocol := c.evident(m, h, target); protocol != rendezvous.Auto {
+		return rendezvous.Plan{Protocol: protocol, Sync: m.Sync}
+	}
 	t := c.transfer(m, target != nil)
-	plan := rendezvous.Plan{Protocol: m.Forced}
+	plan := rendezvous.Plan{Protocol: m.Forced, Sync: m.Sync}
 	cleared := target != nil && target.Kind == wire.CTS
 	switch read, _ := c.link.Alone(m.Size, m.Sender.Shared); {
 	case m.Forced == rendezvous.Auto && target == nil && m.Sender.Compute < read/2 && !c.savesWork(m) && !c.mayClaim(m):
@@ -61,6 +64,22 @@ func (c *Costs) Choose(m *Message, h *History, target *wire.Control) rendezvous.
 		plan.Share, plan.Relay = t.Share(), c.traits.Pipelined && !bothMapped && (target.Flags&wire.Relay != 0 || m.Busy && m.Forced == rendezvous.Auto || c.link.MoveRate == 0)
 	}
 	return plan
+}
+
+// evident returns the protocol for a device, if that needs no cost model, and otherwise Auto.
+func (c *Costs) evident(m *Message, h *History, target *wire.Control) rendezvous.Protocol {
+	switch {
+	case !c.traits.Offloaded || m.Forced != rendezvous.Auto:
+	case c.traits.MovesAll:
+		return rendezvous.ReceiverPut
+	case target != nil:
+	case c.traits.MovesNothing:
+		return rendezvous.SenderGet
+	case h.punctual == punctualStreak && m.Receiver.Compute < c.Handshake():
+		// The read saves a CTS. The price is that the sender cannot stage, should this receiver be late.
+		return rendezvous.SenderGet
+	}
+	return rendezvous.Auto
 }
 
 // cheapest tries each protocol of the table that may run. Receiver-put wins a tie, since without an RTR it
@@ -97,6 +116,9 @@ func (c *Costs) mayBuffer(m *Message) bool {
 // Reads reports whether the receiver of a sender-get envelope should read the
 // message, rather than answer with a CTS and leave the choice to the sender.
 func (c *Costs) Reads(m *Message) bool {
+	if m.Forced != rendezvous.Auto || c.traits.MovesAll || c.traits.Offloaded && m.Receiver.Compute == 0 {
+		return true
+	}
 	t := c.transfer(m, false)
-	return m.Forced != rendezvous.Auto || c.cost(m, t, rendezvous.SenderGet) <= c.cost(m, t, rendezvous.SenderPut)
+	return c.cost(m, t, rendezvous.SenderGet) <= c.cost(m, t, rendezvous.SenderPut)
 }

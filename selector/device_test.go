@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/transport"
+	"github.com/tryst/tryst/rendezvous"
 )
 
 type fixedClock struct {
@@ -54,5 +55,52 @@ func TestTheEagerLimitOfADeviceFollowsTheCostOfRegistering(t *testing.T) {
 	}
 	if moveOften(&c, 100*time.Nanosecond, time.Millisecond, true); eager(32<<10) || !eager(16<<10) {
 		t.Error("once they do not, the limit is not lower, or is under 16 KiB")
+	}
+}
+
+func TestADeviceReadsOnceReceiversHaveBeenPunctual(t *testing.T) {
+	c, m := deviceCosts(), &Message{Size: 1 << 20}
+	h := new(Table).History(Sending, 1, 0, m.Size)
+	want := func(protocol rendezvous.Protocol, when string) {
+		t.Helper()
+		if got := c.Choose(m, h, nil).Protocol; got != protocol {
+			t.Errorf("%s, a sender that waits takes %v", when, got)
+		}
+	}
+	for range punctualStreak {
+		want(rendezvous.SenderPut, "with a short history")
+		h.ReceiverCame(OnTime, 0)
+	}
+	want(rendezvous.SenderGet, "after punctual receivers")
+	m.Receiver = computes
+	want(rendezvous.SenderPut, "if the receiver computes")
+	m.Receiver = waits
+	h.ReceiverCame(Late, 0)
+	want(rendezvous.SenderPut, "after a late receiver")
+}
+
+func TestTheEndThatExposesNothingMovesTheBytes(t *testing.T) {
+	server, client := deviceCosts(), deviceCosts()
+	server.traits.MovesAll, client.traits.MovesNothing = true, true
+	for _, parties := range [][2]Party{{waits, waits}, {waits, computes}, {computes, waits}, {computes, computes}} {
+		m, h := &Message{Size: 1 << 20, Sender: parties[0], Receiver: parties[1]}, new(Table).History(Sending, 1, 0, 1<<20)
+		if announced(&server, m) != rendezvous.SenderPut || server.Choose(m, h, rtr).Protocol != rendezvous.ReceiverPut || !client.WantsRTR(m, h, false) {
+			t.Errorf("with %+v, the server does not write", parties)
+		}
+		if announced(&client, m) != rendezvous.SenderGet || server.WantsRTR(m, h, false) || !server.Reads(m) {
+			t.Errorf("with %+v, the server does not read", parties)
+		}
+	}
+}
+
+func TestEveryPlanKnowsOfAnSsend(t *testing.T) {
+	for _, forced := range rendezvous.Forceable() {
+		for _, movesAll := range []bool{false, true} {
+			c := deviceCosts()
+			c.traits.MovesAll = movesAll
+			if plan := c.Choose(&Message{Size: 1 << 20, Sync: true, Forced: forced}, new(History), rtr); !plan.Sync {
+				t.Errorf("under %v the plan is %+v", forced, plan)
+			}
+		}
 	}
 }

@@ -14,6 +14,8 @@ const (
 	unknownCompute = time.Millisecond
 	// maxUnwanted is how many RTRs in a row may go unused before they stop.
 	maxUnwanted = 4
+	// punctualStreak is how many receivers in a row must come in time before a sender counts on the next.
+	punctualStreak = 4
 )
 
 // A Side is an end of a message.
@@ -43,6 +45,7 @@ type History struct {
 	peerCompute time.Duration    // sending
 	late        bool             // sending: the last receiver did not come in time
 	hadRTR      bool             // sending: the last receiver was there at about the same time
+	punctual    uint8            // sending: receivers in a row that came in time
 	unwanted    uint8            // receiving: messages in a row that had no use for an RTR
 	stages      trial.Trial      // sending, in general only: is a staging copy less work than a direct move?
 	halves      trial.Trial      // receiving, in general only: is a cooperative transfer faster in two halves than relayed?
@@ -89,7 +92,7 @@ type Arrival uint8
 // The arrivals.
 const (
 	Early  Arrival = iota // it sent an RTR, or would have had it come first
-	OnTime                // it answered before the sender had given up waiting
+	OnTime                // it answered before the sender had given up waiting, or was there for the RTS
 	Late                  // it did not
 )
 
@@ -97,6 +100,11 @@ const (
 func (h *History) ReceiverCame(when Arrival, computed time.Duration) {
 	for _, h := range h.both() {
 		h.late, h.hadRTR, h.peerCompute = when == Late, when == Early, computed
+		if h.late {
+			h.punctual = 0
+		} else {
+			h.punctual = min(h.punctual+1, punctualStreak)
+		}
 	}
 }
 

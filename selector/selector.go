@@ -107,7 +107,7 @@ func (c *Costs) WantsRTR(m *Message, h *History, asksRelay bool) bool {
 	switch {
 	case m.Forced != rendezvous.Auto:
 		return m.Forced.NeedsRTR()
-	case c.AlwaysEager(m.Size), c.Borderline(m.Size) && (asksRelay || c.traits.Offloaded && c.copiesPay(m.Size)):
+	case c.traits.MovesAll, c.AlwaysEager(m.Size), c.Borderline(m.Size) && (asksRelay || c.traits.Offloaded && c.copiesPay(m.Size)):
 		return false
 	}
 	return h.UsesRTRs()

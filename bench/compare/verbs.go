@@ -59,6 +59,10 @@ func (lib library) verbsContenders(a arena) []*contender {
 		"OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any", "OMPI_MCA_btl=self", "OMPI_MCA_osc=^ucx",
 		`UCX_TLS=\rc_verbs,tcp,self`, "UCX_NET_DEVICES=" + adapterName + ":1,lo", "UCX_MODULES=ib",
 	}
+	if a.skipsCopies {
+		// UCX would send 64 KiB eagerly, as SENDs, whose bytes the adapter does copy.
+		env = append(env, "UCX_RNDV_THRESH=32k")
+	}
 	return []*contender{{name: lib.name + "-ucx", arena: a, run: func(ctx context.Context, socket string, output io.Writer) error {
 		return onAdapter(a, func(fabric *softverbs.Fabric) error {
 			return lib.runner(a, env, fabric.PreloadEnv())(ctx, socket, output)

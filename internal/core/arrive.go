@@ -158,7 +158,7 @@ func (p *peer) onRTS(rts *wire.Control) error {
 			o.history.RTRWanted(begun || protocol == rendezvous.SenderPut || protocol.Claims())
 		}
 		p.repay(0, 1)
-		return p.newReceiving(rts.Seq, o, o.accept(p, int(rts.Tag), rts.Length)).begin(rts)
+		return p.newReceiving(rts.Seq, o, o.accept(p, int(rts.Tag), rts.Length), wire.Punctual).begin(rts)
 	case begun:
 		return rendezvous.ErrOutOfTurn
 	case box == nil:

@@ -65,11 +65,12 @@ func (p *peer) depart(how *errs.Departure) {
 		o.queued.Remove()
 		o.sentBy = rendezvous.Auto
 	}
-	for _, s := range list.ByKey(p.sendings) {
-		if how.Exited && sentAll && e.phase == running && s.machine.Delivered() {
-			s.machine.Moved() // The peer's Goodbye can overtake the completion of a write that it has received.
-			continue
+	if how.Exited && sentAll && e.phase == running {
+		for _, s := range list.ByKey(p.sendings) {
+			s.machine.PeerExited()
 		}
+	}
+	for _, s := range list.ByKey(p.sendings) {
 		failed = append(failed, s.release())
 	}
 	for _, r := range list.ByKey(p.receivings) {

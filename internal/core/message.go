@@ -119,7 +119,7 @@ func (m *message) meet(o *op) {
 		}
 		m.deliver(o)
 	case announced, staged:
-		if err := m.fetch(p.newReceiving(m.seq, o, buf)); err != nil {
+		if err := m.fetch(p.newReceiving(m.seq, o, buf, 0)); err != nil {
 			p.Down(err)
 		}
 		m.discard()
@@ -208,7 +208,7 @@ func (m *message) pull() error {
 	}
 	p.pulled += m.length
 	m.state, m.pulled = pulling, true
-	r := p.newReceiving(m.seq, nil, make([]byte, m.length))
+	r := p.newReceiving(m.seq, nil, make([]byte, m.length), 0)
 	r.pulled = m
 	return m.fetch(r)
 }

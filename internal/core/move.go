@@ -37,6 +37,7 @@ type part struct {
 type partOwner interface {
 	PeerClaims() bool
 	Claim() bool
+	Posted(ordered bool)
 	Moved()
 }
 
@@ -123,10 +124,7 @@ func (p *peer) moveDirect() (worked bool) {
 			return worked
 		case transport.Pending:
 			pt.node.Remove()
-			// An early FIN lets a Goodbye complete the send, which must not pass for an Ssend's match.
-			if sender, sends := pt.owner.(*rendezvous.Sender); sends && pt.move.Ordered && p.sendings[pt.move.ID].op.kind != syncSendOp {
-				sender.Posted()
-			}
+			pt.owner.Posted(pt.move.Ordered)
 			p.markDirty()
 			worked, n = true, p.direct.First()
 			continue

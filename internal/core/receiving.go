@@ -18,11 +18,12 @@ type receiving struct {
 	buf     []byte
 	machine rendezvous.Receiver
 	own     part
+	flags   wire.Flags // They are for its Taken.
 }
 
-func (p *peer) newReceiving(seq uint64, o *op, buf []byte) *receiving {
+func (p *peer) newReceiving(seq uint64, o *op, buf []byte, flags wire.Flags) *receiving {
 	r := p.engine.spare.receivings.Get()
-	r.peer, r.seq, r.op, r.buf = p, seq, o, buf
+	r.peer, r.seq, r.op, r.buf, r.flags = p, seq, o, buf, flags
 	enter(&p.receivings, seq, r)
 	p.engine.transfers++
 	return r
@@ -81,11 +82,11 @@ func (r *receiving) Volunteer() { r.peer.volunteer(&r.own, &r.machine) }
 
 func (r *receiving) Post(record wire.Control) {
 	record.Seq = r.seq
-	if o := r.op; record.Kind == wire.Taken && o != nil && o.history != nil && !o.blocking {
-		record.Compute = o.usualCompute()
-	}
-	if record.Kind == wire.Taken {
-		record.Length = int(r.own.work)
+	if o := r.op; record.Kind == wire.Taken {
+		record.Length, record.Flags = int(r.own.work), r.flags
+		if o != nil && o.history != nil && !o.blocking {
+			record.Compute = o.usualCompute()
+		}
 	}
 	r.peer.post(&record)
 }

@@ -120,6 +120,9 @@ func (s *sending) onTaken(taken *wire.Control) error {
 		s.succeed(rendezvous.Eager)
 		return nil
 	}
+	if taken.Flags&wire.Punctual != 0 {
+		s.arrival = min(s.arrival, selector.OnTime)
+	}
 	s.receiverCompute, s.own.work = taken.Compute, s.own.work+time.Duration(taken.Length)
 	return s.machine.PeerMoved()
 }

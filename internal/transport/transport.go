@@ -182,6 +182,8 @@ type Traits struct {
 	Maps bool
 	// Offloaded says that a device, not the caller's CPU, carries out a Move.
 	Offloaded bool
+	// MovesAll says that this end exposes nothing, and MovesNothing that the other end does not.
+	MovesAll, MovesNothing bool
 
 	Latency time.Duration // of a small record, one way
 	Setup   time.Duration // of a Move, before its first byte

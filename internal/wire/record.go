@@ -89,6 +89,8 @@ const (
 	Checking
 	// Begun on an RTS says that the sender has had an RTR, and may be writing.
 	Begun
+	// Punctual on a Taken says that the receive had been posted when the RTS came.
+	Punctual = Sync
 )
 
 // Sizes of the fixed parts of records.

@@ -57,6 +57,8 @@ var requestsOf = map[string]int{
 	senderGet:   3, // RTS, read, FIN
 	senderPut:   4, // RTS, CTS, write, FIN
 	receiverPut: 4, // RTR, RTS, write, FIN
+	hybrid:      4, // RTS, Staged, read, FIN
+	cooperative: 6, // RTR, RTS, write, read, and a FIN each way
 }
 
 // longMessageCosts takes the cheapest of some turns, since credit and a sleeping rank's probe add a request to a few.

@@ -40,6 +40,7 @@ func (p *process) newLink(kind linkKind) *link {
 	if kind == shm && p.chance(p.refusals) {
 		l.traits.MoveRate = 0 // no cross-memory attach
 	}
+	l.ordered = kind == rdma && p.chance(75) // A link that stripes is not.
 	p.links = append(p.links, l)
 	return l
 }

@@ -79,7 +79,9 @@ func (h *history) deliveredWhole(m *call) bool {
 func (h *history) cutShort(m *call) bool {
 	world := m.group.world
 	if _, _, ok := m.blames(); ok {
-		return h.severed || h.going(world, m.peer) < m.ended
+		// A receiver that leaves in good order has first sent all that its senders wait for.
+		f := h.fates[m.peer]
+		return h.severed || h.going(world, m.peer) < m.ended && (f.died < m.ended || f.hurried)
 	}
 	return errors.Is(m.err, errs.ErrClosed) && world.leaving(m.rank) < m.ended
 }

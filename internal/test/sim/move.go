@@ -25,6 +25,8 @@ type mover struct {
 	// completed says that a piece has landed since the last Poll.
 	completed bool
 
+	ordered bool // a record arrives after the bytes of earlier writes
+
 	writing  bool // this end's CPU is in the middle of a write
 	fenced   bool
 	sealedAt time.Duration
@@ -98,6 +100,7 @@ func (l *link) Move(m *transport.Move) transport.Outcome {
 	if l.writing = false; !m.Write && (l.other.fenced || l.other.dead) {
 		return transport.Retry
 	}
+	l.issuing(m.Write)
 	l.copy(m, from, to)
 	if m.Done = to; to < len(m.Local) {
 		return transport.Advanced
@@ -133,32 +136,60 @@ func (l *link) refuses(m *transport.Move) bool {
 	return l.traits.MoveRate == 0 || l.chance(l.refusals)
 }
 
-// post hands a piece of m to the device. Pieces land in any order, before or after any
-// record, and even after their rank has died, until one of the ends is fenced.
+// post hands a piece of m to the device. Pieces land in any order, and even after their rank has died,
+// until one of the ends is fenced. Unless the link is ordered, any record may pass them.
 func (l *link) post(m *transport.Move, from, to int) transport.Outcome {
 	if l.pieces == nil {
 		l.pieces = map[*transport.Move]int{}
 	}
+	l.issuing(m.Write)
 	l.pieces[m]++
 	l.flight++
 	m.Done = to
 	piece := *m // which the engine reuses once it has given up
-	l.after(l.about(l.traits.Latency<<l.random.IntN(4)), func() {
-		if l.sealed && !l.dead || l.other.sealed || l.other.dead {
-			return
+	ordered, flight := l.ordered && m.Write, l.about(l.traits.Latency<<l.random.IntN(4))
+	if ordered {
+		l.arrival = max(l.arrival, l.now+flight+1)
+	}
+	l.after(flight, func() {
+		switch {
+		case l.sealed && !l.dead || l.other.sealed || l.other.dead:
+			if ordered {
+				l.flying = nil // Nothing passes a write that is lost.
+			}
+		case ordered:
+			l.copy(&piece, from, to)
+			l.after(l.about(l.traits.Latency<<l.random.IntN(10)), func() { l.acknowledge(m) })
+		default:
+			l.copy(&piece, from, to)
+			l.complete(m)
 		}
-		l.copy(&piece, from, to)
-		l.flight--
-		if l.pieces[m]--; l.pieces[m] == 0 && m.Done == len(m.Local) {
-			l.moved = append(l.moved, m)
-		}
-		l.completed = true
-		l.announce()
 	})
 	if to < len(m.Local) {
 		return transport.Advanced
 	}
+	m.Ordered = ordered
 	return transport.Pending
+}
+
+var acknowledgementLost = branch("a rank closed its link before a write that it had received was acknowledged")
+
+// acknowledge ends a piece of an ordered write, which may be long after its bytes have been used.
+func (l *link) acknowledge(m *transport.Move) {
+	if l.other.closed {
+		l.saw(acknowledgementLost)
+	} else if !l.sealed {
+		l.complete(m)
+	}
+}
+
+func (l *link) complete(m *transport.Move) {
+	l.flight--
+	if l.pieces[m]--; l.pieces[m] == 0 && m.Done == len(m.Local) {
+		l.moved = append(l.moved, m)
+	}
+	l.completed = true
+	l.announce()
 }
 
 func (l *link) copy(m *transport.Move, from, to int) {

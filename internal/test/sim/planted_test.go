@@ -55,6 +55,10 @@ var plants = []plant{
 	// Outcomes.
 	{name: "an Ssend ends unmatched", file: "core/send.go",
 		right: "o.newSending(syncSending)", wrong: "o.finishSend(rendezvous.Eager)"},
+	{name: "a FIN passes a write that is not ordered", file: "../rendezvous/rendezvous.go",
+		right: "ordered && s.hasty", wrong: "s.hasty"},
+	{name: "a send fails because a Goodbye has passed its completion", file: "core/departure.go",
+		right: "s.machine.PeerExited()", wrong: "_ = s"},
 	{name: "a cancelled send does not ask its receiver", file: "core/op.go",
 		right: "o.sending.retract()", wrong: "o.sending.release().finish(cause)"},
 	{name: "a lost message is skipped in silence", file: "core/recv.go",

@@ -154,17 +154,24 @@ func (l *link) receiving(record []byte) {
 	}
 }
 
-func (l *link) moving(write bool, region uint64, from, to int) {
-	verb := "reads"
+func verbOf(write bool) string {
 	if write {
-		verb = "writes"
+		return "writes"
 	}
-	l.note("  %d %s bytes %d to %d of region %d of rank %d", l.rank, verb, from, to, region, l.other.rank)
+	return "reads"
+}
+
+// issuing is told when a piece is begun, and moving when its bytes land.
+func (l *link) issuing(write bool) {
+	if l.onTraffic != nil {
+		l.onTraffic(l.rank, verbOf(write))
+	}
+}
+
+func (l *link) moving(write bool, region uint64, from, to int) {
+	l.note("  %d %s bytes %d to %d of region %d of rank %d", l.rank, verbOf(write), from, to, region, l.other.rank)
 	if write && l.other.fenced {
 		l.saw(lateWrite)
-	}
-	if l.onTraffic != nil {
-		l.onTraffic(l.rank, verb)
 	}
 }
 

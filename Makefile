@@ -1,4 +1,4 @@
-.PHONY: build hello dist check test test-race test-rdma test-launchers test-install lint compare soak fuzz qualify
+.PHONY: build hello dist check test test-race test-rdma test-launchers test-install lint compare compare-services soak fuzz qualify
 
 # The shell expands these, so that make echoes a command and not a list of packages.
 LIBRARY = $$(go list ./... | grep -v -e /bench -e /cmd/ -e /examples/)
@@ -28,6 +28,7 @@ check:
 test:
 	go list -export -test ./... >/dev/null
 	go test -p 1 -vet=off ./...
+	go test -C bench/services -vet=off
 	go list -export -test -race $(LIBRARY) >/dev/null
 	go test -p 1 -vet=off -race -short $(LIBRARY)
 
@@ -46,13 +47,19 @@ test-install:
 # The linter's cache names files by their full paths, so checkouts cannot share one.
 lint:
 	GOLANGCI_LINT_CACHE=$(CURDIR)/build/lint-cache golangci-lint run ./...
+	cd bench/services && GOLANGCI_LINT_CACHE=$(CURDIR)/build/lint-cache golangci-lint run
 	go vet ./...
+	go vet -C bench/services
 	GOARCH=arm64 CGO_ENABLED=0 go build ./engine/...
 
 # For example: make compare FLAGS='--rows tcp --rounds 9'
 compare:
 	scripts/install-peers
 	go run ./bench/compare $(FLAGS)
+
+# Package netconn against sockets. For example: make compare-services FLAGS='-rows grpc'
+compare-services:
+	go run -C bench/services . $(FLAGS)
 
 # For example: make soak TIME=10m PARTS='shm tcp'
 soak:

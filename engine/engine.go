@@ -6,6 +6,9 @@
 // job of one rank. Package [github.com/tryst/tryst/engine/enginetest] runs a job
 // inside go test.
 //
+// Processes that come and go use [Listen] and [Dial] instead. Each connection is a Comm of two ranks,
+// and package [github.com/tryst/tryst/engine/netconn] makes a net.Conn of one.
+//
 // Calls that carry data are generic functions, not methods:
 //
 //   - Blocking: [Send], [Ssend], [Recv], [RecvGrow], [Sendrecv] and [Probe].
@@ -138,7 +141,7 @@ type Status struct {
 }
 
 // A Comm is a communicator: a group of ranks with a space of messages of its own.
-// It is opaque: get one from [Init], [Comm.Dup], [Comm.Split] or [Comm.Shrink], and
+// It is opaque: get one from [Init], [Listener.Accept], [Dial], [Comm.Dup], [Comm.Split] or [Comm.Shrink], and
 // pass it by pointer.
 type Comm core.Comm
 
@@ -181,7 +184,7 @@ func (c *Comm) Transport(rank int) string {
 // matching call on other ranks, to which this one is gone. It may be called again, or
 // on a nil Comm.
 //
-// Closing the world closes every communicator. It first hands each completed send to
+// Closing the world, or a connection, closes every communicator that was made from it. It first hands each completed send to
 // its receiver's engine; if ctx ends before that, it drops the rest and says so. An
 // [Isend] that has not completed is not waited for, and its message may be lost with no
 // error from Close: wait for requests first.
@@ -192,7 +195,8 @@ func (c *Comm) Close(ctx context.Context) error {
 	return c.core().Close(ctx)
 }
 
-// Stats are a rank's counters since [Init], over all its communicators.
+// Stats are a rank's counters since [Init], over all its communicators. Those of a connection are its own,
+// except that the counters of transports and those named "connections." cover the whole process.
 type Stats struct {
 	// Messages counts the sends that have succeeded, by the protocol that ran: "eager", or
 	// a rendezvous that WithProtocol names. Collectives' own messages are left out.

@@ -11,7 +11,8 @@ import (
 // Alloc returns n zeroed elements in memory that other ranks on the host, and RDMA
 // devices, reach directly, which makes long messages to and from it faster. The garbage
 // collector does not free it. Its contents are lost on [Free], and when the world is
-// closed, but touching it never faults. More than the machine has gives [ErrLimit].
+// closed, but touching it never faults. Closing a connection frees what Alloc gave on it, and as
+// after Free, the memory may then hold something else. More than the machine has gives [ErrLimit].
 func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	switch {
 	case c == nil:

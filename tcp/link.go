@@ -38,6 +38,8 @@ type link struct {
 
 func (l *link) Start(r transport.Receiver) error {
 	l.receiver, l.in = r, make([]byte, 0, inSize)
+	l.own = make([]byte, ownStore)
+	l.empty()
 	l.ready = func() {
 		l.write()
 		l.read()

@@ -106,6 +106,7 @@ func (l *link) consume(n int) (more bool) {
 		if l.landing, n = l.landing[landed:], n-landed; len(l.landing) > 0 {
 			return true
 		}
+		l.landing = nil // Even an empty slice would keep the program's buffer from the collector.
 		more = l.receiver.Landed()
 	}
 	rest := l.in[:len(l.in)+n]

@@ -15,8 +15,8 @@ const (
 	// outLimit of short records are written at once, and are the most that wait.
 	outLimit = 32 << 10
 
-	// An idle link keeps a store of up to keptStore bytes, and the transport spareStores longer ones.
-	keptStore   = 4 << 10
+	// A link has a store of ownStore bytes, and borrows a longer one when it needs that. The transport keeps spareStores of those.
+	ownStore    = 4 << 10
 	spareStores = 8
 
 	// A packet costs far more than a small write. So once burstWrites have followed each other
@@ -30,6 +30,7 @@ const (
 type outbound struct {
 	out    []byte // not yet taken by the socket; a part of store
 	store  []byte
+	own    []byte
 	listed bool // in tcp.unsent
 	full   bool // the socket has refused bytes, and is watched for room
 	shut   bool // it will take no more
@@ -84,7 +85,7 @@ func (l *link) queue(b []byte) {
 	}
 	if len(b) > cap(l.out)-len(l.out) {
 		if need := len(l.out) + len(b); need > len(l.store) {
-			l.store = l.t.newStore(need)
+			l.store = l.t.borrowStore(need)
 		}
 		l.out = l.store[:copy(l.store, l.out)]
 	}
@@ -164,9 +165,9 @@ func (l *link) transmit(body []byte) int {
 	return n - queued
 }
 
-// newStore returns room for at least size bytes.
-func (t *tcp) newStore(size int) []byte {
-	for last := len(t.stores) - 1; last >= 0 && size > keptStore/2; last-- {
+// borrowStore returns room for at least size bytes.
+func (t *tcp) borrowStore(size int) []byte {
+	for last := len(t.stores) - 1; last >= 0; last-- {
 		store := t.stores[last]
 		t.stores = slices.Delete(t.stores, last, last+1)
 		if len(store) >= size {
@@ -176,15 +177,12 @@ func (t *tcp) newStore(size int) []byte {
 	return make([]byte, 2*size)
 }
 
-// empty follows the write of the last queued byte. A long store goes to whichever link needs one next, so that idle links are small.
+// empty follows the write of the last queued byte. A borrowed store goes back, so that idle links are small.
 func (l *link) empty() {
-	if len(l.store) > keptStore {
-		if len(l.t.stores) < spareStores {
-			l.t.stores = append(l.t.stores, l.store)
-		}
-		l.store = nil
+	if len(l.store) > ownStore && len(l.t.stores) < spareStores {
+		l.t.stores = append(l.t.stores, l.store)
 	}
-	l.out = l.store[:0]
+	l.store, l.out = l.own, l.own[:0]
 }
 
 func (l *link) stopWriting() { l.shut, l.out, l.store = true, nil, nil }

@@ -21,6 +21,7 @@ func newInspectCommand() *cobra.Command {
 		Long: `Show what your running ranks on this host are waiting for: their pending sends and
 receives, the messages that nobody has asked for, their links and counters, and any
 cycle of ranks that wait for each other. The ranks need no preparation, and go on running.
+A process that has called Listen or Dial shows its connections.
 
 A PID picks the job of that rank, or the jobs below that launcher.`,
 		Example: "  tryst inspect\n  tryst inspect --json 4242",

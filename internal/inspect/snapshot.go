@@ -38,6 +38,8 @@ type Snapshot struct {
 	Peers      []Peer    `json:"peers,omitempty"`
 	Revoked    []int     `json:"revoked,omitempty"` // communicators
 	Omitted    Omitted   `json:"omitted"`
+	// Service is set if this is not a rank, but the listeners and connections of a process.
+	Service *Service `json:"service,omitempty"`
 
 	// Activity changes whenever the rank sends or gets a message.
 	Activity uint64 `json:"activity"`
@@ -94,6 +96,32 @@ type Peer struct {
 	Transport Text `json:"transport,omitempty"`
 	State     Text `json:"state"`
 	Cause     Text `json:"cause,omitempty"`
+}
+
+// A Service has up to MaxRows listeners, and the MaxPeers oldest connections.
+type Service struct {
+	Listeners   []Text       `json:"listeners,omitempty"`
+	Connections []Connection `json:"connections,omitempty"`
+	Omitted     int          `json:"omitted"`
+}
+
+// A Connection is one that a process has accepted or dialled, and not yet closed.
+type Connection struct {
+	// Number counts the process's connections, from 1.
+	Number    int  `json:"number"`
+	Dialled   bool `json:"dialled"`
+	Address   Text `json:"address"`
+	Transport Text `json:"transport,omitempty"`
+	State     Text `json:"state"`
+	Cause     Text `json:"cause,omitempty"`
+	// These count messages, ever.
+	Sent     uint64 `json:"sent"`
+	Received uint64 `json:"received"`
+	// These are pending now.
+	Sends           int    `json:"sends"`
+	Receives        int    `json:"receives"`
+	Unexpected      uint64 `json:"unexpected"`
+	UnexpectedBytes uint64 `json:"unexpected_bytes"`
 }
 
 // Text is a string that comes out of encoding and decoding short, and safe for a terminal.

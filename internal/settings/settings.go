@@ -124,7 +124,7 @@ var Table = []Setting{
 	},
 	{
 		Name: Secret, Flag: "secret-file", Private: true, parse: parseSecret,
-		Help: "the secret shared by ranks that meet at a root; the flag reads it from a `file`",
+		Help: "the secret shared by the two ends of a connection, or by ranks that meet at a root; the flag reads it from a `file`",
 	},
 	{
 		Name: Interfaces, Flag: "interfaces", parse: parseInterfaces,

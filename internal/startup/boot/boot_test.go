@@ -222,7 +222,7 @@ func TestHowAProcessWasStarted(t *testing.T) {
 		{"PMIX_RANK=1" + meet, "set TRYST_SIZE once", true},
 		{"PMIX_RANK=1 TRYST_SIZE=2" + meet, "rank 1 of 2", true},
 		{"TRYST_RANK=1 TRYST_SIZE=2", "set TRYST_ROOT and TRYST_SECRET too", true},
-		{"TRYST_SECRET=s", "set TRYST_RANK, TRYST_SIZE and TRYST_ROOT too", false},
+		{"TRYST_SIZE=2", "set TRYST_RANK, TRYST_ROOT and TRYST_SECRET too", false},
 		{meet, "set TRYST_RANK and TRYST_SIZE too", false},
 		{"PMI_FD=999999 PMI_RANK=0 PMI_SIZE=2", "not a socket from the launcher", true},
 		{"PMI_FD=999999 PMI_RANK=0 PMI_SIZE=2 TRYST_RANK=0 TRYST_SIZE=1", "rank 0 of 1", true},

@@ -58,7 +58,7 @@ func chooseWay(env environment, s settings.Settings) (way, error) {
 		err := w.follow(env)
 		return w, err
 	}
-	if s.Size == 0 && s.Root == "" && s.Secret == "" {
+	if s.Size == 0 && s.Root == "" { // A secret by itself is that of Listen and Dial.
 		w.method = alone
 		return w, nil
 	}

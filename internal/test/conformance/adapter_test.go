@@ -33,7 +33,7 @@ func TestOnTheSoftwareAdapter(t *testing.T) {
 		device softverbs.Device
 		args   []string
 	}{
-		{softverbs.InfiniBand("plain", 1), []string{"-test.short", "-test.run=TestVerbsInFewJobs"}},
+		{softverbs.InfiniBand("plain", 1), []string{"-test.short", "-test.run=TestVerbsInFewJobs|TestOnAConnection"}},
 		{softverbs.Awkward("awkward", 2), []string{"-test.run=(Rule0[1356]|PointToPoint|Stats)/././^processes"}},
 		{ringless, []string{"-test.run=(Rule01|TestVerbs$)/././^processes"}},
 	} {

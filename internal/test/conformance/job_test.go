@@ -15,12 +15,13 @@ import (
 // A job is a world of ranks and the cases that it runs.
 type job struct {
 	config
-	size    int
-	cases   []testCase
-	shared  bool // each case gets a communicator, rather than the world
-	dies    []int
-	env     []string
-	options []engine.Option // for goroutines
+	size     int
+	cases    []testCase
+	shared   bool // each case gets a communicator, rather than the world
+	connects bool // its two ranks use Listen and Dial, rather than Init
+	dies     []int
+	env      []string
+	options  []engine.Option // for goroutines
 }
 
 func soloJob(cfg config, tc testCase) job {

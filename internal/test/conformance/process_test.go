@@ -40,7 +40,7 @@ func (j job) runAsProcesses(t *testing.T) {
 	hub := startHub(t, "127.0.0.1:0", j.size)
 	defer hub.close()
 	// Both kinds of start-up get their turn. The launcher would end a job that loses a rank.
-	if j.shared && j.protocol == auto {
+	if j.shared && j.protocol == auto && !j.connects {
 		j.launch(t, hub.address())
 	} else {
 		j.spawn(t, reservePort(t), rand.Text(), hub.address(), func(int) bool { return true })
@@ -67,7 +67,11 @@ func (j job) launch(t *testing.T, hubAddress string) {
 func (j job) beRank(t *testing.T) {
 	defer checkLeaks(t)()
 	ctx, stop := watch(t, t.Context(), patience())
-	world, err := engine.Init(ctx)
+	start := func(ctx context.Context) (*engine.Comm, error) { return engine.Init(ctx) }
+	if j.connects {
+		start = connect
+	}
+	world, err := start(ctx)
 	stop() // The context covers start-up only.
 	if err != nil {
 		t.Fatal(err)

@@ -284,6 +284,9 @@ func onOneHost(cfg config) bool { return cfg.transport == "shm" || cfg.transport
 // exitAfterSends sends more than a channel holds, and on shm whatever else completes with no receive.
 func exitAfterSends(t *rank, c *engine.Comm) {
 	count, size := 1000, buffered/2
+	if c.Stats().Counters["connections.open"] > 0 {
+		count = 180 // A connection has less credit than a rank of a small job.
+	}
 	if t.transport == "tcp" {
 		count, size = budget, small // a socket keeps only what its peer's window has taken
 	}

@@ -52,6 +52,7 @@ const (
 	smallOnly                      // has no large message, so brief runs try only auto
 	unchecked                      // does what TRYST_CHECK forbids or changes
 	eachProtocol                   // even a condensed run tries it under every protocol
+	ranksOnly                      // is about what a connection does not have
 
 	kills = ownWorld | ownProcess
 	stops = ownWorld | ownProcess | oneHost

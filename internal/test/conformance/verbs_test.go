@@ -25,9 +25,9 @@ func allCases() []testCase {
 func TestVerbs(t *testing.T) { check(t, verbsCases) }
 
 var verbsCases = []testCase{
-	{name: "a busy pair uses a ring, and one work request a message", traits: smallOnly, run: ringShowsInStats,
+	{name: "a busy pair uses a ring, and one work request a message", traits: smallOnly | ranksOnly, run: ringShowsInStats,
 		only: func(cfg config) bool { return cfg.transport == "rdma" && playedDevice() != sendOnly }},
-	{name: "a repeated long message takes its protocol's work requests, and no registration", run: longMessageCosts,
+	{name: "a repeated long message takes its protocol's work requests, and no registration", traits: ranksOnly, run: longMessageCosts,
 		only: func(cfg config) bool { return playedDevice() == sendOnly && requestsOf[cfg.protocol] > 0 }},
 }
 

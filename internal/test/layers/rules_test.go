@@ -12,16 +12,18 @@ var layers = [][]string{
 		"internal/sys/shortage", "internal/core/agreement", "internal/core/planned/admission",
 	},
 	{
-		"internal/trial", "internal/transport", "internal/startup/handshake", "internal/sys/machine", "internal/core/buffer",
+		"internal/trial", "internal/transport", "internal/sys/machine", "internal/core/buffer",
 		"internal/core/sched", "internal/core/match", "internal/core/collective", "internal/core/check",
 	},
-	{"eager", "rendezvous", "internal/core/rounds", "internal/core/failure", "internal/transport/loopback", "internal/inspect"},
-	{"internal/settings", "internal/profile", "internal/core/recovery", "internal/core/snapshot"},
-	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace"},
+	{"eager", "rendezvous", "internal/core/rounds", "internal/core/failure", "internal/transport/loopback", "internal/startup/handshake"},
+	{"internal/settings", "internal/profile", "internal/core/recovery", "internal/inspect"},
+	{"shm", "rdma", "tcp", "selector", "internal/startup/boot", "internal/trace", "internal/core/snapshot"},
 	{"internal/core/callsite", "internal/core/clocksync", "internal/core/budget"},
 	{"internal/core/planned"},
 	{"internal/core", "internal/startup/mesh"},
+	{"internal/service"},
 	{"engine"},
+	{"engine/netconn"},
 
 	// What is built on it. Being in later layers, none of it can get into a user's program.
 	{"internal/tool/jsonlimit"},
@@ -33,7 +35,7 @@ var layers = [][]string{
 	},
 	{"bench", "internal/tool/tune/gain", "internal/tool/tune/view", "internal/test/interleave/ranks", "examples/..."},
 	{"internal/tool/tune/calibrate", "internal/tool/doctor", "internal/tool/look"},
-	{"cmd/tryst", "bench/compare"},
+	{"cmd/tryst", "bench/compare", "bench/services"},
 }
 
 // What engine reaches, every user's program links. Beside the standard library it may have
@@ -101,4 +103,4 @@ var onlyIn = map[string][]string{
 }
 
 // offered are the packages for users. Any other that Go lets them import must disown them.
-var offered = []string{"engine", "engine/enginetest"}
+var offered = []string{"engine", "engine/enginetest", "engine/netconn"}

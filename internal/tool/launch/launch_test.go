@@ -91,6 +91,11 @@ func TestRanksMeetDespiteStaleVariables(t *testing.T) {
 		"0 of 3, one host true, next card 1", "1 of 3, one host true, next card 2", "2 of 3, one host true, next card 0")
 }
 
+func TestRanksKeepTheSecretOfTheirConnections(t *testing.T) {
+	t.Setenv(settings.Secret, "inherited")
+	wantLines(t, script(1, `echo $TRYST_SECRET`), "inherited")
+}
+
 func TestRanksOfAJobWithARoot(t *testing.T) {
 	t.Setenv(settings.Secret, "inherited")
 	t.Setenv(settings.Protocol, "hybrid")

@@ -74,8 +74,7 @@ func newPlan(job Job, environ []string) (plan, error) {
 		return p, errors.New("--root, --rank and --size are for starting each host's ranks separately; with a list of hosts, leave them out")
 	case !p.AtRoot && (s.Rank >= 0 || s.Size > 0):
 		return p, errors.New("--rank and --size are for a job on several hosts, and need --root; -n sets the number of ranks here")
-	case !p.AtRoot:
-		p.Env = without(p.Env, settings.Secret)
+	case !p.AtRoot: // The job makes its own secret, and one in the environment is for the ranks' Listen and Dial.
 	case s.Size == 0 || s.Secret == "":
 		return p, fmt.Errorf("--root needs --size, and either --secret-file or %s", settings.Secret)
 	case p.First+p.Ranks > s.Size:

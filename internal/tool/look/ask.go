@@ -32,6 +32,8 @@ var snapshotLimits = []jsonlimit.Limit{
 	{Key: "unexpected", Most: inspect.MaxRows},
 	{Key: "revoked", Most: inspect.MaxRows},
 	{Key: "peers", Most: inspect.MaxPeers},
+	{Key: "listeners", Most: inspect.MaxRows},
+	{Key: "connections", Most: inspect.MaxPeers},
 	{Key: "waits", Most: inspect.MaxWaitRanks},
 	{Key: "needs", Most: 2 * inspect.MaxWaitRanks}, // a need counts, and so does each of its ranks
 	{Key: "messages", Most: maxNames},

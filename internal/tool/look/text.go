@@ -14,7 +14,7 @@ import (
 )
 
 // whereRanksShow explains an empty report.
-const whereRanksShow = "a rank shows from the end of start-up until Close, in its own network namespace"
+const whereRanksShow = "a rank shows from the end of start-up until Close, and a service while it listens or has a connection, in its own network namespace"
 
 // NoRankBelow is the error for a Look that found nothing at pids.
 func NoRankBelow(pids []int) error {
@@ -30,6 +30,10 @@ func (report Report) WriteText(out io.Writer) error {
 	for i, job := range report.Jobs {
 		if i > 0 {
 			fmt.Fprintln(w)
+		}
+		if s := job.Ranks[0].Snapshot; s != nil && s.Service != nil {
+			printService(w, job.Ranks[0])
+			continue
 		}
 		printJobSummary(w, job)
 		for _, rank := range job.Ranks {

@@ -156,7 +156,9 @@ func (e *End) Sending(records [][]byte) func() bool {
 		for len(records) > 0 && e.TrySend(records[0]) {
 			records = records[1:]
 		}
-		e.Link.Flush()
+		if before > 0 { // A task that has finished may outlive its link.
+			e.Link.Flush()
+		}
 		return len(records) < before
 	}
 }

@@ -5,6 +5,7 @@
 // on the way. The root proposes the result; once every living rank has accepted it, the
 // root commits, and only then does any rank return. So if the root dies after some rank
 // has returned, its successor already holds the same proposal, and makes it again.
+// If no rank dies, an agreement among n ranks takes 5(n−1) messages.
 //
 // One decision relies on Gone being true only of ranks that take no further part. To end,
 // it is enough that the ranks that remain come to one view: the highest ballot spreads in

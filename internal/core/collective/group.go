@@ -4,6 +4,23 @@
 // of each speaks for it (nodes.go). Ranks whose lengths differ find out before their
 // algorithms part (header.go).
 //
+// The algorithms among n ranks, for short data and then for data of at least Long bytes, are these:
+//
+//   - Barrier and Allreduce use a tree within each node and recursive doubling between nodes. A long
+//     Allreduce is a reduce-scatter and an allgather, in pieces that stay in the cache.
+//   - Reduce uses a tree. A long one is a reduce-scatter and a gather.
+//   - ReduceScatter compares the counts, and then is an Allreduce or, if long, a reduce-scatter.
+//   - Bcast uses a tree. A long one is a scatter and an allgather, except that the ranks of a
+//     small node all read one copy.
+//   - Scan takes ⌈log₂ n⌉ steps of doubling distance at any length, and Exscan takes one more.
+//
+// The other calls choose by the length of each part:
+//
+//   - Gather and Scatter pass short parts along a tree, and send long ones straight to their place.
+//   - Allgather is Bruck's algorithm, which moves each part once to each rank.
+//   - Alltoall sends short parts directly in a small group, and by Bruck's hops in a large one.
+//     Its long parts, and all parts of AlltoallInto, are exchanged pairwise, a window at a time.
+//
 // It is a part of the engine; programs import package engine instead.
 package collective
 

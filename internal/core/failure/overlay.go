@@ -13,7 +13,13 @@ import (
 // however far, so the survivors always form a ring.
 //
 // The world's overlay is connected from the start and carries deaths, which some
-// neighbour of the dead rank sees.
+// neighbour of the dead rank sees. It has fewer than 2 log₂ n links at each rank. A new neighbour
+// is told of all earlier deaths. A rank that has its own link to a rank that is reported dead waits
+// for that link to end, so that it loses no message that had arrived.
+//
+// Revocations, and word that collectives are broken, spread in the same way over an overlay of
+// their communicator's members. They also go straight to each member that has named the rank,
+// so that such a member hears of them before it sees the rank leave.
 
 // reach is how many ranks are tried for a far neighbour. With no bound, every link into
 // a run of dead ranks would land on the first rank after it.

@@ -32,6 +32,11 @@ const (
 )
 
 // A route is how a channel's bytes travel. Both ends work out the same.
+//
+// A short message, and any message on a link that cannot expose the buffers, travels in the record
+// that announces it. The sender moves a longer one straight into the receiver's slot, by a copy or
+// an RDMA write. Commit exposes the slots once. A device may still register a sender's again, on a
+// second port or past the budget of its cache.
 type route struct {
 	region, peerRegion wire.Region
 	direct             bool // by Move, rather than in records

@@ -78,9 +78,11 @@ func testGoInstall(t *testing.T, u *newcomer) {
 		go/bin/tryst run --timeout 2m -n 2 job/amd64`, "tryst "+tag+"\n", "rdma:     built in", "hello from rank 1 of 2", "0 amd64 shm", "1 amd64 shm")
 }
 
-// One build shows that every package compiles both for arm64 and without cgo.
+// One build shows that every package compiles both for arm64 and without cgo. Only the command is linked.
 func testWithoutCgo(t *testing.T, u *newcomer) {
-	u.run(t, `CGO_ENABLED=0 GOARCH=arm64 go build -C source -ldflags=-w -o ~/plain/ ./...
+	u.run(t, `export CGO_ENABLED=0 GOARCH=arm64
+		go build -C source ./...
+		go build -C source -o ~/plain/ ./cmd/tryst
 		qemu-aarch64 plain/tryst version`, "linux/arm64", "rdma:     not built in")
 }
 

@@ -42,8 +42,9 @@ func newNewcomer(t *testing.T) *newcomer {
 	u.environ = []string{
 		"HOME=" + u.home, "PATH=" + os.Getenv("PATH"), "XDG_CACHE_HOME=" + *cache,
 		"GOPRIVATE=" + module, "GOPROXY=" + proxy.URL, "GOSUMDB=off", "GOTOOLCHAIN=local", "GIT_ALLOW_PROTOCOL=file",
-		// With -trimpath, as in make dist, most packages are compiled once.
-		"GOFLAGS=-trimpath -modcacherw",
+		// Nearly all of these tests' time is the compiler's. With -trimpath, as in make dist, most packages are
+		// compiled once. No test reads debugging information, and a compiler with more memory collects less often.
+		"GOFLAGS=-trimpath -modcacherw -gcflags=all=-dwarf=false -ldflags=-w", "GOGC=400",
 		"module=" + module, "tag=" + tag,
 	}
 	if os.Geteuid() == 0 {

@@ -32,7 +32,7 @@ func serve(ctx context.Context, address string) error {
 			return nil //nolint:nilerr // Only the end of ctx can cause that.
 		}
 		handlers.Go(func() {
-			defer c.Close(ctx) //nolint:errcheck // The client has gone, or the server is stopping.
+			defer c.Close(ctx)
 			var err error
 			for err == nil {
 				err = blobs.answer(ctx, c)

@@ -118,7 +118,7 @@ func (j *Job) close(ctx context.Context, crash bool) error {
 	}
 	if j.pool == nil {
 		j.unlock()
-		return errors.Join(err, j.Engine.Close(j.network))
+		return errors.Join(err, j.Stop(j.network))
 	}
 	j.allocated.Close()
 	j.unlock()

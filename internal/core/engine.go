@@ -75,7 +75,7 @@ type spares struct {
 	control  [wire.MaxControlSize]byte
 }
 
-// NewShared returns an engine for connections, which NewJob adds. Only its own Close ends it.
+// NewShared returns an engine for connections, which NewJob adds. Only Stop ends it.
 func NewShared(machine sched.Machine, memory buffer.Memory, log *slog.Logger) *Engine {
 	pool, limits := budget.NewPool()
 	return newEngine(Config{Machine: machine, Memory: memory, Logger: log}, limits, pool)
@@ -88,8 +88,8 @@ func newEngine(config Config, limits budget.Limits, pool *budget.Pool) *Engine {
 	return e
 }
 
-// Close frees an engine whose jobs have all stopped, and closes its transports on the way.
-func (e *Engine) Close(transports io.Closer) error {
+// Stop frees an engine whose jobs have all stopped, and closes its transports on the way.
+func (e *Engine) Stop(transports io.Closer) error {
 	e.sched.Lock()
 	e.sources, e.reader, e.spare.buffers, e.spare.rounds.Memory = nil, nil, buffer.Pool{}, nil
 	e.sched.Stop()

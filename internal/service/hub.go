@@ -92,7 +92,7 @@ func (h *hub) release() error {
 		return nil
 	}
 	h.inspector.Close()
-	return h.engine.Close(h)
+	return h.engine.Stop(h)
 }
 
 func newHub() (*hub, error) {

@@ -12,10 +12,10 @@ import (
 
 const module = "github.com/tryst/tryst/"
 
-var public = []string{module + "engine", module + "engine/enginetest"}
+var public = []string{module + "engine", module + "engine/enginetest", module + "engine/netconn"}
 
 func TestAPI(t *testing.T) {
-	dependOn(t, "engine", "engine/enginetest", "internal/core")
+	dependOn(t, "engine", "engine/enginetest", "engine/netconn", "internal/core")
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedTypes}, public...)
 	if err != nil || packages.PrintErrors(loaded) > 0 {
 		t.Fatalf("cannot load the packages: %v", err)

@@ -98,11 +98,16 @@ func (t *shm) Poll() (worked bool) {
 	if l := t.written; l != nil && l.replyDue {
 		l.holdBack()
 	}
-	for _, lane := range t.active {
-		if lane.reader.Ready() {
-			if worked = true; !t.readLane(lane, pollBatch) {
-				return true
-			}
+	for i, lane := range t.active {
+		if !lane.reader.Ready() {
+			continue
+		}
+		worked = true
+		if !t.readLane(lane, pollBatch) {
+			// It goes last, or a stream in it would keep the others from ever being read.
+			last := len(t.active) - 1
+			t.active[i], t.active[last] = t.active[last], lane
+			break
 		}
 	}
 	if t.inbox.Ready() {

@@ -56,13 +56,10 @@ func (c *conn) drain(done func()) {
 	defer done()
 	c.in.mu.Lock()
 	defer c.in.mu.Unlock()
+	discarded := make([]byte, 4<<10)
 	for c.in.ends.Load() < endOfAll {
-		if _, err := c.receive(context.Background(), nil); err != nil {
+		if _, err := c.receive(context.Background(), discarded); err != nil {
 			return
-		}
-		if c.in.buffer != nil {
-			c.in.rest = nil
-			c.in.dropBuffer()
 		}
 	}
 }

@@ -46,8 +46,11 @@ type conn struct {
 	out writer
 }
 
+// bufferSize is the longest record in shared memory. A longer message of a stream is whole once Probe sees it.
+const bufferSize = 16 << 10
+
 // buffers are held only while they have bytes, so an idle stream has none.
-var buffers = sync.Pool{New: func() any { return new([core.StreamPiece]byte) }}
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 func newConn(r route, local, remote net.Addr) *conn {
 	c := &conn{route: r, local: local, remote: remote}

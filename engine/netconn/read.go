@@ -17,7 +17,7 @@ type reader struct {
 
 	mu       sync.Mutex
 	previous <-chan struct{} // Until it is closed, the messages are those of an earlier stream. It may be nil.
-	buffer   *[core.StreamPiece]byte
+	buffer   *[bufferSize]byte
 	rest     []byte // It is the unread part of buffer. If that is empty, request is filling the buffer.
 	request  core.Request
 }
@@ -36,7 +36,7 @@ func (c *conn) Read(b []byte) (n int, err error) {
 	return n, c.explain(ctx, "read", syscall.ECONNRESET, err)
 }
 
-// receive takes bytes of one message, or an end mark. It needs the reader's lock.
+// receive takes bytes of one message, or an end mark, into b, which is not empty. It needs the reader's lock.
 func (c *conn) receive(ctx context.Context, b []byte) (int, error) {
 	r := &c.in
 	if r.previous != nil {
@@ -49,15 +49,16 @@ func (c *conn) receive(ctx context.Context, b []byte) (int, error) {
 	}
 	if r.buffer == nil {
 		status, err := c.comm.Probe(ctx, c.peer, c.tag, 0)
-		switch length := status.Count; {
+		b = b[:min(len(b), status.Count)]
+		switch {
 		case err != nil:
 			return 0, err
-		case length > core.StreamPiece:
-			return 0, fmt.Errorf("a message of %d bytes is no part of a stream; both ends must use package netconn", length)
-		case length <= len(b) && c.comm.RecvHere(c.peer, c.tag, b[:length]):
-			return r.count(length), nil
+		case c.comm.RecvSome(c.peer, c.tag, b):
+			return r.count(len(b)), nil
+		case status.Count > bufferSize:
+			return 0, fmt.Errorf("a message of %d bytes is no part of a stream; both ends must use package netconn", status.Count)
 		}
-		r.buffer = buffers.Get().(*[core.StreamPiece]byte)
+		r.buffer = buffers.Get().(*[bufferSize]byte)
 		r.request = c.comm.Irecv(c.peer, c.tag, core.Buffer{Bytes: r.buffer[:status.Count]}, core.Caller{})
 	}
 	if len(r.rest) == 0 {
@@ -105,7 +106,7 @@ func (c *conn) lookForEnds() {
 	}
 	for r.previous == nil && r.buffer == nil && r.ends.Load() < endOfAll {
 		status, found, _ := c.comm.Iprobe(c.peer, c.tag, 0) // The next send meets any error.
-		if !found || status.Count > 0 || !c.comm.RecvHere(c.peer, c.tag, nil) {
+		if !found || status.Count > 0 || !c.comm.RecvSome(c.peer, c.tag, nil) {
 			return
 		}
 		r.count(0)

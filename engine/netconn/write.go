@@ -22,7 +22,7 @@ type writer struct {
 
 	mu      sync.Mutex
 	writes  uint
-	buffer  *[core.StreamPiece]byte // It is nil unless request is sending from it.
+	buffer  *[bufferSize]byte // It is nil unless request is sending from it.
 	request core.Request
 	ends    []core.Request // They send the end marks.
 }
@@ -64,7 +64,7 @@ func (c *conn) send(b []byte) int {
 	n := c.comm.SendSome(c.peer, c.tag, b)
 	if n == 0 {
 		// A small message takes no rendezvous, whatever the protocol, and goes once there is credit and room.
-		w.buffer = buffers.Get().(*[core.StreamPiece]byte)
+		w.buffer = buffers.Get().(*[bufferSize]byte)
 		n = copy(w.buffer[:selector.SmallLimit], b)
 		w.request = c.comm.Isend(c.peer, c.tag, core.Buffer{Bytes: w.buffer[:n]}, core.Caller{})
 	}

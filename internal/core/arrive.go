@@ -96,7 +96,7 @@ type filling struct {
 // the message has not arrived yet: a probe must not see what a death could undo.
 func (p *peer) onLong(long *wire.Control) error {
 	f := &p.filling
-	if f.buf != nil || long.Length == 0 || long.Length > min(p.traits.EagerLimit, buffer.MaxPooled) {
+	if f.buf != nil || long.Length == 0 || long.Length > min(p.window.Size-p.held.bytes, buffer.MaxPooled) {
 		return errs.ErrMalformed
 	}
 	f.envelope = wire.Envelope{Context: long.Context, Tag: long.Tag}

@@ -142,8 +142,11 @@ func (m *message) fetch(r *receiving) error {
 	return r.handle(&wire.Control{Kind: wire.Staged, Flags: m.rts.Flags, Region: m.rts.Region})
 }
 
+// unread returns the bytes of a whole message, less those that RecvSome has taken.
+func (m *message) unread() []byte { return m.data[len(m.data)-m.length:] }
+
 func (m *message) deliver(o *op) {
-	copy(o.buf, m.data)
+	copy(o.buf, m.unread())
 	if m.pulled {
 		o.ran(rendezvous.Hybrid)
 	}

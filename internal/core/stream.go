@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tryst/tryst/internal/core/match"
 	"github.com/tryst/tryst/internal/wire"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -8,8 +9,8 @@ import (
 // Package netconn must be able to give up a call at any moment, so it cannot let a peer know of its
 // caller's buffer. These calls copy a message at once, or do nothing.
 
-// StreamPiece is the longest such message. With its heads it fits one TCP segment on loopback.
-const StreamPiece = 60 << 10
+// streamPiece is the longest such message. It amortises a system call, and a window has credit for four.
+const streamPiece = 250 << 10
 
 // SendSome sends the start of data as one eager message, and returns its length. That is 0 if a send
 // would have to wait, or would fail.
@@ -24,9 +25,10 @@ func (c *Comm) SendSome(dst, tag int, data []byte) int {
 	if p == nil {
 		return 0
 	}
-	n := min(len(data), p.traits.Chunk, p.traits.EagerLimit, StreamPiece)
+	n := min(len(data), p.traits.Chunk, streamPiece)
 	if p.credit < n || p.envelopes == 0 {
 		e.poll()
+		n = min(n, max(p.credit, smallLimit))
 	}
 	if c.usualPeer(dst, tag) == nil || p.credit < n || p.waiting.Len() > 0 || !p.canSend() || !p.hasSentAll() {
 		return 0
@@ -45,8 +47,9 @@ func (c *Comm) SendSome(dst, tag int, data []byte) int {
 	return n
 }
 
-// RecvHere receives the message that a Probe has just seen, and reports false if its bytes are still with its sender.
-func (c *Comm) RecvHere(src, tag int, buf []byte) bool {
+// RecvSome fills buf from the message that a Probe has just seen, which is at least as long. What is left
+// of the message stays for the next receive. It reports false if the bytes cannot be had at once.
+func (c *Comm) RecvSome(src, tag int, buf []byte) bool {
 	e := c.engine
 	e.sched.Lock()
 	defer e.unlock()
@@ -54,13 +57,15 @@ func (c *Comm) RecvHere(src, tag int, buf []byte) bool {
 	if received || c.halted {
 		return received
 	}
-	o := e.newOp(recvOp, &c.messages, src, tag, Buffer{Bytes: buf})
-	o.peer = c.introduce(src)
-	entry := c.messages.unexpected.Find(o.key())
-	received = entry != nil && entry.Owner.state == whole
-	if received {
-		entry.Owner.meet(o)
+	entry := c.messages.unexpected.Find(match.Key{Source: c.members[src].world, Tag: int32(tag)})
+	if entry == nil || entry.Owner.state != whole || entry.Owner.sync || entry.Owner.pulled {
+		return false
 	}
-	_, _ = o.release() // The caller has seen that it fits.
-	return received
+	m := entry.Owner
+	m.length -= copy(buf, m.unread())
+	if m.length == 0 {
+		m.discard()
+	}
+	c.messages.lastWhole = true
+	return true
 }

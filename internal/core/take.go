@@ -29,6 +29,7 @@ func (e *Engine) next(p *peer) (*peer, []byte) {
 			return nil, nil
 		}
 		link = nil
+		e.sched.StandIn()
 	}
 	to, record, more := reader.Next(link, e.sched.Looks())
 	if more && e.sched.YieldThread() {
@@ -45,6 +46,7 @@ func (e *Engine) next(p *peer) (*peer, []byte) {
 // having received nothing, in any other case.
 func (b *mailbox) take(kind opKind, src, tag int, buf Buffer) (status Status, ok bool) {
 	c, key := b.comm, match.Key{Source: match.Any, Tag: int32(max(tag, match.Any))}
+	c.engine.sched.Receiving()
 	var p *peer
 	if src != AnySource {
 		if p = c.usualPeer(src, 0); p == nil {

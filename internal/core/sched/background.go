@@ -5,6 +5,7 @@ import "time"
 // The background goroutine either naps, or listens: it then sleeps until a transport has something.
 type background struct {
 	calls       uint // It is Scheduler.calls at its last look.
+	standIns    int  // It counts the calls of StandIn since then.
 	hurried     bool // Progress is wanted without the delay of a nap.
 	listening   bool
 	interrupted bool // It is about to look anyway.
@@ -44,15 +45,20 @@ func (s *Scheduler) sleepLimit() time.Duration {
 // look does what needs doing, and reports whether the transports are armed.
 func (s *Scheduler) look() (armed bool) {
 	b := &s.background
-	active := b.calls != s.calls
-	b.calls = s.calls
+	active, watched := b.calls != s.calls, b.standIns >= steadyStandIns
+	b.calls, b.standIns = s.calls, 0
 	for worked := false; !b.stopped; s.YieldLock() {
 		s.machine.Check()
 		s.work.Tick()
+		if watched && !b.hurried && !s.work.Load().Queued {
+			s.work.Flush()
+			s.lengthenNap(true)
+			return false
+		}
 		for s.Unattended() && !b.stopped && s.progressUnasked() {
 			worked = true
 			if s.parked.Len() > 0 && s.waking == 0 {
-				s.unpark(s.parked.Last().Value) // More is likely to follow, and a waiter can spin for that.
+				s.wakeToDrive() // More is likely to follow, and a waiter can spin for that.
 			}
 			s.YieldLock()
 		}

@@ -65,6 +65,9 @@ const (
 	// oversubscribedNap replaces it where a look costs several switches, and a rank waits that long
 	// for a CPU anyway. [shm/start-of-256]
 	oversubscribedNap = 32 * time.Millisecond
+	// After steadyStandIns calls in one nap have watched for the parked goroutines, the background goroutine
+	// leaves that to them. It would deliver a stream's messages early, at a copy each. [beside-idle/stream/1MiB]
+	steadyStandIns = 8
 	// conditionNap bounds a sleep while a condition is awaited, since that may depend on the time.
 	// Hundreds of starting ranks may share a CPU.
 	conditionNap = 250 * time.Millisecond

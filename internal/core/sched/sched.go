@@ -77,7 +77,8 @@ type Scheduler struct {
 	contenders atomic.Int32 // Goroutines that wait for mu, which a driver holds while it spins.
 	machine    Machine
 	work       Work
-	calls      uint // It counts the calls of Lock.
+	calls      uint // It counts the calls of Lock,
+	receives   uint // and this those of Receiving.
 
 	driver     *Waiter
 	parked     list.List[*Waiter]

@@ -45,6 +45,9 @@ func (s *Scheduler) Calm() bool {
 // Parked reports whether other goroutines sleep in blocking calls.
 func (s *Scheduler) Parked() bool { return s.parked.Len() > 0 }
 
+// StandIn says that such a caller watches for the records of the parked goroutines too.
+func (s *Scheduler) StandIn() { s.background.standIns++ }
+
 // Looks returns how often such a caller may look for its message. That is once if threads are
 // waiting for the CPU, and the caller then calls YieldThread.
 func (s *Scheduler) Looks() int {

@@ -51,14 +51,15 @@ func (s *Scheduler) Await(ctx context.Context, w *Waiter) (err error) {
 		s.yieldToCompany()
 	}
 	for w.Remaining > 0 && err == nil {
+		relieved := false
 		if s.Unattended() {
-			s.drive(ctx, w)
+			relieved = s.drive(ctx, w)
 			if w.Remaining <= 0 {
 				break
 			}
 		}
 		if err = ctx.Err(); err == nil {
-			s.park(ctx, w)
+			s.park(ctx, w, relieved)
 		}
 	}
 	if s.parked.Len() > 0 {
@@ -100,35 +101,42 @@ func (s *Scheduler) progress() bool {
 }
 
 // drive spins on progress until w is served, another waiter is, ctx ends, or sleeping has become cheaper.
-func (s *Scheduler) drive(ctx context.Context, w *Waiter) {
+// A waiter that was woken only to drive also stops, and reports that it is relieved, if another goroutine
+// keeps receiving: that one will poll as soon as it runs out of messages, and needs no second CPU for it.
+func (s *Scheduler) drive(ctx context.Context, w *Waiter) (relieved bool) {
 	s.driver, s.background.hurried = w, false
 	if s.background.listening {
 		s.Interrupt()
 	}
 	s.spinner.reset()
-	calls := s.calls
+	calls, receives := s.calls, s.receives
 	for {
 		worked := s.progress()
 		if w.Remaining <= 0 || s.waking > 0 {
 			break
 		}
 		s.YieldLock()
-		if w.Remaining <= 0 || !s.spin(ctx, worked) {
+		relieved = w.turns > 0 && s.receives-receives >= steadyStandIns
+		if w.Remaining <= 0 || relieved || !s.spin(ctx, worked) {
 			break
 		}
 	}
 	s.driver = nil
 	s.yields.company = s.yields.company || s.calls != calls
+	return relieved
 }
 
-func (s *Scheduler) park(ctx context.Context, w *Waiter) {
+// Receiving says that a blocking receive or probe begins.
+func (s *Scheduler) Receiving() { s.receives++ }
+
+func (s *Scheduler) park(ctx context.Context, w *Waiter, relieved bool) {
 	s.work.Flush()
 	if w.Remaining <= 0 {
 		return // Records to self have just been delivered.
 	}
 	s.BeginCall()
 	s.parked.Push(&w.node)
-	if s.Unattended() {
+	if s.Unattended() && !relieved {
 		s.Hurry()
 	}
 	s.mu.Unlock()
@@ -154,10 +162,15 @@ func (s *Scheduler) unpark(w *Waiter) {
 // handOver finds a driver for the parked waiters, if they have none. A goroutine that waits for long
 // is not woken each time another leaves; the background goroutine covers for it instead.
 func (s *Scheduler) handOver() {
-	if w := s.parked.Last().Value; s.Unattended() && w.turns < maxWaiterYields {
-		w.turns++
-		s.unpark(w)
+	if s.Unattended() && s.parked.Last().Value.turns < maxWaiterYields {
+		s.wakeToDrive()
 	}
+}
+
+func (s *Scheduler) wakeToDrive() {
+	w := s.parked.Last().Value
+	w.turns++
+	s.unpark(w)
 }
 
 // Unattended reports whether no waiter is making progress, or is about to.
@@ -166,8 +179,8 @@ func (s *Scheduler) Unattended() bool { return s.driver == nil && s.waking == 0 
 // Waking reports whether a waiter has been woken, and may need the caller's processor.
 func (s *Scheduler) Waking() bool { return s.waking > 0 }
 
-// WantsMore reports whether links should go on delivering. A lone waiter that has its message is
-// better off leaving the next ones for their own receives.
+// WantsMore reports whether links should go on delivering. A waiter that has its message is better off
+// leaving the next ones for their own receives, unless another has parked lately and may be next.
 func (s *Scheduler) WantsMore() bool {
-	return s.driver == nil || s.driver.Remaining > 0 || s.parked.Len() > 0
+	return s.driver == nil || s.driver.Remaining > 0 || s.parked.Len() > 0 && s.parked.Last().Value.turns < maxWaiterYields
 }

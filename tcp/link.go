@@ -60,16 +60,23 @@ func (l *link) Buffered() bool { return len(l.out) > 0 }
 // Drained waits for the peer's kernel to acknowledge everything. That kernel then
 // keeps it for the peer, even if closing with unread input resets the connection.
 func (l *link) Drained() bool {
-	if len(l.out) > 0 {
+	// A server may wait for many stopped peers, so the longer that takes, the more seldom it asks the kernel.
+	now := time.Now()
+	if len(l.out) > 0 || l.askedToAck && now.Sub(l.lastLook) < l.lastLook.Sub(l.firstLook)/8 {
 		return false
 	}
 	unacknowledged, err := unix.IoctlGetInt(l.socket, unix.SIOCOUTQ)
-	if unacknowledged > 0 && !l.askedToAck && !l.shut {
-		l.askedToAck = true // The peer's kernel would otherwise take 40 ms or more.
-		l.queueWord(ackNow)
+	if err == nil && unacknowledged == 0 {
+		l.askedToAck = false
+		return true
+	}
+	if !l.askedToAck {
+		l.askedToAck, l.firstLook = true, now
+		l.queueWord(ackNow) // The peer's kernel would otherwise take 40 ms or more.
 		l.write()
 	}
-	return err == nil && unacknowledged == 0
+	l.lastLook = now
+	return false
 }
 
 // Expose offers nothing, so the core relays all bytes.

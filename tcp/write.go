@@ -35,7 +35,8 @@ type outbound struct {
 	full   bool // the socket has refused bytes, and is watched for room
 	shut   bool // it will take no more
 
-	askedToAck bool // by Drained, since the last Send
+	askedToAck          bool      // by Drained, since the last Send
+	firstLook, lastLook time.Time // of Drained since then
 
 	burst     int // writes so far
 	burstPoll uint64

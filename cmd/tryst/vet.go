@@ -17,10 +17,11 @@ import (
 func newVetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "vet [flags of go vet] [packages]",
-		Short: "Find misused requests, and transfers that could overlap with work",
+		Short: "Find mistakes in the use of tryst, and transfers that could overlap with work",
 		Long: `Read the source of Go packages (by default, the one in this directory), and report
-requests that are dropped, buffers that are used before their Wait, and blocking calls
-and Waits that hold up independent work. It is short for go vet -vettool=$(which tryst).
+mistakes: misused requests and buffers, collectives that only some ranks reach, sends that
+wait for each other, tags and element types that cannot match, and an Init without a Close.
+It also reports calls that hold up independent work. It is short for go vet -vettool=$(which tryst).
 
   -overlap=false   report only mistakes
   -fix             rewrite the calls whose overlapped form is sure; with -diff, only show how
@@ -60,6 +61,6 @@ func serveGoVet(args []string) {
 	}
 	asked := slices.Equal(args, []string{"-V=full"}) || slices.Equal(args, []string{"-flags"})
 	if asked || strings.HasSuffix(args[len(args)-1], ".cfg") && (len(args) == 1 || strings.HasPrefix(args[0], "-")) {
-		unitchecker.Main(vet.Requests, vet.Overlap)
+		unitchecker.Main(vet.All...)
 	}
 }

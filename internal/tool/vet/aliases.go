@@ -8,7 +8,7 @@ import (
 
 // refers reports whether a value of type t can point to a buffer.
 func refers(t types.Type) bool {
-	if t == nil || isError(t) || isRequest(t) || t.String() == "context.Context" || t.String() == "*"+enginePath+".Comm" || t.String() == "time.Time" {
+	if t == nil || isError(t) || isRequest(t) || t.String() == "context.Context" || isComm(t) || t.String() == "time.Time" {
 		return false
 	}
 	switch t := t.Underlying().(type) {

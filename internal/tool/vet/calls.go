@@ -105,6 +105,10 @@ func isRequest(t types.Type) bool {
 	return t != nil && types.Unalias(t).String() == enginePath+".Request"
 }
 
+func isComm(t types.Type) bool {
+	return t != nil && types.Unalias(t).String() == "*"+enginePath+".Comm"
+}
+
 func isError(t types.Type) bool {
 	return t != nil && types.Identical(t, types.Universe.Lookup("error").Type())
 }

@@ -37,6 +37,7 @@ func (u *unit) dropped(start call) string {
 	}
 
 	var how string
+	moved := false // the target may by now mean another element
 	walk{
 		unit: u,
 		// Giving up on a failure is no mistake: Close ends what is pending.
@@ -45,11 +46,13 @@ func (u *unit) dropped(start call) string {
 			switch {
 			case how != "" || u.mayEnd(n, holder):
 				return true
-			case isRequest(holder.Type()) && u.assigns(n, holder):
+			case u.discards(n, holder), !moved && is[*ast.IndexExpr](target) && u.overwrites(n, target):
 				if !doubtful {
-					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), holder.Name())
+					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), types.ExprString(target))
 				}
 				return true
+			case slices.ContainsFunc(u.variables(target), func(v *types.Var) bool { return u.assigns(n, v) || v != holder && u.volatile(v) }):
+				moved = true
 			case !doubtful && u.succeeds(n):
 				how = fmt.Sprintf("is dropped: line %d returns before its Wait", u.line(n.Pos()))
 			}
@@ -57,6 +60,27 @@ func (u *unit) dropped(start call) string {
 		},
 	}.after(statement)
 	return how
+}
+
+// discards reports whether n gives holder a value that has none of its requests.
+func (u *unit) discards(n ast.Node, holder *types.Var) bool {
+	return slices.ContainsFunc(u.mentions[holder], func(id *ast.Ident) bool {
+		if !within(id, n) || !u.isTarget(id) {
+			return false
+		}
+		value := u.valueOf(id)
+		for u.builtin(value) == "append" {
+			value = value.(*ast.CallExpr).Args[0]
+		}
+		part, sliced := value.(*ast.SliceExpr)
+		return isRequest(holder.Type()) || sliced && u.empty(region{hi: part.High}) || !sliced && u.root(value) != holder
+	})
+}
+
+func (u *unit) overwrites(n ast.Node, element ast.Expr) bool {
+	targets, _ := assignment(n)
+	return slices.ContainsFunc(targets, func(target ast.Expr) bool { return u.same(target, element) }) &&
+		!contains(element.(*ast.IndexExpr).Index, is[*ast.IndexExpr])
 }
 
 // usedAfter reports whether holder is used below statement, or in a loop around it.

@@ -1,5 +1,7 @@
-// Package vet holds the analyzers of tryst vet. They look at one function at a time, and
-// where the source leaves doubt they say nothing.
+// Package vet holds the analyzers of tryst vet. Where the source leaves doubt they say nothing.
+//
+// Requests, Lifetimes and Overlap walk one function at a time (walk.go). Ranks replays a program
+// once for each rank (replay.go), and compares the calls that the ranks make (ranks.go).
 //
 // It is a part of the command, not API.
 package vet
@@ -13,16 +15,45 @@ import (
 	"golang.org/x/tools/go/analysis"
 )
 
+// All lists the analyzers.
+var All = []*analysis.Analyzer{Requests, Lifetimes, Ranks, Overlap}
+
 // Requests finds mistakes in the use of the calls that return a Request.
 var Requests = &analysis.Analyzer{
 	Name: "requests",
-	Doc:  "report requests that are dropped, and buffers that are used before their Wait",
+	Doc:  "report requests that are dropped or waited for twice, and buffers that are used before their Wait",
 	Run: eachCall(func(u *unit, c call) {
-		if c.starts() {
+		switch {
+		case c.starts():
 			u.checkDropped(c)
-			u.checkBuffer(c)
+			if c.name != "Irecv" || !u.checkSharedReceive(c) {
+				u.checkBuffer(c)
+			}
+		case c.name == "Wait" || c.name == "WaitAll":
+			u.checkTwice(c)
 		}
 	}),
+}
+
+// Lifetimes finds what is used too long, or never given back.
+var Lifetimes = &analysis.Analyzer{
+	Name: "lifetimes",
+	Doc:  "report buffers that are used after Free, and an Init without a Close",
+	Run: eachCall(func(u *unit, c call) {
+		switch c.name {
+		case "Free":
+			u.checkFreed(c)
+		case "Init":
+			u.checkClosed(c)
+		}
+	}),
+}
+
+// Ranks finds calls of different ranks that do not fit together.
+var Ranks = &analysis.Analyzer{
+	Name: "ranks",
+	Doc:  "report collectives that only some ranks reach, sends that wait for each other, and tags or element types that cannot match",
+	Run:  eachUnit(checkRanks),
 }
 
 // Overlap finds computation that could run during a transfer.
@@ -51,14 +82,20 @@ type unit struct {
 	fixes     map[ast.Node]int    // requests that fixes have named, by function
 }
 
+// eachUnit runs check on the packages that import the engine.
+func eachUnit(check func(*unit)) func(*analysis.Pass) (any, error) {
+	return func(pass *analysis.Pass) (any, error) {
+		if importsEngine(pass.Pkg) {
+			check(newUnit(pass))
+		}
+		return nil, nil
+	}
+}
+
 // eachCall runs check on the calls of package engine.
 func eachCall(check func(*unit, call)) func(*analysis.Pass) (any, error) {
-	return func(pass *analysis.Pass) (any, error) {
-		if !importsEngine(pass.Pkg) {
-			return nil, nil
-		}
-		u := newUnit(pass)
-		for _, file := range pass.Files {
+	return eachUnit(func(u *unit) {
+		for _, file := range u.Files {
 			for _, c := range u.engineCalls(file) {
 				// The checks take statements to run in the order written.
 				if f := u.function(c.CallExpr); f != nil && !contains(f, isGoto) {
@@ -66,8 +103,7 @@ func eachCall(check func(*unit, call)) func(*analysis.Pass) (any, error) {
 				}
 			}
 		}
-		return nil, nil
-	}
+	})
 }
 
 func newUnit(pass *analysis.Pass) *unit {

@@ -95,7 +95,7 @@ func reusedInALoop(n int) error {
 	}
 	in := make([]float64, n)
 	for peer := range n {
-		requests = append(requests, engine.Irecv(c, peer, 0, in)) // want `in is written .* previous round`
+		requests = append(requests, engine.Irecv(c, peer, 0, in)) // want `in is still the buffer .* previous round`
 	}
 	return engine.WaitAll(ctx, requests...)
 }

@@ -3,6 +3,7 @@ module github.com/tryst/tryst
 go 1.26.0
 
 require (
+	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/Mellanox/rdmamap v1.2.0
 	github.com/cilium/ebpf v0.22.0
 	github.com/montanaflynn/stats v0.14.0

@@ -36,7 +36,7 @@ func (k Case) distinctBuffers() int {
 func (k Case) bufferBytes() int { return max(k.distinctBuffers()*k.stride(), minBlock) }
 
 func (l *lane) allocate() (err error) {
-	bothWays := l.Kind != Stream && l.Kind != Arrival
+	bothWays := l.Kind != Stream && l.Kind != Incast && l.Kind != Arrival
 	if bothWays || l.leader {
 		if l.out, err = l.newBuffers(); err != nil {
 			return err
@@ -147,4 +147,12 @@ func firstWrongByte(message []byte, word uint64) int {
 		}
 	}
 	return -1
+}
+
+// Memory is what the buffers of one direction take, on the rank that has the most.
+func (k Case) Memory(ranks int) int {
+	if k.Kind == Incast {
+		return k.bufferBytes() * (ranks - 1)
+	}
+	return k.bufferBytes() * k.lanes()
 }

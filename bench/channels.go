@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/montanaflynn/stats"
@@ -48,24 +47,13 @@ type Bytes struct {
 	Max  float64 `json:"max_bytes"`
 }
 
-func checkChannels(o Options, ranks int) error {
-	switch {
-	case o.Iterations < 1 || o.Iterations > maxIterations:
-		return fmt.Errorf("--iterations must be from 1 to %d", maxIterations)
-	case o.Time < 0:
-		return errors.New("--time cannot be negative; 0 leaves latency out")
-	case o.Sizes.Max > maxBufferBytes/ranks:
-		return fmt.Errorf("the buffers would pass the limit of %s: lower the size or the number of ranks", FormatSize(maxBufferBytes))
-	}
-	return nil
-}
-
-func channels(ctx context.Context, j *job) (err error) {
-	places, err := gatherPlaces(ctx, j.comm)
+// Scales measures jobs of growing size.
+func (j *Job) Scales(ctx context.Context) (scales []Scale, err error) {
+	places, err := GatherPlaces(ctx, j.comm)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	oneHost := len(firstOnEach(places)) == 1
+	oneHost := len(FirstOnEach(places)) == 1
 	var sizes []int
 	for size := 2; size < j.comm.Size(); size *= 2 {
 		sizes = append(sizes, size)
@@ -76,26 +64,26 @@ func channels(ctx context.Context, j *job) (err error) {
 	for i, size := range sizes {
 		s, err := j.measureScale(ctx, size, oneHost)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		var used []place
+		var used []Place
 		for _, member := range spread(size, len(places)) {
 			used = append(used, places[member])
 		}
-		s.Hosts = len(firstOnEach(used))
+		s.Hosts = len(FirstOnEach(used))
 		if i > 0 {
-			last := j.report.Scales[i-1]
+			last := scales[i-1]
 			s.PerPeer = (s.Mapped.Mean + s.Heap.Mean - last.Mapped.Mean - last.Heap.Mean) / float64(size-sizes[i-1])
 		}
-		j.report.Scales = append(j.report.Scales, s)
+		scales = append(scales, s)
 		j.progress(i+1, len(sizes))
 	}
-	return nil
+	return scales, nil
 }
 
 // measureScale runs a job of a size, and a new job of two beside it. The result is
 // complete on rank 0 alone.
-func (j *job) measureScale(ctx context.Context, size int, oneHost bool) (s Scale, err error) {
+func (j *Job) measureScale(ctx context.Context, size int, oneHost bool) (s Scale, err error) {
 	many, footprints, err := j.startMeasured(ctx, size, oneHost)
 	if err != nil {
 		return s, err
@@ -119,7 +107,7 @@ func (j *job) measureScale(ctx context.Context, size int, oneHost bool) (s Scale
 }
 
 // startMeasured returns once a new job has had its all-to-all, with its ranks' footprints.
-func (j *job) startMeasured(ctx context.Context, size int, oneHost bool) (*child, []footprint, error) {
+func (j *Job) startMeasured(ctx context.Context, size int, oneHost bool) (*child, []footprint, error) {
 	c, err := j.startChildren(ctx, size, oneHost)
 	if err != nil {
 		return nil, nil, err
@@ -130,7 +118,7 @@ func (j *job) startMeasured(ctx context.Context, size int, oneHost bool) (*child
 		own, err = hear[footprint](c)
 	}
 	if err == nil {
-		all, err = collect(ctx, j.comm, own)
+		all, err = Collect(ctx, j.comm, own)
 	}
 	if err == nil {
 		err = j.comm.Barrier(ctx)

@@ -68,8 +68,8 @@ func spread(chosen, ranks int) []int {
 
 // startChildren starts a job of a size, and returns once its ranks have each other's
 // cards. It is collective.
-func (j *job) startChildren(ctx context.Context, size int, oneHost bool) (c *child, err error) {
-	secret, err := share(ctx, j.comm, rand.Text())
+func (j *Job) startChildren(ctx context.Context, size int, oneHost bool) (c *child, err error) {
+	secret, err := Share(ctx, j.comm, rand.Text())
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (j *job) startChildren(ctx context.Context, size int, oneHost bool) (c *chi
 			}
 		}
 	}
-	all, err := gather(ctx, j.comm, card)
+	all, err := Gather(ctx, j.comm, card)
 	if err == nil && c != nil {
 		cards := make([]string, size)
 		for rank, member := range members {

@@ -116,7 +116,7 @@ func allToAll(ctx context.Context, c *engine.Comm, o Options) (peak float64, err
 		}
 	}
 	var requests []engine.Request
-	for _, size := range o.Sizes.list(2) {
+	for _, size := range o.Sizes.List(2) {
 		for round := range o.Iterations {
 			seed := func(from, to int) uint64 { return mix(uint64(round), size, from, to) }
 			requests = requests[:0]

@@ -3,30 +3,9 @@ package bench
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/tryst/tryst/engine"
 )
-
-func TestChannelsComparesJobsOfGrowingSize(t *testing.T) {
-	t.Setenv("TRYST_TRANSPORT", "shm")
-	b := named(t, "channels")
-	o := b.Defaults
-	o.Sizes, o.Iterations, o.Time = Sizes{8, 16}, 20, time.Millisecond
-	r := run(t, b, o, 3)
-	if len(r.Scales) != 2 {
-		t.Fatalf("got %+v", r.Scales)
-	}
-	for i, s := range r.Scales {
-		peers := float64(i + 1)
-		if s.Ranks != i+2 || s.Hosts != 1 || s.Peers["shm"] != peers || s.Counters["shm.channels"] != 1+peers || s.PairRings != peers*(128<<10) ||
-			s.Latency.Samples != 1 || s.LatencyOfTwo.Samples != 1 || s.Ratio != s.Latency.Median/s.LatencyOfTwo.Median {
-			t.Errorf("got %+v", s)
-		}
-	}
-	checkText(t, b, r, "Shm peers", "Of two(us)", "\n3  ")
-	checkPlot(t, b, r, "plot.svg", "calculated")
-}
 
 // The bounds for 128 ranks, from the slope between two smaller jobs. Both are past the
 // point at which every rank has lent all its lanes.
@@ -40,7 +19,7 @@ func TestChannelMemoryStaysWithinItsBounds(t *testing.T) {
 	var scales []Scale
 	runRanks(t, many, func(t *testing.T, c *engine.Comm) {
 		for _, size := range []int{few, many} {
-			s, err := (&job{comm: c, options: o}).measureScale(t.Context(), size, true)
+			s, err := (&Job{comm: c, options: o}).measureScale(t.Context(), size, true)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -19,13 +19,33 @@ const (
 	Bcast     Kind = "bcast"     // Size bytes from rank 0
 	Alltoall  Kind = "alltoall"  // Size bytes from every rank to every rank
 	Barrier   Kind = "barrier"
+
+	Scan          Kind = "scan"           // as Allreduce, over the ranks up to each
+	Exscan        Kind = "exscan"         // over those below each
+	ReduceScatter Kind = "reduce-scatter" // as Allreduce, and each rank gets an equal part
+
+	// These start the call, compute for Pattern.Sender.During, and wait.
+	Iallreduce Kind = "iallreduce"
+	Ibcast     Kind = "ibcast"
+	Ibarrier   Kind = "ibarrier"
 )
 
-// termBytes is the size of what Allreduce sums.
-const termBytes = 4
+// TermBytes is the size of what Allreduce sums.
+const TermBytes = 4
 
 // Collective reports whether an iteration of this kind is one collective call.
-func (k Kind) Collective() bool { return k == Allreduce || k == Bcast || k == Alltoall || k == Barrier }
+func (k Kind) Collective() bool { return k.Sums() || k.broadcasts() || k == Alltoall || k.Empty() }
+
+// Sums reports whether the kind is a reduction.
+func (k Kind) Sums() bool {
+	return k == Allreduce || k == Iallreduce || k == Scan || k == Exscan || k == ReduceScatter
+}
+
+// Empty reports whether the kind is a barrier, which has no data.
+func (k Kind) Empty() bool { return k == Barrier || k == Ibarrier }
+
+func (k Kind) broadcasts() bool { return k == Bcast || k == Ibcast }
+func (k Kind) starts() bool     { return k == Iallreduce || k == Ibcast || k == Ibarrier }
 
 // A Collective is the result of a collective benchmark for one size.
 type Collective struct {
@@ -35,35 +55,41 @@ type Collective struct {
 	// Min and Max are the mean times of the fastest rank and of the slowest.
 	Min float64 `json:"min_us"`
 	Max float64 `json:"max_us"`
+	// Overlap is that of a collective that does not block.
+	Overlap *CollectiveOverlap `json:"overlap,omitempty"`
 }
 
-func checkCollective(k Kind, sizes Sizes, ranks int) error {
-	switch {
-	case k == Allreduce && (sizes.Min == 0 || sizes.Min%termBytes != 0):
-		return fmt.Errorf("allreduce sums 32-bit integers, so the smallest size must be a positive multiple of %d, not %d", termBytes, sizes.Min)
-	case k == Alltoall && sizes.Max > maxBufferBytes/ranks:
-		return fmt.Errorf("the buffers would pass the limit of %s: lower the size or the number of ranks", FormatSize(maxBufferBytes))
-	}
-	return nil
+// A CollectiveOverlap is the result when every rank computes between the start and the Wait.
+type CollectiveOverlap struct {
+	// Exposed is the time inside the two calls, and that taken from the computation.
+	Exposed Summary `json:"exposed"`
+	Percent float64 `json:"percent"` // of the median without computation that is not exposed
 }
 
-func collectiveSweep(ctx context.Context, j *job) error {
-	// The report says how each rank reaches its partner, whom a collective may never need.
-	c := j.comm
-	if _, err := engine.Sendrecv[byte](ctx, c, partner(c), signalTags, nil, engine.AnySource, signalTags, nil); err != nil {
-		return err
-	}
-	return j.eachSize(ctx, func(k Case) error {
-		m, err := Measure(ctx, c, k)
+// Collectives measures a collective at each size.
+func (j *Job) Collectives(ctx context.Context) (rows []Collective, err error) {
+	err = j.eachSize(ctx, func(k Case) error {
+		m, err := Measure(ctx, j.comm, k)
 		if err != nil {
 			return err
 		}
-		means, err := collect(ctx, c, m.OwnMean)
-		if err == nil && c.Rank() == 0 {
-			j.report.Collectives = append(j.report.Collectives, Collective{k.Size, Summarize(m.Samples), slices.Min(means), slices.Max(means)})
+		means, err := Gather(ctx, j.comm, m.OwnMean)
+		if err != nil {
+			return err
 		}
-		return err
+		row := Collective{Size: k.Size, Time: Summarize(m.Samples), Min: slices.Min(means), Max: slices.Max(means)}
+		if k.Kind.starts() {
+			k.Pattern.Sender.During = time.Duration(3 * row.Time.Median * float64(time.Microsecond)) // as in Overlaps
+			if m, err = Measure(ctx, j.comm, k); err != nil {
+				return err
+			}
+			exposed := Summarize(m.Samples)
+			row.Overlap = &CollectiveOverlap{exposed, max(0, 100*(1-exposed.Median/row.Time.Median))}
+		}
+		rows = append(rows, row)
+		return nil
 	})
+	return rows, err
 }
 
 // A member is one rank's side of a collective Case. Its timed calls allocate nothing.
@@ -73,7 +99,9 @@ type member struct {
 	serial  uint64 // how often the buffers have been rewritten
 	block   []byte
 	in      []byte   // gets the result
-	terms   []uint32 // in, for an Allreduce
+	terms   []uint32 // in, for a reduction
+	result  []uint32 // the part of terms that has this rank's sums
+	counts  []int    // by rank, for a ReduceScatter
 	out     [][]byte // by rank, for an Alltoall
 	parts   [][]byte // in, likewise
 	samples []float64
@@ -123,10 +151,14 @@ func newMember(c *engine.Comm, k Case) (m *member, err error) {
 		return nil, err
 	}
 	m.in = m.block[:inBytes:inBytes]
-	switch k.Kind {
-	case Allreduce:
+	switch {
+	case k.Kind.Sums():
 		m.terms, err = engine.View[uint32](m.in)
-	case Alltoall:
+		m.result = m.terms
+		for rank := range c.Size() {
+			m.counts = append(m.counts, m.partStart(rank+1)-m.partStart(rank))
+		}
+	case k.Kind == Alltoall:
 		for rank := range c.Size() {
 			m.out = append(m.out, m.block[outStart+rank*k.Size:][:k.Size])
 			m.parts = append(m.parts, m.in[rank*k.Size:][:k.Size])
@@ -143,14 +175,14 @@ func (m *member) round(ctx context.Context, iterations int) (time.Duration, erro
 			if m.rewrites() {
 				m.rewrite()
 			}
-			if m.Kind != Barrier {
+			if !m.Kind.Empty() {
 				if err := m.comm.Barrier(ctx); err != nil {
 					return err
 				}
 			}
 			start := now()
-			err := m.call(ctx)
-			m.samples = append(m.samples, micros(now()-start))
+			computed, err := m.call(ctx)
+			m.samples = append(m.samples, micros(now()-start-computed))
 			if err == nil && m.Validate {
 				// Checking must not take a CPU from a rank that is still timing.
 				err = errors.Join(m.comm.Barrier(ctx), m.check())
@@ -163,22 +195,49 @@ func (m *member) round(ctx context.Context, iterations int) (time.Duration, erro
 	})
 }
 
-func (m *member) call(ctx context.Context) error {
+// partStart is where a rank's part of a ReduceScatter begins.
+func (m *member) partStart(rank int) int { return rank * len(m.terms) / m.comm.Size() }
+
+// call makes the collective once, and returns for how long the rank computed meanwhile.
+func (m *member) call(ctx context.Context) (computed time.Duration, err error) {
 	switch m.Kind {
 	case Allreduce:
-		return engine.Allreduce(ctx, m.comm, m.terms, engine.Sum)
+		err = engine.Allreduce(ctx, m.comm, m.terms, engine.Sum)
 	case Bcast:
-		return engine.Bcast(ctx, m.comm, 0, m.in)
+		err = engine.Bcast(ctx, m.comm, 0, m.in)
 	case Alltoall:
-		return engine.AlltoallInto(ctx, m.comm, m.out, m.parts)
+		err = engine.AlltoallInto(ctx, m.comm, m.out, m.parts)
+	case Scan:
+		err = engine.Scan(ctx, m.comm, m.terms, engine.Sum)
+	case Exscan:
+		err = engine.Exscan(ctx, m.comm, m.terms, engine.Sum)
+	case ReduceScatter:
+		m.result, err = engine.ReduceScatter(ctx, m.comm, m.terms, m.counts, engine.Sum)
+	case Iallreduce:
+		return m.finish(ctx, engine.Iallreduce(m.comm, m.terms, engine.Sum))
+	case Ibcast:
+		return m.finish(ctx, engine.Ibcast(m.comm, 0, m.in))
+	case Ibarrier:
+		return m.finish(ctx, m.comm.Ibarrier())
+	default:
+		err = m.comm.Barrier(ctx)
 	}
-	return m.comm.Barrier(ctx)
+	return 0, err
+}
+
+func (m *member) finish(ctx context.Context, r engine.Request) (computed time.Duration, err error) {
+	if during := m.Pattern.Sender.During; during > 0 {
+		start := now()
+		stolen := compute(during)
+		computed = now() - start - stolen
+	}
+	return computed, engine.WaitAll(ctx, r)
 }
 
 // verify makes an untimed call on new data.
 func (m *member) verify(ctx context.Context) error {
 	m.rewrite()
-	if err := m.call(ctx); err != nil {
+	if _, err := m.call(ctx); err != nil {
 		return err
 	}
 	return m.check()
@@ -193,14 +252,14 @@ func term(first uint64, i int) uint32 { return uint32(first + uint64(i)*wordStep
 func (m *member) rewrite() {
 	m.serial++
 	switch rank := m.comm.Rank(); {
-	case m.Kind == Allreduce:
+	case m.Kind.Sums():
 		first := m.seed(rank, 0)
 		for i := range m.terms {
 			m.terms[i] = term(first, i)
 		}
-	case m.Kind == Bcast && rank == 0:
+	case m.Kind.broadcasts() && rank == 0:
 		fill(m.in, m.seed(0, 0), 0)
-	case m.Kind == Bcast:
+	case m.Kind.broadcasts():
 		fill(m.in, m.seed(0, 0), ^uint64(0))
 	case m.Kind == Alltoall:
 		for other, out := range m.out {
@@ -211,26 +270,43 @@ func (m *member) rewrite() {
 }
 
 func (m *member) check() error {
-	switch rank, ranks := m.comm.Rank(), m.comm.Size(); m.Kind {
-	case Allreduce:
-		var first uint64
-		for other := range ranks {
-			first += m.seed(other, 0)
-		}
-		for i, sum := range m.terms {
-			if sum != term(first, ranks*i) {
-				return fmt.Errorf("validation failed: sum %d of %d on rank %d is wrong", i, len(m.terms), rank)
-			}
-		}
-	case Bcast:
+	switch rank, ranks := m.comm.Rank(), m.comm.Size(); {
+	case m.Kind.Sums():
+		return m.checkSums()
+	case m.Kind.broadcasts():
 		if at := firstWrongByte(m.in, m.seed(0, 0)); at >= 0 {
 			return wrongByte(at, m.Size, 0, rank)
 		}
-	case Alltoall:
+	case m.Kind == Alltoall:
 		for other := range ranks {
 			if at := firstWrongByte(m.parts[other], m.seed(other, rank)); at >= 0 {
 				return wrongByte(at, m.Size, other, rank)
 			}
+		}
+	}
+	return nil
+}
+
+func (m *member) checkSums() error {
+	rank, summed, start, end := m.comm.Rank(), m.comm.Size(), 0, len(m.terms)
+	switch m.Kind {
+	case Scan:
+		summed = rank + 1
+	case Exscan:
+		summed = rank
+	case ReduceScatter:
+		start, end = m.partStart(rank), m.partStart(rank+1)
+	}
+	if len(m.result) != end-start {
+		return fmt.Errorf("validation failed: rank %d has %d sums, not %d", rank, len(m.result), end-start)
+	}
+	var first uint64
+	for other := range summed {
+		first += m.seed(other, 0)
+	}
+	for i, sum := range m.result {
+		if sum != term(first, summed*(start+i)) {
+			return fmt.Errorf("validation failed: sum %d of %d on rank %d is wrong", start+i, len(m.terms), rank)
 		}
 	}
 	return nil

@@ -10,18 +10,18 @@ import (
 	"github.com/tryst/tryst/internal/sys/machine"
 )
 
-// collect returns every rank's value on rank 0, and nil on the others.
-func collect[T any](ctx context.Context, c *engine.Comm, own T) ([]T, error) {
+// Collect returns every rank's value on rank 0, and nil on the others.
+func Collect[T any](ctx context.Context, c *engine.Comm, own T) ([]T, error) {
 	return exchange([]T{own}, func(out []byte) ([]byte, error) { return engine.Gather(ctx, c, 0, out, nil, nil) })
 }
 
-// gather returns every rank's value, on every rank.
-func gather[T any](ctx context.Context, c *engine.Comm, own T) ([]T, error) {
+// Gather returns every rank's value, on every rank.
+func Gather[T any](ctx context.Context, c *engine.Comm, own T) ([]T, error) {
 	return exchange([]T{own}, func(out []byte) ([]byte, error) { return engine.Allgather(ctx, c, out, nil, nil) })
 }
 
-// share returns rank 0's value on every rank.
-func share[T any](ctx context.Context, c *engine.Comm, value T) (shared T, err error) {
+// Share returns rank 0's value on every rank.
+func Share[T any](ctx context.Context, c *engine.Comm, value T) (shared T, err error) {
 	own := []T{}
 	if c.Rank() == 0 {
 		own = append(own, value)
@@ -48,23 +48,24 @@ func exchange[T any](own []T, join func(out []byte) ([]byte, error)) (all []T, e
 	return all, err
 }
 
-// A place is where a rank runs. Host names alone may repeat.
-type place struct {
+// A Place is where a rank runs. Host names alone may repeat.
+type Place struct {
 	Name string
 	Node uint64
 }
 
-func gatherPlaces(ctx context.Context, c *engine.Comm) ([]place, error) {
+// GatherPlaces returns where each rank runs.
+func GatherPlaces(ctx context.Context, c *engine.Comm) ([]Place, error) {
 	name, err := os.Hostname()
 	if err != nil {
 		return nil, err
 	}
-	return gather(ctx, c, place{name, machine.Node()})
+	return Gather(ctx, c, Place{name, machine.Node()})
 }
 
-// firstOnEach returns the lowest index of each distinct place, in order.
-func firstOnEach(places []place) (firsts []int) {
-	seen := map[place]bool{}
+// FirstOnEach returns the lowest index of each distinct place, in order.
+func FirstOnEach(places []Place) (firsts []int) {
+	seen := map[Place]bool{}
 	for i, p := range places {
 		if !seen[p] {
 			seen[p], firsts = true, append(firsts, i)

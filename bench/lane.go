@@ -6,13 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/HdrHistogram/hdrhistogram-go"
+
 	"github.com/tryst/tryst/engine"
 )
 
 // Tags. A lane's signals have their own, and so do its payloads.
 const (
 	signalTags  = 0
-	payloadTags = maxGoroutines
+	payloadTags = MaxGoroutines
 )
 
 // A lane is one goroutine's side of a Case. Its timed loops allocate nothing.
@@ -30,25 +32,34 @@ type lane struct {
 
 	signals         uint64 // sent so far
 	samples, stolen []float64
+	trips           *hdrhistogram.Histogram // of a RoundTrip
 }
 
 func newLane(c *engine.Comm, k Case, index int) (*lane, error) {
 	rank, ranks := c.Rank(), c.Size()
 	l := &lane{
 		Case: k, comm: c,
-		leader: rank < ranks/2, to: partner(c), from: partner(c),
+		leader: rank < ranks/2, to: Partner(c), from: Partner(c),
 		tag: payloadTags + index, signalTag: signalTags + index,
 		messagesPerBatch: k.Batch() * k.messagesPerIteration(ranks),
 		sends:            make([]engine.Request, k.window()),
 		recvs:            make([]engine.Request, k.window()),
 	}
-	if k.Kind == Ring {
+	switch {
+	case k.Kind == Ring:
 		l.leader, l.to, l.from = rank == 0, (rank+1)%ranks, (rank+ranks-1)%ranks
+	case k.Kind == Incast && rank == 0:
+		l.leader, l.to, l.from, l.tag, l.signalTag = false, index+1, index+1, payloadTags, signalTags
+	case k.Kind == Incast:
+		l.leader, l.to, l.from = true, 0, 0
+	case k.Kind == RoundTrip:
+		l.trips = newHistogram()
 	}
 	return l, l.allocate()
 }
 
-func partner(c *engine.Comm) int { return (c.Rank() + c.Size()/2) % c.Size() }
+// Partner returns the other rank of this rank's pair.
+func Partner(c *engine.Comm) int { return (c.Rank() + c.Size()/2) % c.Size() }
 
 // reserve forgets the samples so far, and makes room for those of a run.
 func (l *lane) reserve(batches int) {
@@ -60,11 +71,12 @@ func (l *lane) reserve(batches int) {
 
 // run adds a sample for each batch. Writing and checking messages is not timed.
 func (l *lane) run(ctx context.Context, batches int) error {
-	for range batches {
+	for i := range batches {
 		if l.rewrites() {
 			l.rewrite()
 		}
-		if l.rewrites() || l.Kind == Arrival {
+		// The first round trip must not include the time that the partner takes to leave the barrier.
+		if l.rewrites() || l.Kind == Arrival || l.Kind == RoundTrip && i == 0 {
 			if err := l.meet(ctx); err != nil {
 				return err
 			}
@@ -86,7 +98,9 @@ func (l *lane) timeBatch(ctx context.Context) (took time.Duration, err error) {
 	switch l.Kind {
 	case PingPong, Ring:
 		err = l.pass(ctx)
-	case Stream:
+	case RoundTrip:
+		err = l.timeTrips(ctx)
+	case Stream, Incast:
 		err = l.stream(ctx)
 	case BiStream:
 		err = l.biStream(ctx)

@@ -15,7 +15,7 @@ import (
 	"github.com/tryst/tryst/rendezvous"
 )
 
-// A Kind is what one iteration does. Except in a Ring, each rank of the lower
+// A Kind is what one iteration does. Except in a Ring or an Incast, each rank of the lower
 // half leads a pair with its counterpart in the upper half.
 type Kind string
 
@@ -26,8 +26,11 @@ const (
 	BiStream Kind = "bi-stream" // a window in each direction at once
 	Ring     Kind = "ring"      // a message through every rank; neither Fresh nor Validate
 	Arrival  Kind = "arrival"   // one message, with both sides following a Pattern
+	Incast   Kind = "incast"    // a Stream from every other rank to rank 0
 
-	// These are whole benchmarks on any number of ranks, and not for Measure.
+	// These are whole benchmarks, and not for Measure.
+	RoundTrip  Kind = "round-trip" // a PingPong with the clock read around each
+	Endurance  Kind = "endurance"  // RoundTrips and a Stream in turns, for a long time
 	AllToAll   Kind = "all-to-all" // a message from every rank to every other
 	Tournament Kind = "tournament" // a PingPong and a Stream from every host to every other
 )
@@ -70,7 +73,7 @@ func (k Case) lanes() int  { return max(k.Goroutines, 1) }
 // messagesPerIteration counts the payloads of one pair, or of the whole ring.
 func (k Case) messagesPerIteration(ranks int) int {
 	switch k.Kind {
-	case PingPong, BiStream:
+	case PingPong, RoundTrip, BiStream:
 		return 2 * k.window()
 	case Ring:
 		return ranks
@@ -130,7 +133,11 @@ type team []*lane
 
 func newTeam(ctx context.Context, c *engine.Comm, k Case) (team, error) {
 	var t team
-	for i := range k.lanes() {
+	lanes := k.lanes()
+	if k.Kind == Incast && c.Rank() == 0 {
+		lanes = c.Size() - 1 // so that a slow sender holds up no other
+	}
+	for i := range lanes {
 		l, err := newLane(c, k, i)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("buffers for messages of %d bytes: %w", k.Size, err), t.free())
@@ -138,9 +145,12 @@ func newTeam(ctx context.Context, c *engine.Comm, k Case) (team, error) {
 		t = append(t, l)
 	}
 	runtime.GC() // so that the buffers start no collection while the clock runs
-	if k.Kind != Ring {
+	for i, l := range t {
+		if k.Kind == Ring || i > 0 && l.to == t[0].to {
+			break
+		}
 		// The first message connects the pair, which would spoil warmUp's estimate.
-		if err := t[0].meet(ctx); err != nil {
+		if err := l.meet(ctx); err != nil {
 			return nil, errors.Join(err, t.free())
 		}
 	}
@@ -187,6 +197,23 @@ func (t team) round(ctx context.Context, batches int) (time.Duration, error) {
 		l.reserve(batches)
 	}
 	return slowest(ctx, t[0].comm, func() error { return t.run(ctx, batches) })
+}
+
+// runFor runs rounds until they have taken d, and calls ended after each. The rounds are short, so
+// that the end is near d whatever happens to the speed, and so that their samples take little memory.
+func (t team) runFor(ctx context.Context, d time.Duration, ended func(batches int, elapsed time.Duration)) error {
+	const longestRound = 100 * time.Millisecond
+	for batches := 1; d > 0; {
+		elapsed, err := t.round(ctx, batches)
+		if err != nil {
+			return err
+		}
+		ended(batches, elapsed)
+		d -= elapsed
+		perBatch := elapsed/time.Duration(batches) + 1
+		batches = min(int(min(d, longestRound)/perBatch)+1, 8*batches, MaxBatches)
+	}
+	return nil
 }
 
 // slowest starts all ranks together and returns how long the slowest took, so that

@@ -22,8 +22,9 @@ type Hiding struct {
 	Path
 }
 
-func overlap(ctx context.Context, j *job) error {
-	return j.eachSize(ctx, func(k Case) error {
+// Overlaps measures at each size how much of a transfer hides behind computation.
+func (j *Job) Overlaps(ctx context.Context) (rows []Overlap, err error) {
+	err = j.eachSize(ctx, func(k Case) error {
 		both, err := j.measure(ctx, k)
 		if err != nil {
 			return err
@@ -45,7 +46,8 @@ func overlap(ctx context.Context, j *job) error {
 			hiding.Percent = max(0, 100*(1-hiding.Exposed.Median/row.Transfer.Median))
 			hiding.Path = both[0].Path.plus(both[1].Path)
 		}
-		j.report.Overlaps = append(j.report.Overlaps, row)
+		rows = append(rows, row)
 		return nil
 	})
+	return rows, err
 }

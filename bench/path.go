@@ -15,7 +15,7 @@ type Path struct {
 }
 
 // Protocol names the protocols, the most used first, with their shares if there are several.
-func (p Path) Protocol() string { return shares(p.Protocols) }
+func (p Path) Protocol() string { return Shares(p.Protocols) }
 
 func (p Path) plus(q Path) Path {
 	add := func(a, b map[string]uint64) map[string]uint64 {
@@ -49,8 +49,9 @@ func sum(counts map[string]uint64) (total uint64) {
 	return total
 }
 
-// shares leaves out names that round to no percent.
-func shares(counts map[string]uint64) string {
+// Shares names the keys of counts, the largest first, with their shares if there are several. It
+// leaves out names that round to no percent.
+func Shares(counts map[string]uint64) string {
 	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
 	})

@@ -36,25 +36,25 @@ type Ways struct {
 	Planned  Summary `json:"planned"`
 }
 
-// ratio is the channels' median over that of Send and Recv.
-func (w Ways) ratio() float64 { return w.Planned.Median / w.Ordinary.Median }
+// Ratio is the channels' median over that of Send and Recv.
+func (w Ways) Ratio() float64 { return w.Planned.Median / w.Ordinary.Median }
 
-func planned(ctx context.Context, j *job) error {
-	sizes, results := j.options.Sizes.list(2), &PlannedResults{}
+// Planned compares planned channels with Send and Recv at each size, and then measures what a priority gains.
+func (j *Job) Planned(ctx context.Context) (*PlannedResults, error) {
+	sizes, results := j.options.Sizes.List(2), &PlannedResults{}
 	j.progress(0, len(sizes)+1)
 	for i, size := range sizes {
 		contest, err := holdContest(ctx, j.comm, j.caseOf(size))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		results.Contests = append(results.Contests, contest)
 		j.progress(i+1, len(sizes)+1)
 	}
 	var err error
 	results.Urgency, err = measureUrgency(ctx, j.comm, j.caseOf(j.options.Sizes.Max))
-	j.report.Planned = results
 	j.progress(len(sizes)+1, len(sizes)+1)
-	return err
+	return results, err
 }
 
 // A way carries messages to and from the other rank. Their bytes are the payload's business.

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	urgentSize = 8
+	// UrgentSize is the length of an urgent message.
+	UrgentSize = 8
 	// urgentMessages is the automatic number of samples, which gives the p99 five to rest on.
 	urgentMessages = 500
 	// Pauses between urgent messages are random, so that they meet the stream in every phase.
@@ -31,8 +32,8 @@ type Crossing struct {
 	Bandwidth float64 `json:"bulk_mb_per_s"`
 }
 
-// gain is how many times lower the p99 is at the higher priority.
-func (u Urgency) gain() float64 { return u.Equal.Time.P99 / u.Higher.Time.P99 }
+// Gain is how many times lower the p99 is at the higher priority.
+func (u Urgency) Gain() float64 { return u.Equal.Time.P99 / u.Higher.Time.P99 }
 
 func measureUrgency(ctx context.Context, c *engine.Comm, k Case) (u Urgency, err error) {
 	if k.Iterations == Automatic {
@@ -48,7 +49,7 @@ func measureUrgency(ctx context.Context, c *engine.Comm, k Case) (u Urgency, err
 // cross has one goroutine stream from rank 0, while another plays ping-pong at a priority.
 func cross(ctx context.Context, c *engine.Comm, k Case, priority int) (Crossing, error) {
 	bulk := engine.NewChannel[byte](c, engine.Plan{Dst: 1, Tag: 1, Len: k.Size, Buffers: k.channelBuffers()})
-	urgent := declareWay(c, engine.Plan{Len: urgentSize, Buffers: 2, Priority: priority})
+	urgent := declareWay(c, engine.Plan{Len: UrgentSize, Buffers: 2, Priority: priority})
 	if err := c.Commit(ctx); err != nil {
 		return Crossing{}, err
 	}

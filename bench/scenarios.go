@@ -15,8 +15,8 @@ const (
 	messagesPerTurn = 6
 	// SettleLimit is how many messages auto is watched for after a change of pattern.
 	SettleLimit = 64
-	// Auto has settled where all but one of settleRun messages use its lasting choices.
-	settleRun = 8
+	// SettleRun is how many messages in a row, but for one, use auto's lasting choices once it has settled.
+	SettleRun = 8
 )
 
 // A Cell compares the protocols for one pattern and size.
@@ -53,26 +53,26 @@ func (c Cell) AutoIsClose() bool {
 	return c.Auto.Total.Median <= max(1.1*best, best+1)
 }
 
-func scenarios(ctx context.Context, j *job) error {
+// Scenarios compares the protocols for each size and pattern.
+func (j *Job) Scenarios(ctx context.Context) (cells []Cell, err error) {
 	defer force.Protocol(j.comm, rendezvous.Auto)
-	j.report.Protocol = "each in turn"
-	sizes := j.options.Sizes.list(4)
+	sizes := j.options.Sizes.List(4)
 	total := len(sizes) * len(patterns)
 	j.progress(0, total)
 	for _, size := range sizes {
 		t, err := newTeam(ctx, j.comm, j.caseOf(size))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		err = grid{t, t[0]}.eachPattern(ctx, func(cell Cell) {
-			j.report.Cells = append(j.report.Cells, cell)
-			j.progress(len(j.report.Cells), total)
+			cells = append(cells, cell)
+			j.progress(len(cells), total)
 		})
 		if err = errors.Join(err, t.free()); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return cells, nil
 }
 
 // A grid measures the cells of one size.
@@ -148,7 +148,7 @@ func (g grid) takeTurns(ctx context.Context) ([]Trial, error) {
 			}
 		}
 	}
-	both, err := gather(ctx, g.lane.comm, own)
+	both, err := Gather(ctx, g.lane.comm, own)
 	if err != nil {
 		return nil, err
 	}
@@ -185,9 +185,9 @@ func (g grid) turn(ctx context.Context, p rendezvous.Protocol, messages int, m *
 // allowed, because a selector has to try the alternatives now and then.
 func settled(choices []string, later map[string]uint64) int {
 	lasting := func(choice string) bool { return later[choice] > 0 && 5*later[choice] >= sum(later) }
-	for start := 0; start+settleRun <= len(choices); start++ {
+	for start := 0; start+SettleRun <= len(choices); start++ {
 		strays := 0
-		for _, choice := range choices[start : start+settleRun] {
+		for _, choice := range choices[start : start+SettleRun] {
 			if !lasting(choice) {
 				strays++
 			}
@@ -198,3 +198,6 @@ func settled(choices []string, later map[string]uint64) int {
 	}
 	return SettleLimit
 }
+
+// Trials returns those of the forced protocols, and then that of auto.
+func (c Cell) Trials() []Trial { return append(slices.Clone(c.Forced), c.Auto) }

@@ -51,8 +51,8 @@ func parseSize(text string) (int, error) {
 	return n << shift, nil
 }
 
-// list returns Min, and its multiples by powers of factor up to Max.
-func (s *Sizes) list(factor int) []int {
+// List returns Min, and its multiples by powers of factor up to Max.
+func (s *Sizes) List(factor int) []int {
 	var sizes []int
 	for size := s.Min; size <= s.Max; size = max(1, size*factor) {
 		sizes = append(sizes, size)
@@ -68,3 +68,27 @@ func FormatSize(bytes int) string {
 	}
 	return strconv.Itoa(bytes) + units[0]
 }
+
+// FormatFigure writes a time or a rate with about three digits, and never an exponent.
+func FormatFigure(x float64) string {
+	decimals := 0
+	for limit := 100.0; x < limit && decimals < 3; limit /= 10 {
+		decimals++
+	}
+	return strconv.FormatFloat(x, 'f', decimals, 64)
+}
+
+// A Size is one length in bytes. It is a flag value.
+type Size int
+
+// Set reads a number, which may end in a unit.
+func (s *Size) Set(text string) error {
+	n, err := parseSize(text)
+	*s = Size(n)
+	return err
+}
+
+func (s *Size) String() string { return FormatSize(int(*s)) }
+
+// Type names the value in a command's help.
+func (s *Size) Type() string { return "SIZE" }

@@ -24,10 +24,15 @@ func Summarize(samples []float64) Summary {
 	}
 	s := Summary{Samples: len(samples), Median: percentile(50), P99: percentile(99)}
 	s.Mean, _ = stats.Mean(samples)
-	if s.Median > 0 {
-		s.Spread = 100 * (percentile(90) - percentile(10)) / 2 / s.Median
-	}
+	s.Spread = spreadOf(percentile(10), s.Median, percentile(90))
 	return s
+}
+
+func spreadOf(p10, median, p90 float64) float64 {
+	if median <= 0 {
+		return 0
+	}
+	return 100 * (p90 - p10) / 2 / median
 }
 
 // sums adds two series of the same length.

@@ -14,8 +14,9 @@ type Row struct {
 	Path
 }
 
-func sweep(ctx context.Context, j *job) error {
-	return j.eachSize(ctx, func(k Case) error {
+// Sweep measures latency or bandwidth at each size.
+func (j *Job) Sweep(ctx context.Context) (rows []Row, err error) {
+	err = j.eachSize(ctx, func(k Case) error {
 		all, err := j.measure(ctx, k)
 		if err != nil {
 			return err
@@ -36,37 +37,8 @@ func sweep(ctx context.Context, j *job) error {
 			row.Rate = all[0].Rate
 		}
 		row.Bandwidth = row.Rate * float64(k.Size) / 1e6
-		j.report.Rows = append(j.report.Rows, row)
+		rows = append(rows, row)
 		return nil
 	})
-}
-
-// eachSize calls measure for each size, in doubling steps.
-func (j *job) eachSize(ctx context.Context, measure func(Case) error) error {
-	sizes := j.options.Sizes.list(2)
-	j.progress(0, len(sizes))
-	if j.options.Warmup == Automatic {
-		// The first size would meet a cold process, and so differ from itself in a longer sweep.
-		first := j.caseOf(sizes[0])
-		first.Iterations = Automatic
-		if _, err := Measure(ctx, j.comm, first); err != nil {
-			return err
-		}
-	}
-	for i, size := range sizes {
-		if err := measure(j.caseOf(size)); err != nil {
-			return err
-		}
-		j.progress(i+1, len(sizes))
-	}
-	return nil
-}
-
-// measure returns every rank's measurement of k.
-func (j *job) measure(ctx context.Context, k Case) ([]Measurement, error) {
-	m, err := Measure(ctx, j.comm, k)
-	if err != nil {
-		return nil, err
-	}
-	return gather(ctx, j.comm, m)
+	return rows, err
 }

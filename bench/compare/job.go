@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 // A job is a contender's running ranks. They sleep on a socket between
@@ -39,7 +40,7 @@ type answer struct {
 	Rank    int
 	Samples []float64       `json:",omitempty"` // microseconds per message
 	Value   float64         `json:",omitempty"` // of a request that has no samples
-	Report  *bench.Report   `json:",omitempty"`
+	Report  *suite.Report   `json:",omitempty"`
 	Outcome outcome         `json:",omitzero"`
 	Stamps  []time.Duration `json:",omitempty"` // of a burst's steps
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/view"
 )
 
 type options struct {
@@ -75,7 +75,7 @@ func run(cmd *cobra.Command, o options) error {
 		return fmt.Errorf("--only must be bound or unbound, not %q", o.only)
 	}
 	if o.plot != "" {
-		if err := bench.CheckPlotFile(o.plot); err != nil {
+		if err := view.CheckPlotFile(o.plot); err != nil {
 			return err
 		}
 	}

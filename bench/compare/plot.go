@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/view"
 )
 
 // ranges are points with a horizontal bar each.
@@ -41,7 +41,7 @@ func (c *comparison) draw() error {
 		return errors.New("--plot: there is no ratio to draw")
 	}
 
-	p := bench.NewPlot()
+	p := view.NewPlot()
 	p.Title.Text = "tryst's time ÷ the best peer's: median and range over rounds"
 	p.X.Label.Text = "Left of 1, tryst is faster"
 	top := float64(len(names)) - 0.5
@@ -50,16 +50,16 @@ func (c *comparison) draw() error {
 		return err
 	}
 	parity.Color = color.Gray{0x80}
-	p.Add(bench.NewGrid(), parity)
+	p.Add(view.NewGrid(), parity)
 	for i, name := range []string{"peers as installed", "tuned peers too"} {
 		marks, marksErr := plotter.NewScatter(series[i])
 		bars, barsErr := plotter.NewXErrorBars(series[i])
 		if err := errors.Join(marksErr, barsErr); err != nil {
 			return err
 		}
-		marks.Color, marks.Shape, marks.Radius = bench.Blue, draw.CircleGlyph{}, vg.Points(3)
+		marks.Color, marks.Shape, marks.Radius = view.Blue, draw.CircleGlyph{}, vg.Points(3)
 		if i == 1 {
-			marks.Color, marks.Shape = bench.Orange, draw.BoxGlyph{}
+			marks.Color, marks.Shape = view.Orange, draw.BoxGlyph{}
 		}
 		bars.Color, bars.CapWidth = marks.Color, 0
 		p.Add(bars, marks)
@@ -76,6 +76,6 @@ func (c *comparison) draw() error {
 	const legendRows = 2.5
 	p.Legend.Top, p.Y.Max = true, top+legendRows
 	p.NominalY(names...)
-	bench.LogScale(&p.X)
+	view.LogScale(&p.X)
 	return p.Save(8*vg.Inch, vg.Inch+vg.Points(19*(top+legendRows)), c.plot)
 }

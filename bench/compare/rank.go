@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 	"github.com/tryst/tryst/engine"
 )
 
@@ -112,9 +113,9 @@ func (q request) carryOut(ctx context.Context, c *engine.Comm) (a answer, err er
 	return a, err
 }
 
-func scenariosBenchmark() bench.Benchmark {
-	all := bench.All()
-	return all[slices.IndexFunc(all, func(b bench.Benchmark) bool { return b.Name == "scenarios" })]
+func scenariosBenchmark() suite.Benchmark {
+	all := suite.All()
+	return all[slices.IndexFunc(all, func(b suite.Benchmark) bool { return b.Name == "scenarios" })]
 }
 
 // timeMatching returns the microseconds to post a receive and match it, behind

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/view"
 )
 
 // A page collects the report as text or as Markdown.
@@ -43,7 +44,7 @@ func (p *page) table(rows [][]string) {
 			p.WriteString("| " + strings.Join(row, " | ") + " |\n")
 		}
 	default:
-		p.WriteString(bench.Align(rows))
+		p.WriteString(view.Align(rows))
 	}
 	p.WriteString("\n")
 }
@@ -67,7 +68,7 @@ func (c *comparison) write(w io.Writer) error {
 	p.list(details...)
 	if c.verbose && c.grid != nil {
 		var grid strings.Builder
-		if err := scenariosBenchmark().WriteText(&grid, c.grid); err != nil {
+		if err := view.WriteText(&grid, c.grid); err != nil {
 			return err
 		}
 		p.verbatim(grid.String())

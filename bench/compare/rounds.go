@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 const (
@@ -34,7 +35,7 @@ type comparison struct {
 	libraries  []library
 	baseline   *baseline              // nil without --baseline
 	contenders map[arena][]*contender // tryst is first, and the baseline, if any, second
-	grid       *bench.Report          // of scenarios
+	grid       *suite.Report          // of scenarios
 	gridFailed bool
 	serial     map[program]float64 // results
 	failures   []string

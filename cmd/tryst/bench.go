@@ -14,6 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
+	"github.com/tryst/tryst/bench/view"
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/startup/boot"
@@ -22,6 +24,9 @@ import (
 
 // errUnsound ends a check that ran, and found something wrong.
 var errUnsound = errors.New("not sound")
+
+// maxTolerance is in percent.
+const maxTolerance = 10_000
 
 const whoStartsRanks = `A benchmark starts its own ranks on this host. If a launcher has started it as a rank,
 the launcher decides their number and their CPUs, and rank 0 prints.`
@@ -48,7 +53,7 @@ func newBenchCommand() *cobra.Command {
 			return fmt.Errorf("no benchmark is called %q; there are %s", args[0], strings.Join(names, ", "))
 		},
 	}
-	for _, b := range bench.All() {
+	for _, b := range suite.All() {
 		names = append(names, b.Name)
 		cmd.AddCommand(newBenchmarkCommand(b))
 	}
@@ -57,17 +62,18 @@ func newBenchCommand() *cobra.Command {
 
 // A benchRun is one benchmark with its flags.
 type benchRun struct {
-	bench.Benchmark
-	options         bench.Options
+	suite.Benchmark
+	options         suite.Options
 	ranks           int
 	bind            bool
 	json, benchstat bool
-	plot            string
+	plot, baseline  string
+	tolerance       float64
 	events          bool // this is a rank of "tryst bench" itself, which does the printing
 	settings        func() ([]string, error)
 }
 
-func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
+func newBenchmarkCommand(b suite.Benchmark) *cobra.Command {
 	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2, bind: true}
 	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Long: b.Short + ".\n\n" + whoStartsRanks, Args: noArgs, RunE: r.run}
 
@@ -78,10 +84,14 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 		r.channelsFlags(cmd)
 	case bench.Tournament:
 		r.fabricFlags(cmd)
+	case bench.Endurance:
+		r.driftFlags(cmd)
 	default:
 		r.sweepFlags(cmd)
 	}
 	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
+	flags.StringVar(&r.baseline, "baseline", "", "compare with `FILE`, which --json printed; the exit status is 3 if a time has regressed")
+	flags.Float64Var(&r.tolerance, "tolerance", suite.UsualTolerance, "by how many `percent` a time may be above the baseline's")
 	flags.BoolVar(&r.events, "events", false, "")
 	flags.Lookup("events").Hidden = true
 	r.settings = settingFlags(cmd)
@@ -89,19 +99,41 @@ func newBenchmarkCommand(b bench.Benchmark) *cobra.Command {
 }
 
 func (r *benchRun) sweepFlags(cmd *cobra.Command) {
-	cmd.Example = fmt.Sprintf("  tryst bench %s --transport tcp --plot %[1]s.svg\n  srun --mpi=pmi2 -N 2 -n 2 tryst bench %[1]s --json", r.Name)
+	flags, o := cmd.Flags(), &r.options
+	r.methodFlags(cmd, "message sizes in bytes, or with K, M or G for powers of 1024; one size is 64K:64K")
+	if o.Pairings > 0 {
+		flags.IntVar(&o.Pairings, "pairings", o.Pairings, "random pairings to measure for each size")
+		flags.Uint64Var(&o.Seed, "seed", o.Seed, "the seed of the pairings")
+	}
+	if o.LoadSize > 0 {
+		flags.Var((*bench.Size)(&o.LoadSize), "load-size", "the size of the messages that make the load")
+	}
+	r.jobFlags(cmd)
+}
+
+func (r *benchRun) driftFlags(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &r.options
+	flags.VarP(&o.Sizes, "message-size", "m", "the message sizes for latency and for bandwidth")
+	flags.IntVarP(&o.Window, "window-size", "W", o.Window, "messages in flight")
+	flags.DurationVar(&o.Duration, "duration", o.Duration, "the length of the run")
+	flags.IntVar(&o.Intervals, "intervals", o.Intervals, "into how many rows the run is cut")
+	r.jobFlags(cmd)
+}
+
+// jobFlags are those of a benchmark that times one job, on the user's choice of data.
+func (r *benchRun) jobFlags(cmd *cobra.Command) {
+	if r.Ranks == suite.TwoPairs {
+		r.ranks = 4
+	}
+	cmd.Example = fmt.Sprintf("  tryst bench %s --transport tcp --plot %[1]s.svg\n  srun --mpi=pmi2 -N 2 -n %d tryst bench %[1]s --json", r.Name, r.ranks)
 	flags, o := cmd.Flags(), &r.options
 	flags.BoolVar(&r.benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
-	r.methodFlags(cmd, "message sizes in bytes, or with K, M or G for powers of 1024; one size is 64K:64K")
-	ranksHelp := "ranks to start"
-	if r.ManyPairs {
-		ranksHelp += ", an even number"
-	} else if !r.Kind.Collective() {
-		ranksHelp += ", which must be 2"
-	}
+	ranksHelp := "ranks to start" + map[suite.Ranks]string{
+		suite.Two: ", which must be 2", suite.Pairs: ", an even number", suite.TwoPairs: ", an even number from 4",
+	}[r.Ranks]
 	flags.IntVarP(&r.ranks, "ranks", "n", r.ranks, ranksHelp)
 	flags.BoolVar(&r.bind, "bind", true, "pin each rank to a CPU, if there are enough; --bind=false does not")
-	if r.Kind == bench.Barrier {
+	if r.Kind.Empty() {
 		return // it has no data
 	}
 	flags.BoolVarP(&o.Validate, "validation", "c", false, "check every byte of every message (implies --fresh)")
@@ -111,7 +143,7 @@ func (r *benchRun) sweepFlags(cmd *cobra.Command) {
 
 func (r *benchRun) methodFlags(cmd *cobra.Command, sizesHelp string) {
 	flags, o := cmd.Flags(), &r.options
-	if r.Kind != bench.Barrier {
+	if !r.Kind.Empty() {
 		flags.VarP(&o.Sizes, "message-size", "m", sizesHelp)
 	}
 	flags.IntVarP(&o.Iterations, "iterations", "i", o.Iterations, "timed iterations for each result")
@@ -165,8 +197,14 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	if err := r.Check(r.options, r.ranks); err != nil {
 		return err
 	}
+	switch {
+	case cmd.Flags().Changed("tolerance") && r.baseline == "":
+		return errors.New("--tolerance needs --baseline")
+	case !(r.tolerance >= 0 && r.tolerance <= maxTolerance):
+		return fmt.Errorf("--tolerance must be from 0 to %d", maxTolerance)
+	}
 	if r.plot != "" {
-		if err := bench.CheckPlotFile(r.plot); err != nil {
+		if err := view.CheckPlotFile(r.plot); err != nil {
 			return err
 		}
 	}
@@ -174,7 +212,7 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	progress, erase := progressBar(r.Name)
 	if r.events {
 		// A broken pipe shows when the report is written.
-		progress = func(done, total int) { _ = bench.Event{Done: done, Total: total}.Write(out) }
+		progress = func(done, total int) { _ = suite.Event{Done: done, Total: total}.Write(out) }
 	}
 	measure := r.startRanks
 	if boot.Launched(append(os.Environ(), env...)) {
@@ -185,14 +223,26 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil || report == nil {
 		return err
 	}
-	if err := r.print(out, report); err != nil || r.events || report.Fabric == nil || len(report.Fabric.Findings) == 0 {
+	if err := r.print(out, report); err != nil || r.events {
 		return err
 	}
-	return fmt.Errorf("the fabric is %w: %s", errUnsound, report.Fabric.Findings[0].Text)
+	if report.Fabric != nil && len(report.Fabric.Findings) > 0 {
+		return fmt.Errorf("the fabric is %w: %s", errUnsound, report.Fabric.Findings[0].Text)
+	}
+	if worse := report.Baseline.Regressions(); len(worse) > 0 {
+		return fmt.Errorf("the result is %w: %d of %d times have regressed, such as %s",
+			errUnsound, len(worse), len(report.Baseline.Changes), view.DescribeChange(worse[0]))
+	}
+	return nil
 }
 
 // startRanks runs this same command line as a job, and follows its rank 0.
-func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.Progress) (*bench.Report, error) {
+func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.Progress) (*suite.Report, error) {
+	if r.baseline != "" { // Rank 0 would refuse it too, but amid the errors of a failed job.
+		if _, err := r.ReadBaseline(r.baseline, r.options, r.ranks); err != nil {
+			return nil, err
+		}
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -212,7 +262,7 @@ func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.
 			Ranks: r.ranks, Argv: argv, Env: env, Bind: r.bind && r.ranks <= len(cpus), Stdout: stdout, Stderr: os.Stderr,
 		})
 	}()
-	report, err := bench.Follow(events, progress)
+	report, err := suite.Follow(events, progress)
 	_, _ = io.Copy(io.Discard, events) // the job must not block on its output
 	if jobErr := <-ended; jobErr != nil {
 		return nil, jobErr
@@ -221,9 +271,13 @@ func (r *benchRun) startRanks(ctx context.Context, env []string, progress bench.
 }
 
 // beRank returns a report on rank 0 alone.
-func (r *benchRun) beRank(ctx context.Context, env []string, progress bench.Progress) (report *bench.Report, err error) {
+func (r *benchRun) beRank(ctx context.Context, env []string, progress bench.Progress) (report *suite.Report, err error) {
 	err = asRank(ctx, env, func(world *engine.Comm) (err error) {
-		report, err = r.Run(ctx, world, r.options, progress)
+		if r.baseline == "" {
+			report, err = r.Run(ctx, world, r.options, progress)
+		} else {
+			report, err = r.RunAgainst(ctx, world, r.options, r.baseline, r.tolerance, progress)
+		}
 		return err
 	})
 	return report, err
@@ -245,28 +299,28 @@ func asRank(ctx context.Context, env []string, work func(world *engine.Comm) err
 	return work(world)
 }
 
-func (r *benchRun) print(out io.Writer, report *bench.Report) (err error) {
+func (r *benchRun) print(out io.Writer, report *suite.Report) (err error) {
 	switch {
 	case r.events:
-		return bench.Event{Report: report}.Write(out)
+		return suite.Event{Report: report}.Write(out)
 	case r.json:
 		err = report.WriteJSON(out)
 	case r.benchstat:
-		err = report.WriteBenchstat(out)
+		err = view.WriteBenchstat(out, report)
 	default:
-		err = r.WriteText(out, report)
+		err = view.WriteText(out, report)
 	}
 	if err != nil || r.plot == "" {
 		return err
 	}
-	return r.Plot(r.plot, report)
+	return view.Plot(r.plot, report)
 }
 
 // progressBar draws on a terminal, from the first call of progress until erase.
 func progressBar(name string) (progress bench.Progress, erase func()) {
 	var bar *progressbar.ProgressBar
 	progress = func(done, total int) {
-		if bar == nil {
+		if bar == nil || done == 0 { // A run may be repeated.
 			bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(name),
 				progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
 				progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 	"github.com/tryst/tryst/internal/test/skip"
 )
 
@@ -63,7 +63,7 @@ func TestFabricNamesAShapedLink(t *testing.T) {
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdout, _ := cmd.Output()
-	var r bench.Report
+	var r suite.Report
 	if err := json.Unmarshal(stdout, &r); err != nil || r.Fabric == nil {
 		t.Fatalf("%v\n%s%s", err, stdout, &stderr)
 	}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 // A benchmark runs its own executable as its ranks, which here is the test binary.
@@ -30,41 +30,52 @@ func TestBenchRefusesBadFlags(t *testing.T) {
 		t.Fatal(err)
 	}
 	for args, want := range map[string]string{
-		"latncy -m 8":                    "there are latency, bw",
-		"--json latency":                 "name a benchmark before --json",
-		"--bogus":                        "name a benchmark before --bogus",
-		"latency extra":                  `takes no arguments, but got "extra"`,
-		"latency -m big":                 `"big" is not a size`,
-		"latency -m 8:4":                 "above the largest",
-		"latency -i 0":                   "--iterations must be",
-		"latency -x -5":                  "--warmup must be",
-		"latency --time 0s":              "--time must be",
-		"latency -W 8":                   "unknown shorthand flag",
-		"latency --json --benchstat":     "not both",
-		"latency --plot out.gif":         ".svg or .png",
-		"latency --plot /no/dir/out.svg": "no such file",
-		"latency --plot folder.svg":      `cannot plot to "folder.svg": is a directory`,
-		"latency --plot file/out.svg":    `cannot plot to "file/out.svg": not a directory`,
-		"latency --size 8":               "give -m",
-		"latency -n 4":                   "exactly 2 ranks",
-		"latency --transport pigeon":     "shm",
-		"bw -W 0":                        "--window-size must be",
-		"bw -c -m 1G":                    "over the limit of 4GiB",
-		"mbw-mr -n 3":                    "even number",
-		"allreduce -m 1:8":               "multiple of 4",
-		"alltoall -n 8 -m 1G":            "the limit of 4GiB",
-		"bcast -n 1":                     "2 ranks or more",
-		"barrier -m 8":                   "unknown shorthand flag",
-		"latency-mt -t 0":                "--goroutines must be",
-		"scenarios -i -1":                "--iterations must be",
-		"scenarios -x -1":                "--warmup must be",
-		"channels -n 1":                  "2 ranks or more",
-		"channels -i 0":                  "--iterations must be",
-		"channels --time -1s":            "--time cannot be",
-		"channels -m 1G":                 "limit of 4GiB",
-		"fabric -m 0:0":                  "empty messages",
-		"fabric --max-latency 5us":       "without a unit",
-		"fabric --min-bandwidth NaN%":    "without a unit",
+		"latncy -m 8":                             "there are latency, bw",
+		"--json latency":                          "name a benchmark before --json",
+		"--bogus":                                 "name a benchmark before --bogus",
+		"latency extra":                           `takes no arguments, but got "extra"`,
+		"latency -m big":                          `"big" is not a size`,
+		"latency -m 8:4":                          "above the largest",
+		"latency -i 0":                            "--iterations must be",
+		"latency -x -5":                           "--warmup must be",
+		"latency --time 0s":                       "--time must be",
+		"latency -W 8":                            "unknown shorthand flag",
+		"latency --json --benchstat":              "not both",
+		"latency --plot out.gif":                  ".svg or .png",
+		"latency --plot /no/dir/out.svg":          "no such file",
+		"latency --plot folder.svg":               `cannot plot to "folder.svg": is a directory`,
+		"latency --plot file/out.svg":             `cannot plot to "file/out.svg": not a directory`,
+		"latency --size 8":                        "give -m",
+		"latency -n 4":                            "exactly 2 ranks",
+		"latency --transport pigeon":              "shm",
+		"bw -W 0":                                 "--window-size must be",
+		"bw -c -m 1G":                             "over the limit of 4GiB",
+		"mbw-mr -n 3":                             "even number",
+		"allreduce -m 1:8":                        "multiple of 4",
+		"alltoall -n 8 -m 1G":                     "the limit of 4GiB",
+		"bcast -n 1":                              "2 ranks or more",
+		"barrier -m 8":                            "unknown shorthand flag",
+		"latency-mt -t 0":                         "--goroutines must be",
+		"scenarios -i -1":                         "--iterations must be",
+		"scenarios -x -1":                         "--warmup must be",
+		"channels -n 1":                           "2 ranks or more",
+		"channels -i 0":                           "--iterations must be",
+		"channels --time -1s":                     "--time cannot be",
+		"channels -m 1G":                          "limit of 4GiB",
+		"congestion -n 2":                         "from 4 up",
+		"congestion --load-size 0":                "no load",
+		"congestion --load-size 1G -c":            "limit of 4GiB",
+		"bisection --pairings 0":                  "--pairings must be",
+		"incast -n 8 -m 1G":                       "limit of 4GiB",
+		"drift --duration 0s":                     "--duration must",
+		"drift --intervals 0":                     "--intervals must",
+		"scan -m 1:8":                             "multiple of 4",
+		"latency --baseline file":                 "it is empty",
+		"latency --tolerance 5":                   "needs --baseline",
+		"latency --baseline file --tolerance NaN": "--tolerance must",
+		"fabric -m 0:0":                           "empty messages",
+		"fabric --max-latency 5us":                "without a unit",
+		"fabric --min-bandwidth NaN%":             "without a unit",
 	} {
 		root := newRootCommand()
 		root.SetArgs(strings.Fields("bench " + args))
@@ -99,7 +110,7 @@ func TestBenchRunsByItselfAndUnderALauncher(t *testing.T) {
 			if err != nil || stderr.Len() > 0 {
 				t.Fatalf("%v\n%s", err, &stderr)
 			}
-			var r bench.Report
+			var r suite.Report
 			if err := json.Unmarshal(stdout, &r); err != nil || len(r.Rows) != 2 || len(r.Ranks) != 2 {
 				t.Fatalf("%v\n%s", err, stdout)
 			}
@@ -110,5 +121,26 @@ func TestBenchRunsByItselfAndUnderALauncher(t *testing.T) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+// No message takes a femtosecond or an hour, so the verdicts depend on no clock.
+func TestBenchEndsAsItsBaselineSays(t *testing.T) {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(t.TempDir(), "baseline.json")
+	for median, status := range map[string]int{"1e-9": exitStatus(errUnsound), "3.6e9": 0} {
+		baseline := `{"format": 1, "benchmark": "latency", "options": {"sizes": {"min": 8, "max": 8}}, "ranks": [{}, {}],
+			"rows": [{"size": 8, "time": {"median_us": ` + median + `}}]}`
+		if err := os.WriteFile(path, []byte(baseline), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		cmd := exec.CommandContext(t.Context(), self, "bench", "latency", "-m", "8:8", "-i", "2", "-x", "1", "--baseline", path)
+		output, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != status || strings.Contains(string(output), "# REGRESSED size=8") != (status != 0) {
+			t.Errorf("against %s us: got %v, after\n%s", median, cmd.ProcessState, output)
+		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/fabric"
+	"github.com/tryst/tryst/bench/suite"
+	"github.com/tryst/tryst/bench/view"
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/tool/doctor"
 )
@@ -51,13 +53,12 @@ func TestAdministrationAcrossHosts(t *testing.T) {
 }
 
 // runBriefly returns a report on rank 0 alone, and logs it.
-func runBriefly(t *testing.T, world *engine.Comm, name string, shorten func(*bench.Options)) *bench.Report {
-	all := bench.All()
-	b := all[slices.IndexFunc(all, func(b bench.Benchmark) bool { return b.Name == name })]
+func runBriefly(t *testing.T, world *engine.Comm, name string, shorten func(*suite.Options)) *suite.Report {
+	b := suite.Named(name)
 	shorten(&b.Defaults)
 	r, err := b.Run(t.Context(), world, b.Defaults, nil)
 	if r != nil {
-		err = b.WriteText(t.Output(), r)
+		err = view.WriteText(t.Output(), r)
 	}
 	if err != nil {
 		t.Errorf("%s: %v", name, err)
@@ -66,22 +67,22 @@ func runBriefly(t *testing.T, world *engine.Comm, name string, shorten func(*ben
 }
 
 func checkFabricOnVerbs(t *testing.T, world *engine.Comm) {
-	r := runBriefly(t, world, "fabric", func(o *bench.Options) {
+	r := runBriefly(t, world, "fabric", func(o *suite.Options) {
 		// Times mean nothing under emulation, and a stall there makes packets be sent again.
-		o.Sizes.Max, o.Window, o.Iterations, o.Warmup, o.Limits = 64<<10, 2, 2, 0, bench.Limits{MaxErrors: 1 << 20}
+		o.Sizes.Max, o.Window, o.Iterations, o.Warmup, o.Limits = 64<<10, 2, 2, 0, fabric.Limits{MaxErrors: 1 << 20}
 	})
 	if r == nil {
 		return
 	}
 	if f := r.Fabric; len(f.Hosts) != 2 || len(f.Links) != 2 || len(f.Findings) > 0 ||
-		slices.ContainsFunc(f.Links, func(l bench.Link) bool { return l.Transport != "rdma" || l.Bandwidth <= 0 }) ||
-		slices.ContainsFunc(f.Hosts, func(h bench.Host) bool { return len(h.Counters) == 0 || len(h.Unread) > 0 }) {
+		slices.ContainsFunc(f.Links, func(l fabric.Link) bool { return l.Transport != "rdma" || l.Bandwidth <= 0 }) ||
+		slices.ContainsFunc(f.Hosts, func(h fabric.Host) bool { return len(h.Counters) == 0 || len(h.Unread) > 0 }) {
 		t.Errorf("got %+v", f)
 	}
 }
 
 func checkRingsOnVerbs(t *testing.T, world *engine.Comm, ranksPerHost float64) {
-	r := runBriefly(t, world, "channels", func(o *bench.Options) { o.Sizes.Max, o.Iterations, o.Time = o.Sizes.Min, 24, 0 })
+	r := runBriefly(t, world, "channels", func(o *suite.Options) { o.Sizes.Max, o.Iterations, o.Time = o.Sizes.Min, 24, 0 })
 	if r == nil {
 		return
 	}

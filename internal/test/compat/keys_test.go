@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 	"github.com/tryst/tryst/internal/tool/doctor"
 	"github.com/tryst/tryst/internal/tool/look"
 	"github.com/tryst/tryst/internal/tool/tune/calibrate"
@@ -21,7 +21,7 @@ import (
 func TestKeys(t *testing.T) {
 	var lines []string
 	for path, format := range map[string]reflect.Type{
-		"bench ":          reflect.TypeFor[bench.Report](),
+		"bench ":          reflect.TypeFor[suite.Report](),
 		"calibrate ":      reflect.TypeFor[calibrate.Report](),
 		"doctor ":         reflect.TypeFor[doctor.Report](),
 		"inspect ":        reflect.TypeFor[look.Report](),

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/tool/doctor"
 	"github.com/tryst/tryst/internal/tool/launch"
@@ -29,7 +29,7 @@ const samples = "testdata/samples/"
 // TestJSONSamplesOpenWhole reads each sample and writes it again, as today's code does.
 func TestJSONSamplesOpenWhole(t *testing.T) {
 	for pattern, rewrite := range map[string]func(t *testing.T, path string) []byte{
-		"bench-*.json":          rewriteAs[bench.Report],
+		"bench-*.json":          rewriteAs[suite.Report],
 		"calibrate-*.json":      rewriteAs[calibrate.Report],
 		"doctor-*.json":         rewriteAs[doctor.Report],
 		"inspect-*.json":        rewriteAs[look.Report],

@@ -33,6 +33,9 @@ var layers = [][]string{
 	},
 	{"bench", "internal/tool/tune/gain", "internal/tool/tune/view", "internal/test/interleave/ranks", "examples/..."},
 	{"internal/tool/tune/calibrate", "internal/tool/doctor", "internal/tool/look"},
+	{"bench/fabric"},
+	{"bench/suite"},
+	{"bench/view"},
 	{"cmd/tryst", "bench/compare"},
 }
 

@@ -1,4 +1,4 @@
-package bench
+package fabric
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/montanaflynn/stats"
+
+	"github.com/tryst/tryst/bench"
 )
 
 // Limits are what a sound fabric keeps to.
@@ -16,6 +18,9 @@ type Limits struct {
 	MaxLatency   Limit  `json:"max_latency"`   // in microseconds
 	MaxErrors    uint64 `json:"max_errors"`    // the growth of any one error counter
 }
+
+// UsualLimits find the odd one out.
+var UsualLimits = Limits{MinBandwidth: Limit{70, true}, MaxLatency: Limit{300, true}}
 
 // A Limit is a figure, or a percentage of the typical one; 0 is no limit. It is a flag value.
 type Limit struct {
@@ -53,13 +58,13 @@ func (l *Limit) given(typical float64) float64 {
 
 // A Finding is something wrong with a fabric.
 type Finding struct {
-	Kind  string   `json:"kind"`  // "host", "link" or "counter"
+	Kind  string   `json:"kind"`  // "host", "port", "link" or "counter"
 	Hosts []string `json:"hosts"` // of a link, the sender first
 	Text  string   `json:"text"`
 }
 
-// judge works out the typical figures, each link's problem, and the findings.
-func (f *Fabric) judge(limits Limits) {
+// Judge works out the typical figures, each link's problem, and the findings.
+func (f *Network) Judge(limits Limits) {
 	var bandwidths, latencies []float64
 	transports := map[string]uint64{}
 	for _, link := range f.Links {
@@ -85,9 +90,9 @@ func (f *Fabric) judge(limits Limits) {
 		case link.Transport == "tcp" && transports["rdma"] > 0:
 			link.Problem = "fell back to tcp, where other links use rdma"
 		case link.Bandwidth < least:
-			link.Problem = fmt.Sprintf("%s MB/s, under the limit of %s", FormatFigure(link.Bandwidth), FormatFigure(least))
+			link.Problem = fmt.Sprintf("%s MB/s, under the limit of %s", bench.FormatFigure(link.Bandwidth), bench.FormatFigure(least))
 		case link.Latency > most && most > 0:
-			link.Problem = fmt.Sprintf("%s us, over the limit of %s", FormatFigure(link.Latency), FormatFigure(most))
+			link.Problem = fmt.Sprintf("%s us, over the limit of %s", bench.FormatFigure(link.Latency), bench.FormatFigure(most))
 		default:
 			link.Problem = ""
 		}
@@ -131,7 +136,7 @@ func tallies(links []Link) map[side]tally {
 // blame names the hosts that explain most of their links' problems, and then the links
 // that are left. The worst sides go first and take their links with them, so that a
 // sound host is not blamed for its slow peers.
-func (f *Fabric) blame() (findings []Finding) {
+func (f *Network) blame() (findings []Finding) {
 	left, blamed := slices.Clone(f.Links), map[side]tally{}
 	for {
 		sides, worst := tallies(left), 0.0
@@ -161,8 +166,12 @@ func (f *Fabric) blame() (findings []Finding) {
 			}
 		}
 		if len(parts) > 0 {
-			text := fmt.Sprintf("%s: %s, such as %s: %s", host.Name, strings.Join(parts, " and "), f.name(example), example.Problem)
-			findings = append(findings, Finding{"host", []string{host.Name}, text})
+			text := fmt.Sprintf("%s: %s, such as %s: %s", host.Label(), strings.Join(parts, " and "), f.name(example), example.Problem)
+			kind := "host"
+			if host.Port != "" {
+				kind = "port"
+			}
+			findings = append(findings, Finding{kind, []string{host.Name}, text})
 		}
 	}
 	for _, link := range left {
@@ -173,7 +182,7 @@ func (f *Fabric) blame() (findings []Finding) {
 	return findings
 }
 
-func (f *Fabric) grownCounters(limit uint64) (findings []Finding) {
+func (f *Network) grownCounters(limit uint64) (findings []Finding) {
 	for _, host := range f.Hosts {
 		for _, c := range host.Counters {
 			if c.growth() > limit {

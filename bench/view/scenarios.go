@@ -1,4 +1,4 @@
-package bench
+package view
 
 import (
 	"fmt"
@@ -9,6 +9,9 @@ import (
 
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
+
+	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 var scenariosView = view{pairsHeader, scenariosTable, nil, heatMap}
@@ -27,8 +30,8 @@ var shades = []struct {
 }
 
 // heatMap has a row for each cell, and a column for each protocol setting.
-func heatMap(r *Report) (figure, error) {
-	cells := r.cellsByPattern()
+func heatMap(r *suite.Report) (figure, error) {
+	cells := cellsByPattern(r)
 	slices.Reverse(cells) // y grows upwards
 	p := NewPlot()
 	p.Title.Text = "Both sides' time inside calls (µs), coloured by its ratio to the best forced protocol in the row"
@@ -36,12 +39,12 @@ func heatMap(r *Report) (figure, error) {
 	var rowNames, columnNames []string
 	var times plotter.XYLabels
 	for y, cell := range cells {
-		rowNames = append(rowNames, cell.Pattern+"  "+FormatSize(cell.Size))
+		rowNames = append(rowNames, cell.Pattern+"  "+bench.FormatSize(cell.Size))
 		top := float64(y) + 0.5
 		if y+1 < len(cells) && cells[y+1].Pattern != cell.Pattern {
 			top -= 0.15 // a gap between patterns
 		}
-		for x, trial := range cell.trials() {
+		for x, trial := range cell.Trials() {
 			shade := 0
 			for trial.Total.Median > shades[shade].upTo*cell.BestTrial().Total.Median {
 				shade++
@@ -52,14 +55,14 @@ func heatMap(r *Report) (figure, error) {
 			}
 			p.Add(tile)
 			times.XYs = append(times.XYs, plotter.XY{X: float64(x), Y: float64(y)})
-			times.Labels = append(times.Labels, FormatFigure(trial.Total.Median))
+			times.Labels = append(times.Labels, bench.FormatFigure(trial.Total.Median))
 		}
 	}
 	if err := labelTiles(p, times); err != nil {
 		return figure{}, err
 	}
 
-	for _, trial := range cells[0].trials() {
+	for _, trial := range cells[0].Trials() {
 		columnNames = append(columnNames, trial.Setting)
 	}
 	p.NominalX(columnNames...)
@@ -72,42 +75,40 @@ func heatMap(r *Report) (figure, error) {
 	return figure{p, 9 * vg.Inch, vg.Inch + vg.Points(17*float64(len(cells)))}, nil
 }
 
-func scenariosTable(r *Report) ([]string, [][]string) {
+func scenariosTable(r *suite.Report) ([]string, [][]string) {
 	notes := []string{
 		"Under each protocol: the sender's + the receiver's time inside calls (us, medians over single messages).",
 		"Best and Auto(%) go by the median of both sides' sum; ! marks auto over 10% and 1 us behind.",
 		"Settle: messages that auto sent, after the pattern before, until it kept to its choice.",
 	}
 	headings := []string{"Pattern", "Size"}
-	for _, trial := range r.Cells[0].trials() {
+	for _, trial := range r.Cells[0].Trials() {
 		headings = append(headings, trial.Setting)
 	}
 	rows := [][]string{append(headings, "Best", "Auto(%)", "Spread(%)", "Settle", "Auto chose")}
-	for _, p := range patterns {
+	for _, p := range bench.Patterns() {
 		notes = append(notes, fmt.Sprintf("  %-14s%s", p.Name, p.Story))
 	}
-	for _, cell := range r.cellsByPattern() {
+	for _, cell := range cellsByPattern(r) {
 		row := []string{cell.Pattern, strconv.Itoa(cell.Size)}
-		for _, trial := range cell.trials() {
-			row = append(row, FormatFigure(trial.Send.Median)+"+"+FormatFigure(trial.Recv.Median))
+		for _, trial := range cell.Trials() {
+			row = append(row, bench.FormatFigure(trial.Send.Median)+"+"+bench.FormatFigure(trial.Recv.Median))
 		}
 		distance, settle := fmt.Sprintf("%+.0f", cell.Distance), strconv.Itoa(cell.Settle)
 		if !cell.AutoIsClose() {
 			distance += "!"
 		}
-		if cell.Settle == SettleLimit {
-			settle = ">" + strconv.Itoa(SettleLimit-settleRun)
+		if cell.Settle == bench.SettleLimit {
+			settle = ">" + strconv.Itoa(bench.SettleLimit-bench.SettleRun)
 		}
 		rows = append(rows, append(row, cell.Best, distance, fmt.Sprintf("%.0f", cell.Auto.Total.Spread), settle, cell.Auto.Protocol()))
 	}
 	return notes, rows
 }
 
-func (c Cell) trials() []Trial { return append(slices.Clone(c.Forced), c.Auto) }
-
-func (r *Report) cellsByPattern() []Cell {
-	var cells []Cell
-	for _, p := range patterns {
+func cellsByPattern(r *suite.Report) []bench.Cell {
+	var cells []bench.Cell
+	for _, p := range bench.Patterns() {
 		for _, cell := range r.Cells {
 			if cell.Pattern == p.Name {
 				cells = append(cells, cell)

@@ -1,13 +1,16 @@
-package bench
+package view
 
 import (
 	"fmt"
 	"strings"
+
+	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 var overlapView = view{pairsHeader, overlapTable, nil, overlapPlot}
 
-func overlapTable(r *Report) ([]string, [][]string) {
+func overlapTable(r *suite.Report) ([]string, [][]string) {
 	rows := [][]string{{
 		"Size", "Transfer(us)", "P99(us)", "Spread(%)", "Send exposed(us)", "Send overlap(%)",
 		"Recv exposed(us)", "Recv overlap(%)", "Send protocol", "Recv protocol",
@@ -23,11 +26,11 @@ func overlapTable(r *Report) ([]string, [][]string) {
 	}, rows
 }
 
-func overlapPlot(r *Report) (figure, error) {
+func overlapPlot(r *suite.Report) (figure, error) {
 	var sizes []string
 	send, recv := curve{name: "the sender computes"}, curve{name: "the receiver computes"}
 	for _, row := range r.Overlaps {
-		sizes = append(sizes, FormatSize(row.Size))
+		sizes = append(sizes, bench.FormatSize(row.Size))
 		send.values, recv.values = append(send.values, row.Send.Percent), append(recv.values, row.Recv.Percent)
 	}
 	f, err := curves("Higher is better", "Message size", "Share of the transfer that is hidden (%)", sizes, send, recv)

@@ -1,4 +1,4 @@
-package bench
+package view
 
 import (
 	"fmt"
@@ -14,6 +14,10 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/fabric"
+	"github.com/tryst/tryst/bench/suite"
 )
 
 var fabricView = view{header: fabricHeader, table: fabricTable, footer: fabricFooter, plot: fabricPlot}
@@ -21,34 +25,64 @@ var fabricView = view{header: fabricHeader, table: fabricTable, footer: fabricFo
 // maxListed bounds a list in the text; JSON has all.
 const maxListed = 40
 
-func fabricHeader(r *Report) (lines []string, short string) {
+func fabricHeader(r *suite.Report) (lines []string, short string) {
 	f, o := r.Fabric, r.Options
 	transports := map[string]uint64{}
 	for _, link := range f.Links {
 		transports[link.Transport]++
 	}
-	short = fmt.Sprintf("%s; %s, validated", shares(transports), FormatSize(o.Sizes.Max))
+	short = fmt.Sprintf("%s; %s, validated", bench.Shares(transports), bench.FormatSize(o.Sizes.Max))
 	lines = []string{fmt.Sprintf("%d hosts, %d links by %s; latency at %s, bandwidth at %s with a window of %d, validated; %s %s",
-		len(f.Hosts), len(f.Links), shares(transports), FormatSize(o.Sizes.Min), FormatSize(o.Sizes.Max), o.Window, r.Go, r.Arch)}
+		len(f.Hosts), len(f.Links), bench.Shares(transports), bench.FormatSize(o.Sizes.Min), bench.FormatSize(o.Sizes.Max), o.Window, r.Go, r.Arch)}
 	if f.OneHost {
 		lines = append(lines, "All ranks are on one host: each stands for a host, and limits in percent do not apply. A fabric needs a rank on each host.")
 	}
 	return lines, short
 }
 
-func fabricTable(r *Report) ([]string, [][]string) {
+func fabricTable(r *suite.Report) ([]string, [][]string) {
 	f, limits := r.Fabric, r.Options.Limits
 	notes := []string{
 		fmt.Sprintf("Typical, which a quarter of the links reach: %s MB/s, %s us. Limits: --min-bandwidth %s --max-latency %s --max-errors %d",
-			FormatFigure(f.TypicalBandwidth), FormatFigure(f.TypicalLatency), &limits.MinBandwidth, &limits.MaxLatency, limits.MaxErrors),
+			bench.FormatFigure(f.TypicalBandwidth), bench.FormatFigure(f.TypicalLatency), &limits.MinBandwidth, &limits.MaxLatency, limits.MaxErrors),
 		"Figures are medians over a host's links. Errors: the sum of its ports' error counters, before and after.",
 	}
-	bandwidths, latencies := map[side][]float64{}, map[side][]float64{}
-	for _, link := range f.Links {
-		for _, s := range link.sides() {
-			if link.Error == "" {
-				bandwidths[s], latencies[s] = append(bandwidths[s], link.Bandwidth), append(latencies[s], link.Latency)
+	rows := [][]string{{"Host", "Sends(MB/s)", "Receives(MB/s)", "Latency(us)", "Bad links", "Errors", "Device"}}
+	for i, row := range hostRows(&f.Network) {
+		host := f.Hosts[i]
+		var devices []string
+		for _, transport := range slices.Sorted(maps.Keys(host.Devices)) {
+			if transport != "shm" || f.OneHost {
+				devices = append(devices, host.Devices[transport])
 			}
+		}
+		rows = append(rows, append(row, errorCounts(host), strings.Join(devices, "; ")))
+	}
+	for _, rail := range f.Rails {
+		notes = append(notes, fmt.Sprintf("Rail %s, of %d ports, each tested by itself: typically %s MB/s, %s us.",
+			rail.Name, len(rail.Hosts), bench.FormatFigure(rail.TypicalBandwidth), bench.FormatFigure(rail.TypicalLatency)))
+		for i, row := range hostRows(&rail.Network) {
+			rows = append(rows, append(row, "-", rail.Hosts[i].Port+" in rail "+rail.Name))
+		}
+	}
+	return notes, rows
+}
+
+// hostRows has each host's name, the medians of its links, and how many of those are bad.
+func hostRows(n *fabric.Network) (rows [][]string) {
+	hosts := make([]struct {
+		sends, receives, latencies []float64
+		bad                        int
+	}, len(n.Hosts))
+	for _, link := range n.Links {
+		from, to := &hosts[link.From], &hosts[link.To]
+		if link.Error == "" {
+			from.sends, to.receives = append(from.sends, link.Bandwidth), append(to.receives, link.Bandwidth)
+			from.latencies = append(from.latencies, link.Latency)
+		}
+		if link.Problem != "" {
+			from.bad++
+			to.bad++
 		}
 	}
 	median := func(values []float64) string {
@@ -56,27 +90,15 @@ func fabricTable(r *Report) ([]string, [][]string) {
 		if err != nil {
 			return "-"
 		}
-		return FormatFigure(value)
+		return bench.FormatFigure(value)
 	}
-	sides := tallies(f.Links)
-	rows := [][]string{{"Host", "Sends(MB/s)", "Receives(MB/s)", "Latency(us)", "Bad links", "Errors", "Device"}}
-	for i, host := range f.Hosts {
-		out, in := side{i, false}, side{i, true}
-		var devices []string
-		for _, transport := range slices.Sorted(maps.Keys(host.Devices)) {
-			if transport != "shm" || f.OneHost {
-				devices = append(devices, host.Devices[transport])
-			}
-		}
-		rows = append(rows, []string{
-			host.Name, median(bandwidths[out]), median(bandwidths[in]), median(latencies[out]),
-			strconv.Itoa(sides[out].bad + sides[in].bad), host.errors(), strings.Join(devices, "; "),
-		})
+	for i, h := range hosts {
+		rows = append(rows, []string{n.Hosts[i].Name, median(h.sends), median(h.receives), median(h.latencies), strconv.Itoa(h.bad)})
 	}
-	return notes, rows
+	return rows
 }
 
-func (h Host) errors() string {
+func errorCounts(h fabric.Host) string {
 	if len(h.Counters) == 0 {
 		return "-"
 	}
@@ -87,8 +109,11 @@ func (h Host) errors() string {
 	return fmt.Sprintf("%d->%d", before, after)
 }
 
-func fabricFooter(r *Report) []string {
-	var counters, findings []string
+func fabricFooter(r *suite.Report) []string {
+	var counters, untested, findings []string
+	for _, port := range r.Fabric.Untested {
+		untested = append(untested, "# Not tested: "+strings.ReplaceAll(port, "\n", "; "))
+	}
 	for _, host := range r.Fabric.Hosts {
 		for _, c := range host.Counters {
 			if c.Before+c.After > 0 {
@@ -111,7 +136,7 @@ func fabricFooter(r *Report) []string {
 		}
 		return append(lines[:maxListed], fmt.Sprintf("# and %d more, which --json lists", len(lines)-maxListed))
 	}
-	return slices.Concat(shorten(counters), shorten(findings))
+	return slices.Concat(shorten(counters), shorten(untested), shorten(findings))
 }
 
 const (
@@ -126,13 +151,13 @@ var (
 )
 
 // fabricPlot has a row for each sender, and a column for each receiver.
-func fabricPlot(r *Report) (figure, error) {
+func fabricPlot(r *suite.Report) (figure, error) {
 	f, hosts := r.Fabric, len(r.Fabric.Hosts)
 	p := NewPlot()
-	p.Title.Text = fmt.Sprintf("Bandwidth (MB/s), coloured by its share of the typical %s; ! marks a bad link", FormatFigure(f.TypicalBandwidth))
+	p.Title.Text = fmt.Sprintf("Bandwidth (MB/s), coloured by its share of the typical %s; ! marks a bad link", bench.FormatFigure(f.TypicalBandwidth))
 	p.X.Label.Text, p.Y.Label.Text = "Receiver", "Sender"
 	if hosts > maxLabelledHosts {
-		p.Title.Text = fmt.Sprintf("Bandwidth, as a share of the typical %s MB/s", FormatFigure(f.TypicalBandwidth))
+		p.Title.Text = fmt.Sprintf("Bandwidth, as a share of the typical %s MB/s", bench.FormatFigure(f.TypicalBandwidth))
 	}
 
 	// The usual shade is one tile behind the others, as there may be a million links.
@@ -163,7 +188,7 @@ func fabricPlot(r *Report) (figure, error) {
 		fill, label := failedColor, ""
 		if link.Error == "" {
 			shade := slices.IndexFunc(bandwidthShades, func(least float64) bool { return link.Bandwidth >= least*f.TypicalBandwidth })
-			if fill, label = shades[shade].color, FormatFigure(link.Bandwidth); link.Problem != "" {
+			if fill, label = shades[shade].color, bench.FormatFigure(link.Bandwidth); link.Problem != "" {
 				label += "!"
 			}
 		}
@@ -191,9 +216,9 @@ func fabricPlot(r *Report) (figure, error) {
 	return figure{p, max(1.25*height, 8*vg.Inch), height}, nil
 }
 
-func nameHosts(p *plot.Plot, hosts []Host) {
+func nameHosts(p *plot.Plot, hosts []fabric.Host) {
 	var columns, rows plot.ConstantTicks
-	for i := 0; i < len(hosts); i += ceilDiv(len(hosts), maxNamedHosts) {
+	for i := 0; i < len(hosts); i += (1 + (len(hosts)-1)/maxNamedHosts) {
 		columns, rows = append(columns, plot.Tick{Value: float64(i), Label: hosts[i].Name}), append(rows, plot.Tick{Value: -float64(i), Label: hosts[i].Name})
 	}
 	p.X.Tick.Marker, p.Y.Tick.Marker = columns, rows

@@ -1,4 +1,4 @@
-package bench
+package view
 
 import (
 	"errors"
@@ -15,6 +15,8 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/tryst/tryst/bench/suite"
 )
 
 // Colours that stay apart for colour-blind readers.
@@ -46,13 +48,14 @@ func CheckPlotFile(path string) error {
 }
 
 // Plot draws the report, as SVG or PNG according to the file's name.
-func (b Benchmark) Plot(path string, r *Report) error {
-	f, err := b.view.plot(r)
+func Plot(path string, r *suite.Report) error {
+	v := viewOf(suite.Named(r.Benchmark))
+	f, err := v.plot(r)
 	if err != nil {
 		return err
 	}
-	_, short := b.view.header(r)
-	f.Title.Text = fmt.Sprintf("tryst bench %s (%s)\n%s", b.Name, short, f.Title.Text)
+	_, short := v.header(r)
+	f.Title.Text = fmt.Sprintf("tryst bench %s (%s)\n%s", r.Benchmark, short, f.Title.Text)
 	return f.Save(f.width, f.height, path)
 }
 
@@ -100,13 +103,13 @@ type curve struct {
 	values []float64
 }
 
-// curves plots two curves over evenly spaced steps.
-func curves(title, xLabel, yLabel string, steps []string, first, second curve) (figure, error) {
+// curves plots one or two curves over evenly spaced steps.
+func curves(title, xLabel, yLabel string, steps []string, all ...curve) (figure, error) {
 	p := NewPlot()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, xLabel, yLabel
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
 	p.Add(NewGrid())
-	for i, c := range []curve{first, second} {
+	for i, c := range all {
 		points := make(plotter.XYs, len(steps))
 		for x, y := range c.values {
 			points[x] = plotter.XY{X: float64(x), Y: y}
@@ -126,7 +129,7 @@ func curves(title, xLabel, yLabel string, steps []string, first, second curve) (
 	var ticks plot.ConstantTicks
 	for i, step := range steps {
 		tick := plot.Tick{Value: float64(i)}
-		if i%ceilDiv(len(steps), 12) == 0 {
+		if i%(1+(len(steps)-1)/12) == 0 {
 			tick.Label = step
 		}
 		ticks = append(ticks, tick)

@@ -1,40 +1,12 @@
 package bench
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"runtime"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tryst/tryst/engine"
 )
-
-// A Rank says where one rank ran, and how it reached its partner.
-type Rank struct {
-	Host       string `json:"host"`
-	CPUs       string `json:"cpus"` // those that it may run on
-	GOMAXPROCS int    `json:"gomaxprocs"`
-	Partner    int    `json:"partner"`
-	Transport  string `json:"transport"`
-	Device     string `json:"device"`
-}
-
-func describeRanks(ctx context.Context, c *engine.Comm) ([]Rank, error) {
-	host, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	cpus, err := CPUs(0)
-	if err != nil {
-		return nil, err
-	}
-	transport := c.Transport(partner(c))
-	return collect(ctx, c, Rank{host, FormatCPUs(cpus), runtime.GOMAXPROCS(0), partner(c), transport, c.Stats().Devices[transport]})
-}
 
 // CPUs lists those that a process may run on; pid 0 is the caller.
 func CPUs(pid int) ([]int, error) {

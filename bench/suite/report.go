@@ -1,4 +1,4 @@
-package bench
+package suite
 
 import (
 	"encoding/json"
@@ -6,13 +6,15 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/tryst/tryst/bench"
+	"github.com/tryst/tryst/bench/fabric"
 	"github.com/tryst/tryst/internal/settings"
 )
 
 // formatVersion rises when a field of Report changes its meaning or goes away.
 const formatVersion = 1
 
-// A Report is the result of a run. One of the fields after Ranks is filled.
+// A Report is the result of a run. One field of the second group is filled.
 type Report struct {
 	Format    int     `json:"format"`
 	Benchmark string  `json:"benchmark"`
@@ -23,13 +25,19 @@ type Report struct {
 	Options   Options `json:"options"`
 	Ranks     []Rank  `json:"ranks"`
 
-	Rows        []Row           `json:"rows,omitempty"`
-	Overlaps    []Overlap       `json:"overlaps,omitempty"`
-	Cells       []Cell          `json:"cells,omitempty"`
-	Collectives []Collective    `json:"collectives,omitempty"`
-	Scales      []Scale         `json:"scales,omitempty"`
-	Fabric      *Fabric         `json:"fabric,omitempty"`
-	Planned     *PlannedResults `json:"planned,omitempty"`
+	Rows        []bench.Row           `json:"rows,omitempty"`
+	Overlaps    []bench.Overlap       `json:"overlaps,omitempty"`
+	Cells       []bench.Cell          `json:"cells,omitempty"`
+	Collectives []bench.Collective    `json:"collectives,omitempty"`
+	Scales      []bench.Scale         `json:"scales,omitempty"`
+	Fabric      *fabric.Fabric        `json:"fabric,omitempty"`
+	Planned     *bench.PlannedResults `json:"planned,omitempty"`
+	Tails       []bench.Tail          `json:"tails,omitempty"`
+	Loads       []bench.Load          `json:"loads,omitempty"`
+	Congestion  []bench.Congestion    `json:"congestion,omitempty"`
+	Drift       *bench.Drift          `json:"drift,omitempty"`
+
+	Baseline *Comparison `json:"baseline,omitempty"`
 }
 
 func newReport(benchmark string, o Options) (*Report, error) {

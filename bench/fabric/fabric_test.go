@@ -1,4 +1,4 @@
-package bench
+package fabric
 
 import (
 	"context"
@@ -13,7 +13,9 @@ import (
 
 	"github.com/Mellanox/rdmamap"
 
+	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
+	"github.com/tryst/tryst/engine/enginetest"
 )
 
 func TestEveryHostMeetsEveryOtherOnceEachWay(t *testing.T) {
@@ -82,7 +84,7 @@ func TestVerdicts(t *testing.T) {
 			}
 		}
 	}
-	usual := named(t, "fabric").Defaults.Limits
+	usual := UsualLimits
 	for name, test := range map[string]struct {
 		hosts  int
 		change func(*Link)
@@ -109,7 +111,7 @@ func TestVerdicts(t *testing.T) {
 		"absolute latency":    {2, slow(), Limits{MaxLatency: Limit{Value: 1.5}}, "link ab, link ba"},
 	} {
 		f := madeUpFabric(test.hosts, test.change)
-		if f.judge(test.limits); f.culprits() != test.want {
+		if f.Judge(test.limits); f.culprits() != test.want {
 			t.Errorf("%s: got %q, want %q", name, f.culprits(), test.want)
 		}
 	}
@@ -120,7 +122,7 @@ func TestOnlyGrowingCountersAreFindings(t *testing.T) {
 	for host, values := range [][2]uint64{{7, 7}, {7, 9}, {7, 10}, {7, 3}} {
 		f.Hosts[host].Counters = []Counter{{"mlx5_0:1", "symbol_error", values[0], values[1]}}
 	}
-	if f.judge(Limits{MaxErrors: 2}); f.culprits() != "counter c, counter d" {
+	if f.Judge(Limits{MaxErrors: 2}); f.culprits() != "counter c, counter d" {
 		t.Errorf("got %q", f.culprits())
 	}
 }
@@ -144,10 +146,10 @@ func TestUnreadableCountersAreNotZeros(t *testing.T) {
 }
 
 func TestHostsAreToldApart(t *testing.T) {
-	a, twin, b := place{"a", 1}, place{"a", 2}, place{"b", 3}
-	for want, places := range map[string][]place{"a b": {a, a, b, b}, "a/0 b a/2": {a, b, twin, a}, "a/0 a/1": {a, a}} {
+	a, twin, b := bench.Place{Name: "a", Node: 1}, bench.Place{Name: "a", Node: 2}, bench.Place{Name: "b", Node: 3}
+	for want, places := range map[string][]bench.Place{"a b": {a, a, b, b}, "a/0 b a/2": {a, b, twin, a}, "a/0 a/1": {a, a}} {
 		var names []string
-		for _, host := range newFabric(places).Hosts {
+		for _, host := range newNetwork(places).Hosts {
 			names = append(names, host.Name)
 		}
 		if got := strings.Join(names, " "); got != want {
@@ -159,13 +161,13 @@ func TestHostsAreToldApart(t *testing.T) {
 // The links' figures are made up, but the hosts are ranks that really play their passes.
 func TestTournamentRetestsSlowLinksAndOutlivesFailedOnes(t *testing.T) {
 	const hosts = 5
-	runRanks(t, hosts, func(t *testing.T, c *engine.Comm) {
+	enginetest.Run(t, hosts, func(t *testing.T, c *engine.Comm) {
 		f, tries := madeUpFabric(hosts, func(*Link) {}), map[string]int{}
 		f.Links = nil
-		test := func(ctx context.Context, pair *engine.Comm, _ Options) (Link, error) {
+		test := func(ctx context.Context, pair *engine.Comm, _, _ Host) (Link, error) {
 			ends := f.Hosts[pair.WorldRank(0)].Name + f.Hosts[pair.WorldRank(1)].Name
 			if tries[ends]++; ends == "de" && pair.Rank() == 1 {
-				return Link{}, wrongByte(3, 8, 3, 4)
+				return Link{}, errors.New("validation failed")
 			}
 			link := Link{Latency: 2, Bandwidth: 1000}
 			if ends == "ba" || ends == "ac" && tries[ends] == 1 {
@@ -173,8 +175,7 @@ func TestTournamentRetestsSlowLinksAndOutlivesFailedOnes(t *testing.T) {
 			}
 			return link, pair.Barrier(ctx)
 		}
-		j := &job{comm: c, options: named(t, "fabric").Defaults, progress: func(int, int) {}}
-		if err := (tournament{j, c, f, test}).run(t.Context()); err != nil {
+		if err := (tournament{c, &f.Network, UsualLimits, test}).run(t.Context(), func(int) {}); err != nil {
 			t.Fatal(err)
 		}
 		if c.Rank() == 0 && (f.culprits() != "link ba, link de" || len(f.Links) != hosts*(hosts-1) || tries["ba"] != 2 || tries["ab"] != 1 ||
@@ -182,36 +183,4 @@ func TestTournamentRetestsSlowLinksAndOutlivesFailedOnes(t *testing.T) {
 			t.Errorf("got %+v, after the tries %v", f, tries)
 		}
 	})
-}
-
-func TestFabricMeasuresEveryLink(t *testing.T) {
-	b := named(t, "fabric")
-	r := run(t, b, tiny(b, Sizes{8, 64 << 10}), 3, engine.WithTransport("tcp"))
-	if f := r.Fabric; !f.OneHost || len(f.Hosts) != 3 || len(f.Links) != 6 || len(f.Findings) > 0 {
-		t.Fatalf("got %+v", f)
-	}
-	for _, link := range r.Fabric.Links {
-		if link.Transport != "tcp" || link.Latency <= 0 || link.Bandwidth <= 0 {
-			t.Errorf("got %+v", link)
-		}
-	}
-	checkText(t, b, r, "3 hosts, 6 links by tcp", "\nOK: ")
-}
-
-func TestFabricPrintsAndPlots(t *testing.T) {
-	b := named(t, "fabric")
-	for _, hosts := range []int{4, maxNamedHosts + 2} {
-		r := &Report{Options: b.Defaults, Fabric: madeUpFabric(hosts, func(l *Link) {
-			if l.From == 2 {
-				l.Bandwidth = 100
-			} else if l.From == 0 && l.To == 1 {
-				l.Error = "wrong\nbytes"
-			}
-		})}
-		r.Fabric.Hosts[0] = Host{Name: "<a>", Counters: []Counter{{"x:1", "link_downed", 1, 2}}, Unread: []string{"y:1: denied"}}
-		r.Fabric.judge(b.Defaults.Limits)
-		checkText(t, b, r, fmt.Sprintf("BAD host c: %d of %[1]d links from it", hosts-1), "BAD link <a> -> b: failed: wrong; bytes",
-			"1->2", "BAD counter <a>: link_downed of x:1 went from 1 to 2", "unread counters: y:1: denied")
-		checkPlot(t, b, r, "plot.svg", "&lt;a&gt;")
-	}
 }

@@ -1,10 +1,12 @@
-package bench
+package suite
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/tryst/tryst/bench"
 )
 
 // An Event is what rank 0 tells the command that started it, which has the terminal.
@@ -17,7 +19,7 @@ type Event struct {
 func (e Event) Write(w io.Writer) error { return writeJSON(w, e) }
 
 // Follow reads events until they end, and returns their report.
-func Follow(events io.Reader, progress Progress) (*Report, error) {
+func Follow(events io.Reader, progress bench.Progress) (*Report, error) {
 	var report *Report
 	for decoder := json.NewDecoder(events); ; {
 		var e Event

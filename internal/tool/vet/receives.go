@@ -55,7 +55,6 @@ func (u *unit) receivesInEveryRound(c call, buffer region) bool {
 	}
 	before, after, _ := u.neighbours(statement)
 	return u.parent[u.parent[statement]] == loop && !slices.ContainsFunc(slices.Concat(before, after), func(s ast.Stmt) bool {
-		check, ok := s.(*ast.IfStmt)
-		return u.leaves(s) && !skips(s, token.EQL) && (!ok || !u.givesUp(check))
+		return u.diverts(s) && !skips(s, token.EQL)
 	})
 }

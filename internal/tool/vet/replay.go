@@ -172,17 +172,6 @@ func (r *replay) ifStatement(s *state, n *ast.IfStmt) *state {
 	}, func(s *state) *state { return r.statement(s, n.Else) })
 }
 
-// givesUp reports whether n has the form `if err != nil { ...; return ... }`.
-func (u *unit) givesUp(n *ast.IfStmt) bool {
-	test, ok := n.Cond.(*ast.BinaryExpr)
-	if !ok || test.Op != token.NEQ || !isError(u.TypesInfo.TypeOf(test.X)) || !u.TypesInfo.Types[test.Y].IsNil() || len(n.Body.List) == 0 {
-		return false
-	}
-	last := n.Body.List[len(n.Body.List)-1]
-	e, ok := last.(*ast.ExprStmt)
-	return (is[*ast.ReturnStmt](last) || ok && u.aborts(e.X)) && !contains(n.Body, is[*ast.BranchStmt])
-}
-
 // clauses follows a switch or a select as a chain of conditions, with the default last.
 func (r *replay) clauses(s *state, n ast.Stmt, tag ast.Expr, clauses []ast.Stmt) *state {
 	if s == nil {

@@ -36,10 +36,10 @@ func (w walk) after(s ast.Node) {
 			return
 		case is[*ast.CaseClause](n), is[*ast.CommClause](n), is[*ast.IfStmt](n):
 			t, always = unconditional, false
-		case isLoop(n):
+		case isLoop(n) && n != s:
 			t = unconditional
 			again := nothing
-			if before, _, _ := w.neighbours(s); always && !slices.ContainsFunc(before, w.leaves) {
+			if before, _, _ := w.neighbours(s); always && !slices.ContainsFunc(before, w.diverts) {
 				again = unconditional
 			}
 			if w.round(n, again) {
@@ -56,7 +56,7 @@ func (w walk) after(s ast.Node) {
 // list, like the methods below, reports whether the walk has stopped.
 func (w walk) list(list []ast.Stmt, t trust) bool {
 	return slices.ContainsFunc(list, func(s ast.Stmt) bool {
-		return w.statement(s, t) || t == unconditional && w.leaves(s)
+		return w.statement(s, t) || t == unconditional && w.diverts(s)
 	})
 }
 
@@ -162,6 +162,23 @@ func (w walk) round(loop ast.Node, t trust) bool {
 func (u *unit) returns(s ast.Node) bool {
 	e, ok := s.(*ast.ExprStmt)
 	return is[*ast.ReturnStmt](s) || ok && u.builtin(e.X) == "panic"
+}
+
+// diverts is leaves, on a run without errors.
+func (u *unit) diverts(s ast.Stmt) bool {
+	check, ok := s.(*ast.IfStmt)
+	return u.leaves(s) && (!ok || check.Else != nil || !u.givesUp(check))
+}
+
+// givesUp reports whether n has the form `if err != nil { ...; return ... }`.
+func (u *unit) givesUp(n *ast.IfStmt) bool {
+	test, ok := n.Cond.(*ast.BinaryExpr)
+	if !ok || test.Op != token.NEQ || !isError(u.TypesInfo.TypeOf(test.X)) || !u.TypesInfo.Types[test.Y].IsNil() || len(n.Body.List) == 0 {
+		return false
+	}
+	last := n.Body.List[len(n.Body.List)-1]
+	e, ok := last.(*ast.ExprStmt)
+	return (is[*ast.ReturnStmt](last) || ok && u.aborts(e.X)) && !contains(n.Body, is[*ast.BranchStmt])
 }
 
 // leaves reports whether s may end anywhere but at the next statement.

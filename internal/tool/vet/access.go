@@ -26,7 +26,7 @@ func (u *unit) accesses(step ast.Node) (found []access) {
 		case *ast.FuncLit:
 			return false
 		case *ast.BinaryExpr:
-			if n.Op == token.LAND || n.Op == token.LOR {
+			if isShortCircuit(n) {
 				found = append(found, u.accesses(n.X)...)
 				return false
 			}

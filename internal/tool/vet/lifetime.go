@@ -62,6 +62,10 @@ func (u *unit) checkClosed(c call) {
 	if world == nil || world.Kind() != types.LocalVar && (world.Kind() != types.PackageVar || u.Pkg.Name() != "main") {
 		return
 	}
+	// The callers of a library can close what it keeps in an exported field.
+	if u.Pkg.Name() != "main" && u.exportsComm() {
+		return
+	}
 	closers := u.closers(world, map[*types.Var]bool{})
 	if len(closers) == 0 {
 		u.ReportRangef(c, "nothing closes %s, so %s", world.Name(), advice)
@@ -76,7 +80,7 @@ func (u *unit) checkClosed(c call) {
 			return true
 		}
 		ret, ok := n.(*ast.ReturnStmt)
-		if !doubtful && (u.succeeds(n) || ok && len(ret.Results) == 0) && !u.afterSuccess(n) {
+		if !doubtful && (u.succeeds(n) || ok && len(ret.Results) == 0) && !u.afterFailure(n) {
 			reported = true
 			u.ReportRangef(n, "this returns before %s is closed, so %s", world.Name(), advice)
 		}
@@ -84,9 +88,18 @@ func (u *unit) checkClosed(c call) {
 	}}.after(statement)
 }
 
-// afterSuccess reports whether n follows a branch on an error other than the usual check, and so
+func (u *unit) exportsComm() bool {
+	for _, o := range u.TypesInfo.Defs {
+		if v, ok := o.(*types.Var); ok && v.IsField() && v.Exported() && isComm(v.Type()) {
+			return true
+		}
+	}
+	return false
+}
+
+// afterFailure reports whether n follows a branch on an error other than the usual check, and so
 // may run only if Init has failed.
-func (u *unit) afterSuccess(n ast.Node) bool {
+func (u *unit) afterFailure(n ast.Node) bool {
 	before, _, _ := u.neighbours(n)
 	return slices.ContainsFunc(before, func(s ast.Stmt) bool {
 		check, ok := s.(*ast.IfStmt)
@@ -94,40 +107,75 @@ func (u *unit) afterSuccess(n ast.Node) bool {
 	})
 }
 
-// closers returns the mentions of a communicator that close it, or that hand it to code which may.
+// closers returns the mentions of a variable or field that close its communicator, or that hand it to code which may.
 func (u *unit) closers(v *types.Var, following map[*types.Var]bool) []*ast.Ident {
 	if following[v] {
 		return nil
 	}
 	following[v] = true
 	defer delete(following, v)
-	return slices.DeleteFunc(slices.Clone(u.mentions[v]), func(id *ast.Ident) bool {
-		switch parent := u.parent[id].(type) {
-		case *ast.SelectorExpr:
-			return parent.Sel.Name != "Close"
-		case *ast.Field, *ast.BinaryExpr:
-			return true
-		case *ast.CallExpr:
-			f := typeutil.StaticCallee(u.TypesInfo, parent)
-			i := slices.Index(parent.Args, ast.Expr(id))
-			if f == nil || u.bodies[f] == nil || i >= f.Signature().Params().Len() || !isComm(f.Signature().Params().At(i).Type()) {
-				return f != nil && inEngine(f)
-			}
-			return len(u.closers(f.Signature().Params().At(i), following)) == 0
-		case *ast.KeyValueExpr, *ast.CompositeLit:
-			return u.Pkg.Name() == "main" && !u.mayCloseField()
+	return slices.DeleteFunc(slices.Concat(u.mentions[v], u.fieldMentions[v]), func(id *ast.Ident) bool {
+		next, harmless := u.passedTo(id)
+		if next == nil {
+			return harmless
 		}
-		return u.isTarget(id)
+		// Other packages can reach these, and a struct that embeds a communicator has its Close.
+		if next.Embedded() || next.Kind() == types.ResultVar || !isComm(next.Type()) ||
+			next.Kind() == types.PackageVar && u.Pkg.Name() != "main" || next.IsField() && next.Pkg() != u.Pkg {
+			return false
+		}
+		return len(u.closers(next.Origin(), following)) == 0
 	})
 }
 
-// mayCloseField reports whether a communicator that the package has stored could be closed: some
-// code names a Close that takes a context, or uses another package that works with communicators.
-func (u *unit) mayCloseField() bool {
-	for _, o := range u.TypesInfo.Uses {
-		if f, ok := o.(*types.Func); ok && f.Name() == "Close" && f.Signature().Params().Len() == 1 {
-			return true
+// passedTo returns the variable, field or parameter that gets the communicator at a mention. If there
+// is none, it reports whether the mention surely leaves the communicator open.
+func (u *unit) passedTo(id *ast.Ident) (next *types.Var, harmless bool) {
+	var e ast.Expr = id
+	if selector, ok := u.parent[id].(*ast.SelectorExpr); ok && selector.Sel == id {
+		e = selector
+	}
+	named := func(e ast.Expr) *types.Var {
+		if selector, ok := e.(*ast.SelectorExpr); ok {
+			e = selector.Sel
+		}
+		id, _ := e.(*ast.Ident)
+		v, _ := u.TypesInfo.ObjectOf(id).(*types.Var)
+		return v
+	}
+	switch parent := u.parent[e].(type) {
+	case *ast.SelectorExpr:
+		return nil, parent.Sel.Name != "Close"
+	case *ast.Field, *ast.BinaryExpr:
+		return nil, true
+	case *ast.CallExpr:
+		f, i := typeutil.StaticCallee(u.TypesInfo, parent), slices.Index(parent.Args, e)
+		if f == nil || i < 0 || i >= f.Signature().Params().Len() || u.callsMethodExpression(parent) {
+			return nil, false
+		}
+		if u.bodies[f] != nil {
+			return f.Signature().Params().At(i), false
+		}
+		return nil, inEngine(f) || slices.Contains(u.imports.summaries[f].LeavesOpen, i) && !u.imports.closesFields
+	case *ast.KeyValueExpr:
+		if parent.Key == e || !underlying[*types.Struct](u.TypesInfo.TypeOf(u.parent[parent].(ast.Expr))) {
+			return nil, parent.Key == e
+		}
+		return named(parent.Key), false
+	case *ast.CompositeLit:
+		if fields, ok := u.TypesInfo.TypeOf(parent).Underlying().(*types.Struct); ok {
+			return fields.Field(slices.Index(parent.Elts, e)), false
 		}
 	}
-	return slices.ContainsFunc(u.Pkg.Imports(), func(p *types.Package) bool { return p.Path() != enginePath && !u.standard(p.Path()) })
+	if target := u.targetOf(e); target != nil {
+		return named(target), isBlank(target)
+	}
+	return nil, u.isTarget(e)
+}
+
+// callsMethodExpression reports whether e has the form T.Method(receiver, ...).
+func (u *unit) callsMethodExpression(e *ast.CallExpr) bool {
+	selector, _ := ast.Unparen(e.Fun).(*ast.SelectorExpr)
+	selection := u.TypesInfo.Selections[selector]
+	return selection != nil && selection.Kind() == types.MethodExpr
 }

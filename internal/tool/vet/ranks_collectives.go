@@ -26,10 +26,14 @@ func (j *job) checkCollective(e event, a, b int, own, others []event) {
 	own, others = slices.DeleteFunc(slices.Clone(own), differs), slices.DeleteFunc(slices.Clone(others), differs)
 	// Calls can be counted only if the same conditions decide them all.
 	countable := !slices.ContainsFunc(slices.Concat(own, others), func(other event) bool { return other.guard != e.guard || other.foreign })
+	what := "this " + e.name
+	if _, direct := j.engineCall(e.CallExpr); !direct {
+		what = "the " + e.name + " inside this call"
+	}
 	switch {
 	case len(others) == 0, countable && len(own) > len(others) && e.CallExpr == own[len(own)-1].CallExpr:
-		j.report(e, fmt.Sprintf("rank %d reaches this %s, but rank %d makes no call to match it; every rank of the communicator must call a collective",
-			a, e.name, b))
+		j.report(e, fmt.Sprintf("rank %d reaches %s, but rank %d makes no call to match it; every rank of the communicator must call a collective",
+			a, what, b))
 	case a < b && !slices.ContainsFunc(others, func(other event) bool { return other.foreign || agree(e, other) }):
 		j.report(e, fmt.Sprintf("rank %d calls %s with %s here, but rank %d calls it with %s on %s; use one element type",
 			a, e.name, e.element, b, others[0].element, j.place(others[0], e)))

@@ -169,7 +169,7 @@ func (j *job) receiveOf(rank, index int) (peer, receive int) {
 	for i, e := range j.ranks[peer] {
 		switch {
 		case !mayMatch(send, rank, e, peer):
-		case e.kind == hidden && receive >= 0 && send.guard == 0:
+		case receive >= 0 && send.guard == 0:
 			// It comes too late to help.
 		case e.kind == hidden, e.foreign, e.guard != send.guard:
 			return 0, -1

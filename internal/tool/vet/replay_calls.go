@@ -85,6 +85,7 @@ func (r *replay) call(s *state, e *ast.CallExpr) []value {
 	}
 	if function.function != nil && r.talks(function.function.body) || function.function == nil && r.hides(e) {
 		r.events = append(r.events, event{call: call{CallExpr: e}, kind: hidden, site: outcome, guard: s.guard})
+		r.summarized(s, e, site, append(slices.Clone(args), function.elements...), results)
 	}
 	for _, arg := range args {
 		if arg.function != nil {
@@ -93,6 +94,31 @@ func (r *replay) call(s *state, e *ast.CallExpr) []value {
 	}
 	r.library(e, args, results)
 	return results
+}
+
+// summarized notes what is known of a function of another package. A method's receiver is the last of args.
+func (r *replay) summarized(s *state, e *ast.CallExpr, site symbol, args, results []value) {
+	known := r.imports.summaries[typeutil.StaticCallee(r.TypesInfo, e)]
+	var comms []value
+	for i, arg := range args {
+		switch {
+		case i < len(e.Args) && isComm(r.TypesInfo.TypeOf(e.Args[i])):
+			comms = append(comms, arg)
+		case arg.wraps != 0:
+			comms = append(comms, value{symbol: arg.wraps})
+		case i >= len(e.Args) || !isData(r.TypesInfo.TypeOf(e.Args[i]), map[types.Type]bool{}) && r.TypesInfo.TypeOf(e.Args[i]).String() != "context.Context":
+			return // It may hold another communicator.
+		}
+	}
+	if !known.Plain || len(comms) != 1 {
+		return
+	}
+	if len(results) > 0 {
+		results[0].wraps = comms[0].symbol
+	}
+	if known.Collective != "" {
+		r.events = append(r.events, event{call: call{e, known.Collective}, kind: joins, site: site, guard: s.guard, foreign: comms[0].symbol != r.subject})
+	}
 }
 
 func (r *replay) unknownResults(e *ast.CallExpr, outcome symbol) (results []value) {

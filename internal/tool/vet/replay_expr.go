@@ -272,7 +272,7 @@ func (r *replay) unary(s *state, e *ast.UnaryExpr) value {
 
 func (r *replay) binary(s *state, e *ast.BinaryExpr) value {
 	x := r.evaluate(s, e.X)
-	if e.Op != token.LAND && e.Op != token.LOR {
+	if !isShortCircuit(e) {
 		y := r.evaluate(s, e.Y)
 		if x.failed && r.TypesInfo.Types[e.Y].IsNil() {
 			return known(constant.MakeBool(e.Op == token.NEQ))

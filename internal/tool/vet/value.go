@@ -39,6 +39,8 @@ type value struct {
 
 	// shared says that every rank of a communicator that is, or is found in, this value has it too.
 	shared bool
+	// wraps, unless 0, is the one communicator from which a function of another package made this value.
+	wraps  symbol
 	failed bool // it is an error, and not nil
 }
 

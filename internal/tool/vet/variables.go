@@ -146,3 +146,8 @@ func isAddress(n ast.Node) bool {
 	e, ok := n.(*ast.UnaryExpr)
 	return ok && e.Op == token.AND
 }
+
+func isShortCircuit(n ast.Node) bool {
+	e, ok := n.(*ast.BinaryExpr)
+	return ok && (e.Op == token.LAND || e.Op == token.LOR)
+}

@@ -20,8 +20,9 @@ var All = []*analysis.Analyzer{Requests, Lifetimes, Ranks, Overlap}
 
 // Requests finds mistakes in the use of the calls that return a Request.
 var Requests = &analysis.Analyzer{
-	Name: "requests",
-	Doc:  "report requests that are dropped or waited for twice, and buffers that are used before their Wait",
+	Name:     "requests",
+	Doc:      "report requests that are dropped or waited for twice, and buffers that are used before their Wait",
+	Requires: []*analysis.Analyzer{summaries},
 	Run: eachCall(func(u *unit, c call) {
 		switch {
 		case c.starts():
@@ -37,8 +38,9 @@ var Requests = &analysis.Analyzer{
 
 // Lifetimes finds what is used too long, or never given back.
 var Lifetimes = &analysis.Analyzer{
-	Name: "lifetimes",
-	Doc:  "report buffers that are used after Free, and an Init without a Close",
+	Name:     "lifetimes",
+	Doc:      "report buffers that are used after Free, and an Init without a Close",
+	Requires: []*analysis.Analyzer{summaries},
 	Run: eachCall(func(u *unit, c call) {
 		switch c.name {
 		case "Free":
@@ -51,15 +53,17 @@ var Lifetimes = &analysis.Analyzer{
 
 // Ranks finds calls of different ranks that do not fit together.
 var Ranks = &analysis.Analyzer{
-	Name: "ranks",
-	Doc:  "report collectives that only some ranks reach, sends that wait for each other, and tags or element types that cannot match",
-	Run:  eachUnit(checkRanks),
+	Name:     "ranks",
+	Doc:      "report collectives that only some ranks reach, sends that wait for each other, and tags or element types that cannot match",
+	Requires: []*analysis.Analyzer{summaries},
+	Run:      eachUnit(checkRanks),
 }
 
 // Overlap finds computation that could run during a transfer.
 var Overlap = &analysis.Analyzer{
-	Name: "overlap",
-	Doc:  "report blocking calls and Waits that keep independent work from overlapping a transfer",
+	Name:     "overlap",
+	Doc:      "report blocking calls and Waits that keep independent work from overlapping a transfer",
+	Requires: []*analysis.Analyzer{summaries},
 	Run: eachCall(func(u *unit, c call) {
 		switch c.name {
 		case "Send", "Ssend", "Recv", "Sendrecv":
@@ -77,6 +81,9 @@ type unit struct {
 	mentions map[*types.Var][]*ast.Ident // in source order, the declaration included
 	bodies   map[*types.Func]*ast.FuncDecl
 
+	imports       imports
+	fieldMentions map[*types.Var][]*ast.Ident // of the fields that are communicators
+
 	effectsOf map[*types.Func]effects
 	following map[*types.Var]bool // parameters being followed, to end recursion
 	fixes     map[ast.Node]int    // requests that fixes have named, by function
@@ -86,7 +93,7 @@ type unit struct {
 func eachUnit(check func(*unit)) func(*analysis.Pass) (any, error) {
 	return func(pass *analysis.Pass) (any, error) {
 		if importsEngine(pass.Pkg) {
-			check(newUnit(pass))
+			check(newUnit(pass, pass.ResultOf[summaries].(imports)))
 		}
 		return nil, nil
 	}
@@ -106,15 +113,17 @@ func eachCall(check func(*unit, call)) func(*analysis.Pass) (any, error) {
 	})
 }
 
-func newUnit(pass *analysis.Pass) *unit {
+func newUnit(pass *analysis.Pass, known imports) *unit {
 	u := &unit{
-		Pass:      pass,
-		parent:    map[ast.Node]ast.Node{},
-		mentions:  map[*types.Var][]*ast.Ident{},
-		bodies:    map[*types.Func]*ast.FuncDecl{},
-		effectsOf: map[*types.Func]effects{},
-		following: map[*types.Var]bool{},
-		fixes:     map[ast.Node]int{},
+		Pass:          pass,
+		imports:       known,
+		fieldMentions: map[*types.Var][]*ast.Ident{},
+		parent:        map[ast.Node]ast.Node{},
+		mentions:      map[*types.Var][]*ast.Ident{},
+		bodies:        map[*types.Func]*ast.FuncDecl{},
+		effectsOf:     map[*types.Func]effects{},
+		following:     map[*types.Var]bool{},
+		fixes:         map[ast.Node]int{},
 	}
 	for _, file := range pass.Files {
 		ast.PreorderStack(file, nil, func(n ast.Node, stack []ast.Node) bool {
@@ -125,6 +134,8 @@ func newUnit(pass *analysis.Pass) *unit {
 			case *ast.Ident:
 				if v := u.variable(n); v != nil {
 					u.mentions[v] = append(u.mentions[v], n)
+				} else if field, ok := u.TypesInfo.Uses[n].(*types.Var); ok && isComm(field.Type()) {
+					u.fieldMentions[field.Origin()] = append(u.fieldMentions[field.Origin()], n)
 				}
 			case *ast.FuncDecl:
 				if f, ok := u.TypesInfo.Defs[n.Name].(*types.Func); ok && n.Body != nil {

@@ -13,7 +13,7 @@ func TestReportsAndFixes(t *testing.T) {
 	if testing.Short() {
 		t.Skip("type-checks the engine from source, and has no goroutines for the race pass to watch")
 	}
-	all := &analysis.Analyzer{Name: "all", Doc: "all", Run: func(pass *analysis.Pass) (any, error) {
+	all := &analysis.Analyzer{Name: "all", Doc: "all", Requires: Ranks.Requires, Run: func(pass *analysis.Pass) (any, error) {
 		for _, analyzer := range All {
 			if _, err := analyzer.Run(pass); err != nil {
 				return nil, err
@@ -26,5 +26,5 @@ func TestReportsAndFixes(t *testing.T) {
 		t.Fatal(err)
 	}
 	analysistest.RunWithSuggestedFixes(t, module, all,
-		"./internal/tool/vet/testdata/cases", "./internal/tool/vet/testdata/ranks", "./internal/tool/vet/testdata/library", "./examples/...")
+		"./internal/tool/vet/testdata/cases", "./internal/tool/vet/testdata/ranks", "./internal/tool/vet/testdata/library", "./internal/tool/vet/testdata/grid", "./examples/...")
 }

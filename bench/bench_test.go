@@ -79,7 +79,7 @@ func TestValidationCatchesCorruption(t *testing.T) {
 }
 
 // runRanks leaves checking off, so that messages take the paths that a benchmark times.
-func runRanks(t *testing.T, ranks int, f func(*testing.T, *engine.Comm), options ...engine.Option) {
+func runRanks(t *testing.T, ranks int, f func(*testing.T, *engine.Comm)) {
 	t.Helper()
-	enginetest.Run(t, ranks, f, append(options, engine.WithCheck(false))...)
+	enginetest.Run(t, ranks, f, engine.WithCheck(false))
 }

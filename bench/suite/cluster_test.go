@@ -22,7 +22,7 @@ func TestTailCountsEveryRoundTripOfEveryPair(t *testing.T) {
 		}
 	}
 	checkText(t, r, "P99.9(us)", "# Round trips of 16B", "# under ")
-	checkPlot(t, r, "plot.svg", "16B")
+	checkPlot(t, r, "16B")
 }
 
 func TestIncastAndBisectionHaveEveryFlow(t *testing.T) {
@@ -38,7 +38,7 @@ func TestIncastAndBisectionHaveEveryFlow(t *testing.T) {
 			}
 		}
 		checkText(t, r, "Slowest rank", "\n32768 ")
-		checkPlot(t, r, "plot.svg", "the slowest flow")
+		checkPlot(t, r, "the slowest flow")
 	}
 }
 
@@ -53,7 +53,7 @@ func TestCongestionMeasuresOnePairBesideALoad(t *testing.T) {
 		}
 	}
 	checkText(t, r, "Rank 0 and rank 3", "the load multiplies")
-	checkPlot(t, r, "plot.svg", "under the load")
+	checkPlot(t, r, "under the load")
 }
 
 func TestDriftHasEveryInterval(t *testing.T) {
@@ -69,5 +69,5 @@ func TestDriftHasEveryInterval(t *testing.T) {
 		last = i.Start
 	}
 	checkText(t, r, "Start(s)", "first quarter")
-	checkPlot(t, r, "plot.svg", "median round trip")
+	checkPlot(t, r, "median round trip")
 }

@@ -213,7 +213,7 @@ func TestChannelsComparesJobsOfGrowingSize(t *testing.T) {
 		}
 	}
 	checkText(t, r, "Shm peers", "Of two(us)", "\n3  ")
-	checkPlot(t, r, "plot.svg", "calculated")
+	checkPlot(t, r, "calculated")
 }
 
 func TestFabricMeasuresEveryLink(t *testing.T) {
@@ -230,14 +230,14 @@ func TestFabricMeasuresEveryLink(t *testing.T) {
 	checkText(t, r, "3 hosts, 6 links by tcp", "\nOK: ")
 }
 
-func checkPlot(t *testing.T, r *suite.Report, name, want string) {
+func checkPlot(t *testing.T, r *suite.Report, want string) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
+	path := filepath.Join(t.TempDir(), "plot.svg")
 	if err := view.Plot(path, r); err != nil {
 		t.Fatal(err)
 	}
 	if picture, err := os.ReadFile(path); !strings.Contains(string(picture), want) {
-		t.Errorf("no %q in %s: %v", want, name, err)
+		t.Errorf("no %q in the plot: %v", want, err)
 	}
 }
 

@@ -46,7 +46,7 @@ func (u *unit) dropped(start call) string {
 			switch {
 			case how != "" || u.mayEnd(n, holder):
 				return true
-			case u.discards(n, holder), !moved && is[*ast.IndexExpr](target) && u.overwrites(n, target):
+			case u.discards(n, holder), !moved && is[*ast.IndexExpr](target) && u.overwrites(n, target), u.refills(n, statement):
 				if !doubtful {
 					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), types.ExprString(target))
 				}
@@ -81,6 +81,25 @@ func (u *unit) overwrites(n ast.Node, element ast.Expr) bool {
 	targets, _ := assignment(n)
 	return slices.ContainsFunc(targets, func(target ast.Expr) bool { return u.same(target, element) }) &&
 		!contains(element.(*ast.IndexExpr).Index, is[*ast.IndexExpr])
+}
+
+// refills reports whether two statements store at the key of two loops over the same operand, in one slice.
+func (u *unit) refills(later, first ast.Node) bool {
+	filled := func(n ast.Node) (slice, operand ast.Expr) {
+		targets, _ := assignment(n)
+		loop, ok := u.parent[u.parent[n]].(*ast.RangeStmt)
+		if !ok || len(targets) != 1 || isBlank(loop.Key) || u.assigns(loop.Body, u.variable(loop.Key)) || contains(loop.Body, is[*ast.BranchStmt]) {
+			return nil, nil
+		}
+		if element, ok := targets[0].(*ast.IndexExpr); ok && u.same(element.Index, loop.Key) {
+			return element.X, loop.X
+		}
+		return nil, nil
+	}
+	slice, operand := filled(first)
+	laterSlice, laterOperand := filled(later)
+	return slice != nil && u.parent[later] != u.parent[first] && u.variable(slice) != nil && u.same(slice, laterSlice) && u.same(operand, laterOperand) &&
+		!slices.ContainsFunc(u.mentions[u.variable(slice)], func(id *ast.Ident) bool { return id.Pos() > first.Pos() && u.isTarget(id) })
 }
 
 // usedAfter reports whether holder is used below statement, or in a loop around it.

@@ -4,7 +4,6 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/types/typeutil"
 )
@@ -16,11 +15,11 @@ type program struct {
 	addressed map[*types.Var]bool
 	used      map[*types.Func]bool
 	talking   map[ast.Node]bool
-	importers map[*types.Package]bool
+	converts  bool // it turns other data into bytes, or back
 }
 
 func newProgram(u *unit) *program {
-	p := &program{u, map[*types.Var]int{}, map[*types.Var]bool{}, map[*types.Func]bool{}, map[ast.Node]bool{}, map[*types.Package]bool{}}
+	p := &program{u, map[*types.Var]int{}, map[*types.Var]bool{}, map[*types.Func]bool{}, map[ast.Node]bool{}, false}
 	for _, file := range u.Files {
 		for n := range ast.Preorder(file) {
 			p.index(n)
@@ -40,6 +39,9 @@ func (p *program) index(n ast.Node) {
 	switch o := p.TypesInfo.Uses[id].(type) {
 	case *types.Func:
 		p.used[o.Origin()] = true
+		p.converts = p.converts || inEngine(o) && (o.Name() == "Bytes" || o.Name() == "View")
+	case *types.PkgName:
+		p.converts = p.converts || o.Imported().Path() == "unsafe" || o.Imported().Path() == "encoding/binary"
 	case *types.Var:
 		var e ast.Expr = id
 		if selector, ok := p.parent[id].(*ast.SelectorExpr); ok && selector.Sel == id {
@@ -124,19 +126,7 @@ func (p *program) hides(e *ast.CallExpr) bool {
 	case f.Pkg() == nil || p.standard(f.Pkg().Path()):
 		return false
 	}
-	return typeutil.StaticCallee(p.TypesInfo, e) == nil || p.reachesEngine(f.Pkg())
-}
-
-// reachesEngine reports whether code of a package may call the engine. Only the imports that
-// show in an imported package's API are known, so any package of this module counts.
-func (p *program) reachesEngine(pkg *types.Package) bool {
-	reaches, ok := p.importers[pkg]
-	if !ok {
-		reaches = pkg.Path() == enginePath || p.Module != nil && p.Module.Path != "" && strings.HasPrefix(pkg.Path(), p.Module.Path) ||
-			slices.ContainsFunc(pkg.Imports(), p.reachesEngine)
-		p.importers[pkg] = reaches
-	}
-	return reaches
+	return typeutil.StaticCallee(p.TypesInfo, e) == nil || inEngine(f) || p.imports.talkers[f.Pkg()] || f.Pkg() == p.Pkg
 }
 
 // An entry is a function that all ranks are taken to run.

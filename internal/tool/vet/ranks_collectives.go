@@ -13,7 +13,7 @@ func (j *job) checkCollectives() {
 			continue
 		}
 		for _, e := range own {
-			if e.kind == joins && !e.foreign && !j.elsewhere(func(c call) bool { return sameCollective(c, e.call) }) {
+			if e.kind == joins && !e.foreign && !e.failing && !j.elsewhere(func(c call) bool { return sameCollective(c, e.call) }) {
 				j.checkCollective(e, a, b, own, others)
 			}
 		}

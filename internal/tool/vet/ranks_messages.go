@@ -51,7 +51,7 @@ func (j *job) partners(e event, a int) (found []end) {
 // bothSides reports whether the program evidently has both ends of a message: they are in
 // branches for different ranks, or every rank computes its neighbours.
 func (j *job) bothSides(x, y end) bool {
-	if x.rank == y.rank || x.foreign || y.foreign || !x.peer.exact() && !y.peer.exact() {
+	if x.rank == y.rank || x.foreign || y.foreign || x.failing || y.failing || !x.peer.exact() && !y.peer.exact() {
 		return false
 	}
 	return !makes(j.ranks[y.rank], x.call) || !makes(j.ranks[x.rank], y.call) || j.symmetric && x.peer.exact() && y.peer.exact()
@@ -156,7 +156,7 @@ func (j *job) checkSendCycles() {
 func (j *job) receiveOf(rank, index int) (peer, receive int) {
 	send := j.ranks[rank][index]
 	peer, known := send.peer.integer()
-	if !send.blocks || !known || peer == rank || peer >= len(j.ranks) {
+	if !send.blocks || send.failing || !known || peer == rank || peer >= len(j.ranks) {
 		return 0, -1
 	}
 	ahead := 0 // messages that surely take the first receives

@@ -3,8 +3,8 @@ package vet
 // A replay follows a function as one rank of a job of one size would run it, and lists the
 // calls that the rank may make. It computes with the rank, the size and constants. Where a
 // condition depends on anything else it takes both branches, and marks what it finds there
-// with a guard. replay.go has the statements, replay_expr.go the expressions, and
-// replay_calls.go the calls; ranks.go compares the lists.
+// with a guard. This file has the statements, and the other replay files the loops,
+// expressions and calls; ranks.go compares the lists.
 
 import (
 	"go/ast"
@@ -14,12 +14,8 @@ import (
 	"slices"
 )
 
-const (
-	// maxSteps bounds the statements of a replay. One that needs more proves nothing.
-	maxSteps = 5000
-	// maxUnrolled is the most rounds of a loop that are followed one by one.
-	maxUnrolled = 16
-)
+// maxSteps bounds the statements of a replay. One that needs more proves nothing.
+const maxSteps = 5000
 
 type replay struct {
 	*program
@@ -86,8 +82,18 @@ func (r *replay) branch(s *state, condition value, then, otherwise func(*state) 
 		return otherwise(s)
 	}
 	return r.scope(s, nil, false, func() *state {
-		return merge(then(s.under(condition.symbol)), otherwise(s.under(^condition.symbol)))
+		return merge(r.side(s.under(condition.symbol), then), r.side(s.under(^condition.symbol), otherwise))
 	})
+}
+
+// side follows one side of an undecided branch, and marks its calls if it can only end in failure.
+func (r *replay) side(s *state, run func(*state) *state) *state {
+	events, jumps := len(r.events), len(r.jumps)
+	s = run(s)
+	for i := events; i < len(r.events) && s == nil && len(r.jumps) == jumps; i++ {
+		r.events[i].failing = true
+	}
+	return s
 }
 
 func (r *replay) list(s *state, list []ast.Stmt) *state {
@@ -236,119 +242,4 @@ func (r *replay) leave(s *state, n *ast.ReturnStmt) {
 		return
 	}
 	r.jumps = append(r.jumps, jump{state: s, target: r.frame().node, results: results})
-}
-
-func (r *replay) forLoop(s *state, n *ast.ForStmt) *state {
-	if s == nil {
-		return nil
-	}
-	if rounds, ok := r.count(s, n); ok {
-		return r.unroll(s, n, n.Body, rounds, func(s *state, i int) *state {
-			if i == 0 {
-				return s
-			}
-			return r.statement(s, n.Post)
-		})
-	}
-	return r.repeat(s, n, n.Body, n.Post, func(s *state) symbol {
-		if n.Cond == nil {
-			return symbolOf(n.Pos())
-		}
-		return r.evaluate(s, n.Cond).symbol
-	})
-}
-
-// count returns the number of rounds of a loop whose header alone decides it, if they are few.
-func (r *replay) count(s *state, n *ast.ForStmt) (int, bool) {
-	if n.Init == nil || n.Cond == nil || n.Post == nil || r.talks(n.Cond) || r.talks(n.Post) {
-		return 0, false
-	}
-	// The counter must not outlive the loop, since unroll leaves out the last Post.
-	counters, _ := assignment(n.Post)
-	if slices.ContainsFunc(counters, func(e ast.Expr) bool { v := r.variable(e); return v == nil || v.Pos() < n.Pos() }) ||
-		slices.ContainsFunc(slices.Concat(r.variables(n.Cond), r.variables(n.Post)), func(v *types.Var) bool { return r.assigns(n.Body, v) }) {
-		return 0, false
-	}
-	s = s.under(0)
-	for rounds := 0; rounds <= maxUnrolled && s != nil; rounds++ {
-		if goesOn := r.evaluate(s, n.Cond); !goesOn.is(true) || !r.talks(n.Body) {
-			return rounds, goesOn.is(false)
-		}
-		s = r.statement(s, n.Post)
-	}
-	return 0, false
-}
-
-func (r *replay) rangeLoop(s *state, n *ast.RangeStmt) *state {
-	over := r.evaluate(s, n.X)
-	if over.function != nil {
-		r.callBack(s, n, over)
-	}
-	length := over.len()
-	if underlying[*types.Basic](r.TypesInfo.TypeOf(n.X)) {
-		length = over
-	}
-	if rounds, ok := length.integer(); ok && rounds <= maxUnrolled && r.talks(n.Body) {
-		return r.unroll(s, n, n.Body, rounds, func(s *state, i int) *state {
-			r.write(s, n.Key, number(i))
-			r.write(s, n.Value, element(over, number(i)))
-			return s
-		})
-	}
-	return r.repeat(s, n, n.Body, nil, func(s *state) symbol {
-		index := value{symbol: length.with(symbolOf("index"))}
-		r.write(s, n.Key, index)
-		r.write(s, n.Value, element(over, index))
-		return length.symbol
-	})
-}
-
-func (r *replay) unroll(s *state, loop ast.Stmt, body *ast.BlockStmt, rounds int, begin func(s *state, round int) *state) *state {
-	return r.scope(s, loop, false, func() *state {
-		for i := 0; i < rounds && s != nil; i++ {
-			if s = begin(s, i); s != nil {
-				s = r.scope(s, loop, true, func() *state { return r.statement(s, body) })
-			}
-		}
-		return s
-	})
-}
-
-// repeat follows one round that stands for all. Header gives what decides whether there is another.
-func (r *replay) repeat(s *state, loop ast.Stmt, body *ast.BlockStmt, post ast.Stmt, header func(*state) symbol) *state {
-	r.forget(s, body)
-	if post != nil {
-		r.forget(s, post)
-	}
-	return r.scope(s, loop, false, func() *state {
-		events, jumps := len(r.events), len(r.jumps)
-		round := s.under(symbolOf("loop"))
-		round.guard = round.guard.with(header(round))
-		round = r.statement(r.scope(round, loop, true, func() *state { return r.statement(round, body) }), post)
-
-		// How often a call is made depends on all that ends the loop, even on what comes after the call.
-		var ends symbol
-		if round != nil {
-			ends = header(round)
-		}
-		for _, j := range r.jumps[jumps:] {
-			ends = ends.with(j.guard)
-		}
-		for i := events; i < len(r.events); i++ {
-			r.events[i].guard = r.events[i].guard.with(ends)
-		}
-		return merge(s, round)
-	})
-}
-
-// forget makes the variables that n assigns unknown. Shrink gives a communicator that the same code goes on with.
-func (r *replay) forget(s *state, n ast.Node) {
-	for v, old := range s.variables {
-		if r.changes[v] > 0 && slices.ContainsFunc(r.mentions[v], func(id *ast.Ident) bool {
-			c, _ := r.engineCall(r.valueOf(id))
-			return within(id, n) && r.isTarget(id) && c.name != "Shrink"
-		}) {
-			s.variables[v] = value{symbol: old.with(symbolOf("varying"))}
-		}
-	}
 }

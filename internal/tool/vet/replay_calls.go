@@ -26,6 +26,8 @@ type event struct {
 	kind  eventKind
 	site  symbol // the call, and those that led to it
 	guard symbol
+	// failing says that the rank makes it only on its way to an error. It may match a call, but is never blamed.
+	failing bool
 	// foreign says that its communicator is not known to be the subject, though it may be.
 	foreign   bool
 	peer, tag value
@@ -273,6 +275,17 @@ func (r *replay) communicate(s *state, c call, site symbol, args, results []valu
 		r.comms = append(r.comms, comm.symbol)
 	}
 
+	for _, o := range operands[c.name] {
+		r.refill(s, c.Args[o.index], func(old symbol) symbol {
+			switch {
+			case c.name == "Bcast" || c.name == "Allreduce":
+				return comm.with(site) // All ranks now have the same elements.
+			case o.writes:
+				return old.with(r.ownValue(c).symbol)
+			}
+			return old
+		})
+	}
 	if slices.Contains(collectives, c.name) {
 		if e.kind = joins; len(c.buffers()) > 0 {
 			e.element = r.elementOf(c.buffers()[0])
@@ -299,9 +312,9 @@ func (u *unit) basicElement(buffer ast.Expr) *types.Basic {
 	return basic
 }
 
-// elementOf leaves out bytes, as which any data may travel.
-func (u *unit) elementOf(buffer ast.Expr) *types.Basic {
-	if basic := u.basicElement(buffer); basic != nil && basic.Kind() != types.Byte {
+// elementOf leaves out bytes if other data may travel as such.
+func (p *program) elementOf(buffer ast.Expr) *types.Basic {
+	if basic := p.basicElement(buffer); basic != nil && (basic.Kind() != types.Byte || !p.converts) {
 		return types.Typ[basic.Kind()]
 	}
 	return nil

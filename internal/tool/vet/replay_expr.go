@@ -42,12 +42,24 @@ func (r *replay) read(s *state, v *types.Var) value {
 func (r *replay) write(s *state, target ast.Expr, x value) {
 	switch v := r.variable(target); {
 	case v == nil:
+		if element, ok := target.(*ast.IndexExpr); ok {
+			r.refill(s, element.X, func(old symbol) symbol { return old.with(symbolOf(target.Pos()), x.symbol) })
+		}
 	case v.Kind() == types.PackageVar:
 		if s.guard == 0 {
 			r.globals[v] = x
 		}
 	default:
 		r.bind(s.variables, v, x)
+	}
+}
+
+// refill gives a slice or an array a new symbol, since its elements have changed.
+func (r *replay) refill(s *state, buffer ast.Expr, change func(old symbol) symbol) {
+	v := r.root(buffer)
+	if x, ok := s.variables[v]; ok && (underlying[*types.Slice](v.Type()) || underlying[*types.Array](v.Type())) {
+		x.symbol = change(x.symbol)
+		s.variables[v] = x
 	}
 }
 

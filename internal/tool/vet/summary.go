@@ -13,7 +13,7 @@ import (
 var summaries = &analysis.Analyzer{
 	Name:       "summaries",
 	Doc:        "describe what exported functions do with communicators",
-	FactTypes:  []analysis.Fact{new(summary), new(closesFields)},
+	FactTypes:  []analysis.Fact{new(summary), new(talker)},
 	ResultType: reflect.TypeFor[imports](),
 	Run:        summarize,
 }
@@ -28,34 +28,44 @@ type summary struct {
 	Collective string
 }
 
-// closesFields marks a package that may close a communicator in another package's struct.
-type closesFields struct{ Closes bool }
+// A talker is a package that imports the engine, itself or through others.
+type talker struct {
+	// ClosesFields says that it, or one that it imports, may close a communicator in another package's struct.
+	ClosesFields bool
+}
 
-func (*summary) AFact()      {}
-func (*closesFields) AFact() {}
+func (*summary) AFact() {}
+func (*talker) AFact()  {}
 
 // imports is what is known of other packages.
 type imports struct {
 	summaries    map[types.Object]summary
+	talkers      map[*types.Package]bool
 	closesFields bool // one of them does, or the package itself
 }
 
 func summarize(pass *analysis.Pass) (any, error) {
-	known := imports{summaries: map[types.Object]summary{}}
+	known := imports{summaries: map[types.Object]summary{}, talkers: map[*types.Package]bool{}}
 	for _, f := range pass.AllObjectFacts() {
 		known.summaries[f.Object] = *f.Fact.(*summary)
 	}
-	known.closesFields = len(pass.AllPackageFacts()) > 0
+	for _, f := range pass.AllPackageFacts() {
+		known.talkers[f.Package] = true
+		known.closesFields = known.closesFields || f.Fact.(*talker).ClosesFields
+	}
 	if !importsEngine(pass.Pkg) {
+		if len(known.talkers) > 0 {
+			pass.ExportPackageFact(&talker{known.closesFields})
+		}
 		return known, nil
 	}
 	u := newUnit(pass, known)
 	for field := range u.fieldMentions {
 		if field.Pkg() != u.Pkg && len(u.closers(field, map[*types.Var]bool{})) > 0 {
 			known.closesFields = true
-			pass.ExportPackageFact(&closesFields{true})
 		}
 	}
+	pass.ExportPackageFact(&talker{known.closesFields})
 	plain := u.plain()
 	for f, decl := range u.bodies {
 		if !f.Exported() {

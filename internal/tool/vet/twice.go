@@ -10,7 +10,7 @@ import (
 type ending struct {
 	call
 	statement ast.Stmt
-	requests  ast.Expr // a variable, or an element of one
+	requests  ast.Expr // a variable, or an element or a part of one
 }
 
 // endings returns what a Wait or WaitAll ends. A loop that waits for each of a slice's requests ends the slice.
@@ -33,7 +33,7 @@ func (u *unit) endings(c call) (found []ending) {
 		if loop, ok := u.parent[u.parent[statement]].(*ast.RangeStmt); ok && u.visitsEach(loop, e) {
 			e, at = loop.X, loop
 		}
-		if at != nil && !is[*ast.SliceExpr](e) && u.repeatable(e) && u.holder(e) != nil {
+		if at != nil && u.repeatable(e) && u.holder(e) != nil {
 			found = append(found, ending{c, at, e})
 		}
 	}
@@ -124,11 +124,15 @@ func (u *unit) repeats(later call, first ending) bool {
 		return false
 	}
 	covers := func(whole, e ast.Expr) bool {
+		if part, ok := e.(*ast.SliceExpr); ok {
+			return u.same(part.X, whole)
+		}
 		index, ok := e.(*ast.IndexExpr)
 		return ok && u.same(index.X, whole)
 	}
 	return slices.ContainsFunc(u.endings(later), func(second ending) bool {
-		return u.same(first.requests, second.requests) || covers(second.requests, first.requests)
+		// The same words may mean another part of a slice that has grown.
+		return u.same(first.requests, second.requests) && !is[*ast.SliceExpr](first.requests) || covers(second.requests, first.requests)
 	})
 }
 

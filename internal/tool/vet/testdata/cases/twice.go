@@ -126,3 +126,19 @@ func aBufferForEach(buf []float64, bufs [][]float64, me int) {
 	engine.WaitAll(ctx, requests...)
 	engine.WaitAll(ctx, engine.Irecv(c, 1, 0, buf[:4]), engine.Irecv(c, 2, 0, buf[4:]))
 }
+
+func slotsFilledTwice(bufs [4][]float64) {
+	var requests [8]engine.Request
+	for i := range bufs {
+		requests[i] = engine.Irecv(c, i, 0, bufs[i]) // want `overwrites requests\[i\] before its Wait`
+	}
+	for i := range bufs {
+		requests[i] = engine.Isend[float64](c, i, 0, nil)
+	}
+	for i := range bufs {
+		requests[4+i] = engine.Isend[float64](c, i, 0, nil)
+	}
+	engine.WaitAll(ctx, requests[:4]...)
+	engine.WaitAll(ctx, requests[4:]...)
+	engine.WaitAll(ctx, requests[:]...) // want `requests\[:4\] was already waited for` `requests\[4:\] was already`
+}

@@ -29,3 +29,11 @@ func Ask(ctx context.Context, c *engine.Comm) {
 	engine.Send(ctx, c, 1-c.Rank(), 0, buf)
 	engine.Recv(ctx, c, 1-c.Rank(), 0, buf)
 }
+
+func greet(ctx context.Context, c *engine.Comm) {
+	if c.Rank() == 0 {
+		engine.Send(ctx, c, 1, 0, []rune("hello"))
+	} else if c.Rank() == 1 {
+		engine.Recv(ctx, c, 0, 0, make([]byte, 20)) // want `rank 1 receives uint8 here, but rank 0 sends int32`
+	}
+}

@@ -175,7 +175,7 @@ func typesThatAgree(c *engine.Comm, tag int) {
 	} else if c.Rank() == 1 {
 		engine.Recv(ctx, c, 0, 0, make([]int, 1))
 		engine.Recv(ctx, c, 0, 0, make([]float64, 1))
-		engine.Recv(ctx, c, 0, 1, make([]byte, 4))
+		engine.Recv(ctx, c, 0, 1, engine.Bytes(make([]float32, 1)))
 		engine.Recv(ctx, c, 0, 2, make([]float64, 1))
 		engine.Recv(ctx, c, 0, engine.AnyTag, make([]int16, 1))
 	}
@@ -206,6 +206,27 @@ func connected(connect func() *engine.Comm) {
 	engine.Send(ctx, c, 1-c.Rank(), 0, buf)
 	engine.Recv(ctx, c, 1-c.Rank(), 0, buf)
 	if c.Rank() == 0 {
+		c.Barrier(ctx)
+	}
+}
+
+func rootTellsOfItsFailure(c *engine.Comm, name string) error {
+	if c.Rank() == 0 {
+		if _, err := os.Stat(name); err != nil {
+			engine.Bcast(ctx, c, 0, []int{0})
+			return err
+		}
+	}
+	return engine.Bcast(ctx, c, 0, []int{1})
+}
+
+func countsInASlice(c *engine.Comm) {
+	counts := []int{1}
+	if c.Rank() == 0 {
+		counts[0] = 0
+		c.Barrier(ctx)
+	}
+	for range counts[0] {
 		c.Barrier(ctx)
 	}
 }

@@ -56,9 +56,30 @@ func (t tournament) run(ctx context.Context, progress func(done int)) error {
 	return t.play(ctx, again, func(int) {})
 }
 
+// Both ends of a link may fail. These are the sources of its error, the most telling first.
+const (
+	ownEnd = iota
+	seenBySender
+	seenByReceiver
+	partnerLeft
+	sources
+)
+
+func sourceOf(err error, sender bool) int {
+	switch gone, ok := errors.AsType[*engine.PeerError](err); {
+	case !ok:
+		return ownEnd
+	case gone.Exited:
+		return partnerLeft
+	case sender:
+		return seenBySender
+	}
+	return seenByReceiver
+}
+
 // play runs passes, and adds their results to rank 0's network.
 func (t tournament) play(ctx context.Context, passes []int, progress func(done int)) error {
-	var links, abandoned []Link
+	var links [sources][]Link
 	var failures error // which may be why the job cannot go on
 	for i, pass := range passes {
 		from, to, playing := match(t.hosts.Rank(), pass, t.hosts.Size())
@@ -75,32 +96,31 @@ func (t tournament) play(ctx context.Context, passes []int, progress func(done i
 		if pair != nil {
 			link, err := t.test(ctx, pair, t.network.Hosts[from], t.network.Hosts[to])
 			link.From, link.To = from, to
-			// Closing tells a partner that still waits. It leaves the word to this end.
-			var gone *engine.PeerError
-			if err = errors.Join(err, pair.Close(ctx)); err != nil && (!errors.As(err, &gone) || !gone.Exited) {
+			// Closing tells a partner that still waits.
+			err = errors.Join(err, pair.Close(ctx))
+			source := sourceOf(err, key == 0)
+			if err != nil {
 				link.Error = err.Error()
+			}
+			if err != nil && source != partnerLeft {
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", t.network.name(link), err))
 			}
-			if key == 0 && err == nil || link.Error != "" {
-				links = append(links, link)
-			} else if err != nil {
-				link.Error = err.Error()
-				abandoned = append(abandoned, link)
+			if key == 0 || err != nil {
+				links[source] = append(links[source], link)
 			}
 		}
 		progress(i + 1)
 	}
-	all, err := bench.Collect(ctx, t.hosts, [2][]Link{links, abandoned})
+	all, err := bench.Collect(ctx, t.hosts, links)
 	if err != nil {
 		return errors.Join(failures, err)
 	}
-	// That a partner left is a link's error only if the partner gave no reason.
-	for kind := range 2 {
-		var ofKind []Link
+	for source := range sources {
+		var same []Link
 		for _, lists := range all {
-			ofKind = append(ofKind, lists[kind]...)
+			same = append(same, lists[source]...)
 		}
-		t.network.add(ofKind)
+		t.network.add(same)
 	}
 	t.network.Judge(t.limits)
 	return nil

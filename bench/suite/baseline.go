@@ -27,7 +27,7 @@ type Comparison struct {
 	Changes   []Change `json:"changes"`
 }
 
-// A Change is what became of one of the baseline's times. All are medians.
+// A Change is what became of one of the baseline's times.
 type Change struct {
 	Name      string  `json:"name"`
 	Baseline  float64 `json:"baseline_us"`

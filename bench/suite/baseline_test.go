@@ -64,6 +64,17 @@ func TestOnlyWhatIsSlowInEveryRunHasRegressed(t *testing.T) {
 	}
 }
 
+func TestALongerTailIsARegression(t *testing.T) {
+	tail := func(p99 float64) *Report {
+		return &Report{Tails: []bench.Tail{{Size: 8, Time: bench.Summary{Median: 1, P99: p99}}}}
+	}
+	for p99, want := range map[float64]int{22: 0, 24: 1} {
+		if c := compare(tail(10), func(int) *Report { return tail(p99) }); len(c.Regressions()) != want {
+			t.Errorf("got %+v", c)
+		}
+	}
+}
+
 // Each made-up time varies by 5%, and one in twenty meets a stall that triples it.
 func TestNoiseIsQuietAndARegressionIsNot(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))

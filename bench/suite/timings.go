@@ -59,6 +59,8 @@ func (r *Report) Timings() (all []Timing) {
 	}
 	for _, tail := range r.Tails {
 		add("", tail.Size, tail.Time)
+		// A tail varies more between runs than a median does, so it gets the widest allowance.
+		add("/percentile=99", tail.Size, bench.Summary{Samples: tail.Time.Samples, Median: tail.Time.P99, P99: tail.Time.P99, Spread: maxNoise})
 	}
 	for _, row := range r.Congestion {
 		add("/load=off", row.Quiet.Size, row.Quiet.Time)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"time"
+
 	"github.com/tryst/tryst/bench"
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
@@ -28,9 +30,9 @@ func madeUp(spread float64, medians ...float64) *Report {
 }
 
 func compare(baseline *Report, next func(run int) *Report) *Comparison {
-	c := newComparison(baseline, UsualTolerance)
+	c := newComparison(baseline, Rule{Tolerance: UsualRule.Tolerance})
 	for again := true; again; {
-		again = c.add(next(c.Runs))
+		again = c.add(next(c.Runs), 0)
 	}
 	return c
 }
@@ -45,13 +47,13 @@ func TestOnlyWhatIsSlowInEveryRunHasRegressed(t *testing.T) {
 		"the same":              {0, [][]float64{{10, 10}}, 1, ""},
 		"faster":                {0, [][]float64{{1, 1}}, 1, ""},
 		"within the tolerance":  {0, [][]float64{{12.9, 12.9}}, 1, ""},
-		"one size slower":       {0, [][]float64{{10, 13.1}}, maxRuns, "size=2"},
-		"all slower":            {0, [][]float64{{20, 20}}, maxRuns, "size=1 size=2"},
+		"one size slower":       {0, [][]float64{{10, 13.1}}, minRuns, "size=2"},
+		"all slower":            {0, [][]float64{{20, 20}}, minRuns, "size=1 size=2"},
 		"one bad run":           {0, [][]float64{{90, 90}, {10, 10}}, 2, ""},
 		"stalls that wander":    {0, [][]float64{{90, 10}, {10, 90}}, 2, ""},
-		"within a wide spread":  {40, [][]float64{{16.9, 17.1}}, maxRuns, "size=2"},
-		"a spread with no end":  {1e6, [][]float64{{22, 24}}, maxRuns, "size=2"},
-		"a result that is gone": {0, [][]float64{{10}}, maxRuns, "size=2"},
+		"within a wide spread":  {40, [][]float64{{16.9, 17.1}}, minRuns, "size=2"},
+		"a spread with no end":  {1e6, [][]float64{{22, 24}}, minRuns, "size=2"},
+		"a result that is gone": {0, [][]float64{{10}}, minRuns, "size=2"},
 	} {
 		c := compare(madeUp(test.spread, 10, 10), func(run int) *Report { return madeUp(0, test.runs[run%len(test.runs)]...) })
 		var names []string
@@ -60,6 +62,18 @@ func TestOnlyWhatIsSlowInEveryRunHasRegressed(t *testing.T) {
 		}
 		if got := strings.Join(names, " "); got != test.regressed || c.Runs != test.taken {
 			t.Errorf("%s: got %q after %d runs", name, got, c.Runs)
+		}
+	}
+}
+
+func TestASlowSpellIsOutwaited(t *testing.T) {
+	for spell, want := range map[time.Duration]int{50 * time.Second: 0, time.Hour: 1} {
+		c := newComparison(madeUp(0, 10), UsualRule)
+		for began, again := time.Duration(0), true; again; began += UsualRule.Confirm / pauses {
+			again = c.add(madeUp(0, map[bool]float64{true: 26, false: 10}[began < spell]), began)
+		}
+		if len(c.Regressions()) != want || c.Runs > pauses+1 {
+			t.Errorf("slow for %v: got %+v", spell, c)
 		}
 	}
 }
@@ -189,14 +203,14 @@ func TestEveryListOfABaselineHasALimit(t *testing.T) {
 
 // No message takes a femtosecond or an hour, so the verdicts depend on no clock.
 func TestAllRanksRepeatARunThatSeemsSlow(t *testing.T) {
-	for median, runs := range map[float64]int{1e-9: maxRuns, 3.6e9: 1, 0: 0} {
+	for median, runs := range map[float64]int{1e-9: minRuns, 3.6e9: 1, 0: 0} {
 		baseline := madeUp(0, median)
 		path, o := store(t, baseline, bytes.Clone), baseline.Options
 		o.Iterations, o.Warmup = 2, 1
 		enginetest.Run(t, 2, func(t *testing.T, c *engine.Comm) {
-			r, err := Named("latency").RunAgainst(t.Context(), c, o, path, UsualTolerance, nil)
+			r, err := Named("latency").RunAgainst(t.Context(), c, o, path, Rule{Confirm: time.Nanosecond}, nil)
 			if (err != nil) != (runs == 0 && c.Rank() == 0) || (r != nil) != (runs > 0 && c.Rank() == 0) ||
-				r != nil && (r.Baseline.Runs != runs || len(r.Baseline.Regressions()) != runs/maxRuns) {
+				r != nil && (r.Baseline.Runs != runs || len(r.Baseline.Regressions()) != runs/minRuns) {
 				t.Errorf("against %g us: got %+v, %v", median, r, err)
 			}
 		})

@@ -68,7 +68,7 @@ type benchRun struct {
 	bind            bool
 	json, benchstat bool
 	plot, baseline  string
-	tolerance       float64
+	rule            suite.Rule
 	events          bool // this is a rank of "tryst bench" itself, which does the printing
 	settings        func() ([]string, error)
 }
@@ -91,7 +91,10 @@ func newBenchmarkCommand(b suite.Benchmark) *cobra.Command {
 	}
 	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
 	flags.StringVar(&r.baseline, "baseline", "", "compare with `FILE`, which --json printed; the exit status is 3 if a time has regressed")
-	flags.Float64Var(&r.tolerance, "tolerance", suite.UsualTolerance, "by how many `percent` a time may be above the baseline's")
+	flags.Float64Var(&r.rule.Tolerance, "tolerance", suite.UsualRule.Tolerance, "by how many `percent` a time may be above the baseline's")
+	if b.Kind != bench.Endurance { // which runs only once
+		flags.DurationVar(&r.rule.Confirm, "confirm", suite.UsualRule.Confirm, "for how long to repeat the run while a time is worse than the baseline's")
+	}
 	flags.BoolVar(&r.events, "events", false, "")
 	flags.Lookup("events").Hidden = true
 	r.settings = settingFlags(cmd)
@@ -198,9 +201,11 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	switch {
-	case cmd.Flags().Changed("tolerance") && r.baseline == "":
-		return errors.New("--tolerance needs --baseline")
-	case !(r.tolerance >= 0 && r.tolerance <= maxTolerance):
+	case (cmd.Flags().Changed("tolerance") || cmd.Flags().Changed("confirm")) && r.baseline == "":
+		return errors.New("each of --tolerance and --confirm needs --baseline")
+	case r.rule.Confirm < 0:
+		return errors.New("--confirm cannot be negative")
+	case !(r.rule.Tolerance >= 0 && r.rule.Tolerance <= maxTolerance):
 		return fmt.Errorf("--tolerance must be from 0 to %d", maxTolerance)
 	}
 	if r.plot != "" {
@@ -276,7 +281,7 @@ func (r *benchRun) beRank(ctx context.Context, env []string, progress bench.Prog
 		if r.baseline == "" {
 			report, err = r.Run(ctx, world, r.options, progress)
 		} else {
-			report, err = r.RunAgainst(ctx, world, r.options, r.baseline, r.tolerance, progress)
+			report, err = r.RunAgainst(ctx, world, r.options, r.baseline, r.rule, progress)
 		}
 		return err
 	})

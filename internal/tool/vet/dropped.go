@@ -37,6 +37,7 @@ func (u *unit) dropped(start call) string {
 	}
 
 	var how string
+	moved := false // the target may by now mean another element
 	walk{
 		unit: u,
 		// Giving up on a failure is no mistake: Close ends what is pending.
@@ -45,11 +46,13 @@ func (u *unit) dropped(start call) string {
 			switch {
 			case how != "" || u.mayEnd(n, holder):
 				return true
-			case isRequest(holder.Type()) && u.assigns(n, holder):
+			case u.discards(n, holder), !moved && is[*ast.IndexExpr](target) && u.overwrites(n, target), u.refills(n, statement):
 				if !doubtful {
-					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), holder.Name())
+					how = fmt.Sprintf("is dropped: line %d overwrites %s before its Wait", u.line(n.Pos()), types.ExprString(target))
 				}
 				return true
+			case slices.ContainsFunc(u.variables(target), func(v *types.Var) bool { return u.assigns(n, v) || v != holder && u.volatile(v) }):
+				moved = true
 			case !doubtful && u.succeeds(n):
 				how = fmt.Sprintf("is dropped: line %d returns before its Wait", u.line(n.Pos()))
 			}
@@ -57,6 +60,46 @@ func (u *unit) dropped(start call) string {
 		},
 	}.after(statement)
 	return how
+}
+
+// discards reports whether n gives holder a value that has none of its requests.
+func (u *unit) discards(n ast.Node, holder *types.Var) bool {
+	return slices.ContainsFunc(u.mentions[holder], func(id *ast.Ident) bool {
+		if !within(id, n) || !u.isTarget(id) {
+			return false
+		}
+		value := u.valueOf(id)
+		for u.builtin(value) == "append" {
+			value = value.(*ast.CallExpr).Args[0]
+		}
+		part, sliced := value.(*ast.SliceExpr)
+		return isRequest(holder.Type()) || sliced && u.empty(region{hi: part.High}) || !sliced && u.root(value) != holder
+	})
+}
+
+func (u *unit) overwrites(n ast.Node, element ast.Expr) bool {
+	targets, _ := assignment(n)
+	return slices.ContainsFunc(targets, func(target ast.Expr) bool { return u.same(target, element) }) &&
+		!contains(element.(*ast.IndexExpr).Index, is[*ast.IndexExpr])
+}
+
+// refills reports whether two statements store at the key of two loops over the same operand, in one slice.
+func (u *unit) refills(later, first ast.Node) bool {
+	filled := func(n ast.Node) (slice, operand ast.Expr) {
+		targets, _ := assignment(n)
+		loop, ok := u.parent[u.parent[n]].(*ast.RangeStmt)
+		if !ok || len(targets) != 1 || isBlank(loop.Key) || u.assigns(loop.Body, u.variable(loop.Key)) || contains(loop.Body, is[*ast.BranchStmt]) {
+			return nil, nil
+		}
+		if element, ok := targets[0].(*ast.IndexExpr); ok && u.same(element.Index, loop.Key) {
+			return element.X, loop.X
+		}
+		return nil, nil
+	}
+	slice, operand := filled(first)
+	laterSlice, laterOperand := filled(later)
+	return slice != nil && u.parent[later] != u.parent[first] && u.variable(slice) != nil && u.same(slice, laterSlice) && u.same(operand, laterOperand) &&
+		!slices.ContainsFunc(u.mentions[u.variable(slice)], func(id *ast.Ident) bool { return id.Pos() > first.Pos() && u.isTarget(id) })
 }
 
 // usedAfter reports whether holder is used below statement, or in a loop around it.

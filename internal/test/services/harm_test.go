@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/internal/startup/handshake"
+	"github.com/tryst/tryst/internal/tool/look"
 	"github.com/tryst/tryst/internal/wire"
 )
 
@@ -203,4 +205,43 @@ func TestAClientThatAsksWithoutReadingIsCutOff(t *testing.T) {
 	if _, err := engine.Recv[byte](ctx, server, 1, 0, nil); err == nil || !strings.Contains(err.Error(), "without reading") {
 		t.Errorf("the connection ends with %v", err)
 	}
+}
+
+// The busy handler never has to wait, so it is never the goroutine that polls for all.
+func TestAnEndlessStreamKeepsNoOtherClientWaiting(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, transport string) {
+		ctx := patient(t)
+		l := listen(t, transport)
+		startClient(t, "stream", l.Addr().String(), transport, nil)
+		busy := accept(ctx, t, l)
+		ended := make(chan error)
+		go func() {
+			var err error
+			for room := make([]byte, 8<<10); err == nil; {
+				_, err = engine.Recv(ctx, busy, 1, 0, room)
+			}
+			ended <- err
+		}()
+		serveEchoes(t, l)
+		for range 3 {
+			startClient(t, "talk", l.Addr().String(), transport, nil)
+		}
+		eventually(ctx, t, "every client has been served", func() bool {
+			report, err := look.Look(ctx, []int{os.Getpid()}, time.Minute)
+			must(t, err)
+			served := 0
+			for _, job := range report.Jobs {
+				if r := job.Ranks[0]; r.PID == os.Getpid() {
+					for _, c := range r.Snapshot.Service.Connections {
+						served += min(int(c.Sent), 20)
+					}
+				}
+			}
+			return served == 3*20
+		})
+		abandon(busy)
+		if err := <-ended; !errors.Is(err, engine.ErrClosed) {
+			t.Errorf("the stream ended with %v", err)
+		}
+	})
 }

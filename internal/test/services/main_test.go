@@ -48,6 +48,8 @@ func beClient(ctx context.Context) error {
 		switch *role {
 		case "talk":
 			err = echo(ctx, c, size)
+		case "stream":
+			err = engine.Send(ctx, c, 0, 0, out[:8<<10])
 		case "never read":
 			err = engine.Send(ctx, c, 0, 0, out[:size])
 		}

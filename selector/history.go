@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/trial"
+	"github.com/tryst/tryst/internal/wire"
 )
 
 const (
@@ -95,6 +96,14 @@ const (
 	OnTime                // it answered before the sender had given up waiting, or was there for the RTS
 	Late                  // it did not
 )
+
+// After returns the arrival as it is known once the receiver has read the message.
+func (a Arrival) After(taken *wire.Control) Arrival {
+	if taken.Flags&wire.Punctual != 0 {
+		return min(a, OnTime)
+	}
+	return a
+}
 
 // ReceiverCame records an arrival, and how long that receiver expected to be away.
 func (h *History) ReceiverCame(when Arrival, computed time.Duration) {

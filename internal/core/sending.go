@@ -52,8 +52,7 @@ func (o *op) newSending(kind sendingKind) *sending {
 	p := o.peer
 	s := o.engine.spare.sendings.Get()
 	s.kind, s.peer, s.op, s.seq, s.data, s.history = kind, p, o, p.rtrs.Sent()+1, o.buf, o.history
-	s.node.Value = s
-	o.sending = s
+	s.node.Value, o.sending = s, s
 	enter(&p.sendings, s.seq, s)
 	o.engine.transfers++
 	return s
@@ -120,9 +119,7 @@ func (s *sending) onTaken(taken *wire.Control) error {
 		s.succeed(rendezvous.Eager)
 		return nil
 	}
-	if taken.Flags&wire.Punctual != 0 {
-		s.arrival = min(s.arrival, selector.OnTime)
-	}
+	s.arrival = s.arrival.After(taken)
 	s.receiverCompute, s.own.work = taken.Compute, s.own.work+time.Duration(taken.Length)
 	return s.machine.PeerMoved()
 }

@@ -78,7 +78,6 @@ func (o arrivalOrder) repeat(j *job, count int) int {
 }
 
 func TestAutoFollowsTheArrivalOrder(t *testing.T) {
-	const learning, judged = 8, 8
 	phases := map[string][]arrivalOrder{
 		"the order changes": {receiverEarly, senderEarly, senderBlocked, bothWaiting, senderEarly, receiverEarly, bothWaiting, senderBlocked},
 	}
@@ -86,21 +85,30 @@ func TestAutoFollowsTheArrivalOrder(t *testing.T) {
 		phases[o.name] = []arrivalOrder{o}
 	}
 	for name, orders := range phases {
-		t.Run(name, func(t *testing.T) {
-			for seed := range max(scaled(5), 1) {
-				j := newJob(newScheduler(seed, nil), plain(2, rendezvous.Auto, shm))
-				j.start(func(r *rank) { _ = r.barrier(r.world()) }) // The model judges it.
-				j.finish()
-				for _, o := range orders {
-					o.repeat(j, learning)
-					if best := o.repeat(j, judged); best != judged {
-						t.Errorf("schedule %d: when %s, %d of %d messages took %v", seed, o.name, best, judged, o.best)
-					}
-				}
-				if err := j.conclude(); err != nil {
-					t.Fatalf("schedule %d: %v", seed, err)
-				}
+		t.Run(name, func(t *testing.T) { follow(t, shm, 8, orders...) })
+	}
+}
+
+func TestAutoReadsOverRDMAWhileReceiversArePunctual(t *testing.T) {
+	together := arrivalOrder{"both start together", habit{}, habit{}, false, rendezvous.SenderGet}
+	follow(t, rdma, 12, together, senderBlocked, together, receiverEarly, together)
+}
+
+// follow expects each order's best protocol once so many messages have been sent in that order.
+func follow(t *testing.T, kind linkKind, learning int, orders ...arrivalOrder) {
+	const judged = 8
+	for seed := range max(scaled(5), 1) {
+		j := newJob(newScheduler(seed, nil), plain(2, rendezvous.Auto, kind))
+		j.start(func(r *rank) { _ = r.barrier(r.world()) }) // The model judges it.
+		j.finish()
+		for _, o := range orders {
+			o.repeat(j, learning)
+			if best := o.repeat(j, judged); best != judged {
+				t.Errorf("schedule %d: when %s, %d of %d messages took %v", seed, o.name, best, judged, o.best)
 			}
-		})
+		}
+		if err := j.conclude(); err != nil {
+			t.Fatalf("schedule %d: %v", seed, err)
+		}
 	}
 }

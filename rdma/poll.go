@@ -36,7 +36,7 @@ type progress struct {
 	spent    []cgo.Buffer // receive slots to post again
 
 	unsettled []*link // may have requests that are not known to have completed
-	probing   bool    // the alarm is set for them
+	unprobed  bool    // requests have been posted since those were last probed
 
 	ringLast bool // the last packet came by a ring, so the next is likely to
 	streak   int  // looks at the rings that have found a packet since the last harvest
@@ -204,6 +204,9 @@ func (a *adapter) Arm() bool {
 	}
 	if !a.news {
 		a.doze()
+	}
+	if !a.news && a.unprobed {
+		a.alarm.set(probeDelay)
 	}
 	return !a.news
 }

@@ -18,7 +18,7 @@ const (
 	signalsPerQueue = 4
 	// signalFlag marks the ID of a signal. The rest of it is that of the request before.
 	signalFlag = 1 << 62
-	// probeDelay is how long a tail that may have been lost is left alone.
+	// probeDelay is how long a sleeping rank leaves a tail that may have been lost.
 	probeDelay = 20 * time.Millisecond
 )
 
@@ -38,11 +38,11 @@ func (l *link) planSignal(batch []cgo.Work) {
 	if !l.isUnsettled {
 		l.isUnsettled, a.unsettled = true, append(a.unsettled, l)
 	}
-	// This cannot be left to Arm, since a send may be made while the engine already sleeps.
-	if !a.probing {
-		a.probing = true
+	// A send may be made while the engine already sleeps, and then no Arm follows.
+	if !a.unprobed && a.armed {
 		a.alarm.set(probeDelay)
 	}
+	a.unprobed = true
 	l.unsignalled += len(batch)
 	if !last.Signaled && l.unsignalled < a.depth/signalsPerQueue && 2*l.heldSlots <= a.pool.share.spare && l.holdRoom() {
 		return
@@ -98,7 +98,7 @@ func (a *adapter) forgetSettled() {
 // lost from the answer to a later one, and without that only from its timeout. That takes seconds,
 // since a few of them must add up to the peer timeout.
 func (a *adapter) probeTails() {
-	a.probing = false
+	a.unprobed = false
 	a.forgetSettled()
 	for _, l := range a.unsettled {
 		if l.probed != l.posted {

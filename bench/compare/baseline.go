@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tryst/tryst/internal/test/softverbs"
 )
 
 // A baseline is another checkout of tryst, which takes its turns beside the work tree. Its
@@ -45,14 +47,19 @@ func (b *baseline) contender(a arena) *contender {
 	if !a.unbound {
 		args = append(args, "--bind")
 	}
-	if a == tcp {
-		args = append(args, "--transport", "tcp")
+	if a == tcp || a.transport == "rdma" {
+		args = append(args, "--transport", a.transport)
 	}
 	return &contender{name: "baseline", arena: a, ours: true, isBaseline: true, run: func(ctx context.Context, socket string, output io.Writer) error {
 		argv, err := confine(a, b.compare, "rank", socket)
 		if err != nil {
 			return err
 		}
-		return runLauncher(ctx, b.tryst, slices.Concat(args, argv), nil, output)
+		if a.transport != "rdma" {
+			return runLauncher(ctx, b.tryst, slices.Concat(args, argv), nil, output)
+		}
+		return onAdapter(a, func(fabric *softverbs.Fabric) error {
+			return runLauncher(ctx, b.tryst, slices.Concat(args, argv), fabric.Env(), output)
+		})
 	}}
 }

@@ -139,10 +139,9 @@ func (c *comparison) measure(ctx context.Context) error {
 }
 
 // entrants lists the contenders that measure r: all of its arena, but for a baseline that lacks it.
-// A baseline is never put on the software adapter.
 func (c *comparison) entrants(r *row) []*contender {
 	return slices.DeleteFunc(slices.Clone(c.contenders[r.arena]), func(who *contender) bool {
-		return who.isBaseline && (!slices.Contains(c.baseline.rows, r.name) || r.arena.transport == "rdma")
+		return who.isBaseline && !slices.Contains(c.baseline.rows, r.name)
 	})
 }
 

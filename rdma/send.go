@@ -133,7 +133,7 @@ func (l *link) Flush() {
 	for i := range batch {
 		work, r := &batch[i], &l.entries[batch[i].ID%sendDepth]
 		if r.slot != nil {
-			l.address(work, r)
+			l.address(work, r.slot.bytes[:work.Length], r.records)
 		} else if r.move != nil && work.Op == cgo.Write {
 			l.afterWrite = true
 		}
@@ -141,9 +141,7 @@ func (l *link) Flush() {
 	l.adapter.counts.workRequests += uint64(len(batch))
 	l.posted = l.queued
 	if err := l.pair.Post(batch); err != nil {
-		// A signal's completion would vouch for requests that the device never got.
-		l.giveRoom()
-		l.fail(err)
+		l.postFailed(err)
 		return
 	}
 	for i := range batch {
@@ -154,15 +152,21 @@ func (l *link) Flush() {
 	}
 }
 
+// postFailed breaks the link without a signal, whose completion would vouch for requests that the device never got.
+func (l *link) postFailed(err error) {
+	l.giveRoom()
+	l.fail(err)
+}
+
 // address numbers a packet, and chooses its way.
-func (l *link) address(work *cgo.Work, r *request) {
-	packet, number, counts := r.slot.bytes[:work.Length], l.numbered, &l.adapter.counts
+func (l *link) address(work *cgo.Work, packet []byte, records int) {
+	number, counts := l.numbered, &l.adapter.counts
 	l.numbered++
-	if wakes := l.doze.mustWake(l.numbered); !wakes && !l.afterWrite && r.records > 0 && l.aimAtRing(work, packet, number) {
-		counts.recordsByRing += uint64(r.records)
+	if wakes := l.doze.mustWake(l.numbered); !wakes && !l.afterWrite && records > 0 && l.aimAtRing(work, packet, number) {
+		counts.recordsByRing += uint64(records)
 	} else {
 		binary.LittleEndian.PutUint64(packet, uint64(number)|uint64(l.doze.answered)<<16)
-		counts.recordsBySend += uint64(r.records)
+		counts.recordsBySend += uint64(records)
 		l.afterWrite = false
 	}
 	work.Inline = int(work.Length) <= l.maxInline

@@ -52,6 +52,10 @@ func (a *adapter) deliver(all bool) (more bool) {
 			break
 		}
 		more = l.receiver.Deliver(record)
+		// Blanking a slot takes its line back from the device, so the last one waits until the program has replied.
+		if in := &a.inbox[a.next]; !all && in.done && in.loan != nil && a.next == len(a.inbox)-1 {
+			return more
+		}
 	}
 	a.settle()
 	return more

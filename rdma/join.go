@@ -223,7 +223,7 @@ func (l *link) handshake(conn net.Conn) (err error) {
 	if a.peers == Ranks {
 		l.borrowed.lender = theirs.Lender
 	}
-	l.maxMessage = int(min(ours.MaxMessage, theirs.MaxMessage))
+	l.maxPiece = int(min(ours.MaxMessage, theirs.MaxMessage, maxPiece))
 	connected = true // in part, even if this fails
 	if err := l.pair.Connect(path); err != nil {
 		return fmt.Errorf("%w: check that %s has a route to %s", err, a.port, netip.AddrFrom16(theirs.GID).Unmap())

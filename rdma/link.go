@@ -26,11 +26,11 @@ const (
 
 // A link is a queue pair to one peer.
 type link struct {
-	adapter    *adapter
-	pair       cgo.Pair // nil once destroyed
-	number     uint32   // the pair's
-	lifeline   int      // the socket, which is silent until the peer is gone
-	maxMessage int
+	adapter  *adapter
+	pair     cgo.Pair // nil once destroyed
+	number   uint32   // the pair's
+	lifeline int      // the socket, which is silent until the peer is gone
+	maxPiece int
 
 	// The adapter's mu guards these until Start.
 	early       [][]byte  // packets that came before Start

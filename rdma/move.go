@@ -84,7 +84,7 @@ func (l *link) queuePiece(m *transport.Move, end int, remoteKey uint32, report b
 	if !l.canMove() {
 		return transport.Retry
 	}
-	memory, length := l.registerPiece(m, min(end-m.Done, l.maxMessage))
+	memory, length := l.registerPiece(m, min(end-m.Done, l.maxPiece))
 	if memory == nil && l.inFlight(m) {
 		return transport.Retry // those pieces will give locked memory back
 	}
@@ -112,17 +112,13 @@ func (l *link) queuePiece(m *transport.Move, end int, remoteKey uint32, report b
 	return transport.Advanced
 }
 
-// registerPiece covers the next bytes of m, up to length of them, and says how many.
+// registerPiece covers the next bytes of m: length of them, or fewer if a cached
+// registration ends sooner.
 func (l *link) registerPiece(m *transport.Move, length int) (*registration, int) {
-	r, piece := &l.adapter.registry, m.Local[m.Done:m.Done+min(length, maxPiece)]
-	// With nothing to register, a rest that fits the window gains nothing from being cut.
-	if length > moveWindow {
-		length = len(piece)
-	}
+	r, piece := &l.adapter.registry, m.Local[m.Done:m.Done+length]
 	if memory := r.find(piece, 1); memory != nil {
 		return memory, min(length, int(memory.end()-uint64(arena.Address(piece))))
 	}
-	length = len(piece)
 	// The pieces of a longer Move would only push each other out of the cache.
 	if len(m.Local) <= r.budget {
 		if memory := r.keep(piece); memory != nil {

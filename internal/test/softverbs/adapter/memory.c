@@ -162,7 +162,10 @@ static char *view_of(struct pair *p, struct shared_region *r) {
 	int fd = open(path, O_RDWR | O_CLOEXEC);
 	if (fd < 0)
 		return NULL;
-	char *bytes = mmap(NULL, r->length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	// Page faults would count against whichever library has more receive buffers. But a server
+	// should not seem to hold the buffers of all its clients, so only the first views avoid them.
+	static _Atomic uint64_t views;
+	char *bytes = mmap(NULL, r->length, PROT_READ | PROT_WRITE, MAP_SHARED | (views++ < VIEWS ? MAP_POPULATE : 0), fd, 0);
 	close(fd);
 	if (bytes == MAP_FAILED)
 		return NULL;

@@ -81,6 +81,25 @@ func TestAServerMovesBothWaysAndExposesNothing(t *testing.T) {
 	})
 }
 
+func TestAServerStripesWithoutAKeyOfItsOwn(t *testing.T) {
+	peers := Clients
+	c := stripedClusterOf(t, &peers, 2)
+	node := c.Add()
+	peers = Servers
+	server, client := c.Connect(node, c.Add())
+	want, got := transporttest.Noise(1, minStriped), make([]byte, minStriped)
+	c.Move(server, &transport.Move{Write: true, Local: want, Remote: client.Expose(got, true)})
+	exchange(c, server, client, 1)
+	if !bytes.Equal(got, want) || node.Counter("striped_bytes") == 0 {
+		t.Error("the bytes are wrong, or took one rail")
+	}
+	for _, l := range railsOf(server) {
+		if open := deviceOf(l).remoteBytes(); open > 0 {
+			t.Errorf("%d bytes of the server's have a remote key", open)
+		}
+	}
+}
+
 func TestABadClientBreaksOnlyItsOwnLink(t *testing.T) {
 	post := func(l *link, work cgo.Work) {
 		work.Signaled = true

@@ -15,6 +15,11 @@ import (
 // stripedCluster's nodes have these numbers of rails, in turn. They are on the
 // host's usable ports, and on the same again if it has too few.
 func stripedCluster(t *testing.T, rails ...int) *transporttest.Cluster {
+	return stripedClusterOf(t, new(Peers), rails...)
+}
+
+// stripedClusterOf reads peers as it adds each node.
+func stripedClusterOf(t *testing.T, peers *Peers, rails ...int) *transporttest.Cluster {
 	needDevice(t)
 	reports, err := Survey(choose())
 	must(t, err)
@@ -24,7 +29,7 @@ func stripedCluster(t *testing.T, rails ...int) *transporttest.Cluster {
 		b, count := new(bundle), rails[nodes%len(rails)]
 		nodes++
 		for position := range count {
-			opened, err := strictOpener(t, Config{Ports: []PortName{reports[position%len(reports)].Name}, GID: anyGID})(host)
+			opened, err := strictOpener(t, Config{Ports: []PortName{reports[position%len(reports)].Name}, GID: anyGID, Peers: *peers})(host)
 			if err == nil {
 				a := opened.(*bundle).rails[0].adapter
 				a.port.extra = position > 0

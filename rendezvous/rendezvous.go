@@ -141,9 +141,8 @@ func (s *Sender) Start(port Port, plan Plan, rts wire.Control, rtr *wire.Control
 	s.start(plan, rts, rtr)
 }
 
-// PeerExited is the event that the peer has closed in good order, after all of this side's records
-// had left. Its Goodbye can overtake the completion of a write that it has received, so a send that
-// waits only for that ends now.
+// PeerExited is the event that the peer has closed in good order. Its Goodbye can overtake the
+// completion of a write that it has received, so a send that waits only for that ends now.
 func (s *Sender) PeerExited() {
 	if s.reported && !s.theirs {
 		s.Moved()

@@ -51,7 +51,6 @@ func (e *Engine) reap() (worked bool) {
 // that it had delivered whole stay.
 func (p *peer) depart(how *errs.Departure) {
 	e := p.engine
-	sentAll := p.backlog.Empty()
 	p.state, p.departure, p.backlog = gone, how, buffer.Queue{}
 	p.setStalled(false)
 	p.planned.Depart(how)
@@ -65,7 +64,7 @@ func (p *peer) depart(how *errs.Departure) {
 		o.queued.Remove()
 		o.sentBy = rendezvous.Auto
 	}
-	if how.Exited && sentAll && e.phase == running {
+	if how.Exited && e.phase == running {
 		for _, s := range list.ByKey(p.sendings) {
 			s.machine.PeerExited()
 		}

@@ -148,8 +148,9 @@ func (l *link) post(m *transport.Move, from, to int) transport.Outcome {
 	m.Done = to
 	piece := *m // which the engine reuses once it has given up
 	ordered, flight := l.ordered && m.Write, l.about(l.traits.Latency<<l.random.IntN(4))
+	var frozen []byte
 	if ordered {
-		l.arrival = max(l.arrival, l.now+flight+1)
+		l.arrival, frozen = max(l.arrival, l.now+flight+1), slices.Clone(m.Local[from:to])
 	}
 	l.after(flight, func() {
 		switch {
@@ -157,6 +158,10 @@ func (l *link) post(m *transport.Move, from, to int) transport.Outcome {
 			if ordered {
 				l.flying = nil // Nothing passes a write that is lost.
 			}
+		case ordered && l.dead:
+			// A real death freezes memory, but the threads of a simulated process go on and reuse it.
+			piece.Local, piece.Offset = frozen, piece.Offset+from
+			l.copy(&piece, 0, len(frozen))
 		case ordered:
 			l.copy(&piece, from, to)
 			l.after(l.about(l.traits.Latency<<l.random.IntN(10)), func() { l.acknowledge(m) })

@@ -50,7 +50,6 @@ func (e *Engine) reap() (worked bool) {
 // depart fails all that depends on p, which cannot reach our memory. Messages
 // that it had delivered whole stay.
 func (p *peer) depart(how *errs.Departure) {
-	sentAll := p.backlog.Empty()
 	p.state, p.departure, p.backlog = gone, how, buffer.Queue{}
 	p.setStalled(false)
 	p.planned.Depart(how)
@@ -64,7 +63,7 @@ func (p *peer) depart(how *errs.Departure) {
 		o.queued.Remove()
 		o.sentBy = rendezvous.Auto
 	}
-	if how.Exited && sentAll && p.job.phase == running {
+	if how.Exited && p.job.phase == running {
 		for _, s := range list.ByKey(p.sendings) {
 			s.machine.PeerExited()
 		}

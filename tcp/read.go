@@ -50,10 +50,14 @@ func (t *tcp) acknowledge(all bool) {
 		l := t.acking[0]
 		t.acking, l.ackAt = slices.Delete(t.acking, 0, 1), time.Time{}
 		if !l.broken {
-			// An even value sends the ACK, and leaves later ones to be delayed.
-			_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 2) // Failing only delays it.
+			l.acknowledgeNow()
 		}
 	}
+}
+
+func (l *link) acknowledgeNow() {
+	// An even value sends an ACK that is due, and leaves later ones to be delayed.
+	_ = unix.SetsockoptInt(l.socket, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 2) // Failing only delays it.
 }
 
 // readAhead takes input out of the socket, for a later read to deliver.
@@ -65,7 +69,11 @@ func (l *link) readAhead() {
 	// The end of the stream, or a reset, is found again by the next read.
 	if n, errno := receive(l.socket, nil, room); errno == 0 && n > 0 {
 		l.ahead += n
-		l.t.host.Wake()
+		l.markDue()
+		if l.t.armed { // Otherwise the host does not count on the socket to wake it.
+			l.t.armed = false
+			l.t.host.Wake()
+		}
 	}
 }
 

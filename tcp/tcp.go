@@ -28,8 +28,9 @@ type tcp struct {
 	timer   int // see silence.go; -1 until there is a link
 	links   []*link
 	unsent  []*link // have bytes that the socket has not taken
-	nagling []*link // have had a burst since the last Poll
+	due     []*link // have had a burst, or read ahead, since the last Poll
 	acking  []*link // owe a burst an ACK, the oldest first
+	armed   bool    // Arm has been called since the last Wake.
 	polls   uint64
 	stores  [][]byte // have been given up by links that had no more to send
 }
@@ -69,9 +70,9 @@ func (t *tcp) Join(conn net.Conn, _ int) (transport.Link, error) {
 func (t *tcp) Poll() (worked bool) {
 	t.polls++
 	t.acknowledge(false)
-	for len(t.nagling) > 0 {
-		l := t.nagling[len(t.nagling)-1]
-		t.nagling, l.nagling = t.nagling[:len(t.nagling)-1], false
+	for len(t.due) > 0 {
+		l := t.due[len(t.due)-1]
+		t.due, l.due = t.due[:len(t.due)-1], false
 		l.endBurst()
 		worked = l.ahead > 0 && l.read() || worked
 	}
@@ -97,8 +98,9 @@ func (t *tcp) Poll() (worked bool) {
 
 // Arm has little to do: sockets are always watched, and so is the room in a full one.
 func (t *tcp) Arm() bool {
+	t.armed = true
 	t.acknowledge(true)
-	return len(t.nagling) == 0 && !slices.ContainsFunc(t.unsent, func(l *link) bool { return len(l.out) > 0 && !l.full })
+	return len(t.due) == 0 && !slices.ContainsFunc(t.unsent, func(l *link) bool { return len(l.out) > 0 && !l.full })
 }
 
 func (t *tcp) Close() error {

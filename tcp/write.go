@@ -25,6 +25,9 @@ const (
 	// and needs nothing more of this process. Shorter bursts fit in a new connection's window.
 	burstWrites = 8
 	burstGap    = 3 * time.Microsecond
+
+	// After longSilence without a write, the peer may have sent a burst and ended: see acknowledgeFirst.
+	longSilence = 200 * time.Microsecond
 )
 
 type outbound struct {
@@ -41,7 +44,7 @@ type outbound struct {
 	burst     int // writes so far
 	burstPoll uint64
 	wroteAt   time.Time
-	nagling   bool // in tcp.nagling
+	due       bool // in tcp.due
 }
 
 func (l *link) Send(head, body []byte) bool {
@@ -111,7 +114,6 @@ func (l *link) Flush() {
 	if l.burst == burstWrites {
 		l.beginNagling()
 	}
-	l.wroteAt = time.Now()
 }
 
 // beginNagling follows a write that has asked for an ACK, which is what will free the next.
@@ -119,8 +121,13 @@ func (l *link) beginNagling() {
 	// Were the process to end with input unread, its kernel would drop what it holds.
 	l.readAhead()
 	l.setNoDelay(0)
-	if !l.nagling {
-		l.nagling, l.t.nagling = true, append(l.t.nagling, l)
+	l.markDue()
+}
+
+// markDue has the next Poll end the link's burst, and deliver what it has read ahead.
+func (l *link) markDue() {
+	if !l.due {
+		l.due, l.t.due = true, append(l.t.due, l)
 	}
 }
 
@@ -145,9 +152,20 @@ func (l *link) write() bool {
 	return len(l.out) < before
 }
 
+// acknowledgeFirst sends a delayed ACK by itself, ahead of a write. The kernel of a peer that has ended may
+// still hold completed sends, for want of that ACK. It sends them on a bare one, but drops them on one with data.
+func (l *link) acknowledgeFirst() {
+	if time.Since(l.wroteAt) > longSilence {
+		l.readAhead() // The kernel sends none while there is input.
+		l.acknowledgeNow()
+	}
+}
+
 // transmit writes what is queued and then body, and returns how much of body went.
 func (l *link) transmit(body []byte) int {
+	l.acknowledgeFirst()
 	n, errno := send(l.socket, l.out, body)
+	l.wroteAt = time.Now()
 	switch errno {
 	case 0:
 	case unix.EAGAIN, unix.EINTR:

@@ -5,7 +5,7 @@
 //	go build ./examples/blobstore
 //	export TRYST_SECRET=$(head -c 24 /dev/urandom | base64)
 //	./blobstore -serve localhost:7400 &
-//	./blobstore -die localhost:7400
+//	./blobstore -die localhost:7400   # the shell reports that it was killed
 //	./blobstore localhost:7400
 package main
 

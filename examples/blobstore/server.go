@@ -33,6 +33,8 @@ func serve(ctx context.Context, address string) error {
 		}
 		handlers.Go(func() {
 			defer c.Close(ctx)
+			// Cancelling a long receive takes the client's answer, which one that is stopped does not give. Close does not.
+			defer context.AfterFunc(ctx, func() { _ = c.Close(ctx) })()
 			var err error
 			for err == nil {
 				err = blobs.answer(ctx, c)

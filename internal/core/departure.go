@@ -14,7 +14,7 @@ import (
 // decides whether the peer has died, and tells the other ranks.
 
 var (
-	saidGoodbye = &errs.Departure{Exited: true, Cause: errors.New("it closed the world")}
+	saidGoodbye = &errs.Departure{Exited: true, Cause: errors.New("it has called Close")}
 	leftComm    = &errs.Departure{Exited: true, Cause: errors.New("it closed the communicator")}
 )
 

@@ -24,7 +24,7 @@ type Caller struct {
 	Element reflect.Kind
 }
 
-var errCheckDiffers = errors.New("TRYST_CHECK is set on only one of it and this rank, and must be the same on all")
+var errCheckDiffers = errors.New("TRYST_CHECK is on in only one of the two processes, and must be the same in all")
 
 func (j *Job) startObservers(config Config) {
 	j.observedFrom = math.MaxInt

@@ -48,9 +48,9 @@ func Dial(ctx context.Context, address string, s settings.Settings) (*core.Comm,
 	switch {
 	case err == nil:
 		return comm, nil
-	case ctx.Err() != nil:
+	case hasEnded(ctx):
 		err = errs.Canceled(ctx.Err())
-	case limited.Err() != nil:
+	case hasEnded(limited):
 		err = fmt.Errorf("no answer within %v (%s): %w", s.PeerTimeout, settings.PeerTimeout, os.ErrDeadlineExceeded)
 	case errors.Is(err, handshake.ErrStranger):
 		err = errors.New("what listens there is not tryst")
@@ -58,6 +58,14 @@ func Dial(ctx context.Context, address string, s settings.Settings) (*core.Comm,
 		err = fmt.Errorf("the other end hung up; it has closed, or is not a listener of tryst's: %w", err)
 	}
 	return nil, fmt.Errorf("connect to %s: %w", address, err)
+}
+
+// hasEnded also knows of a deadline that package net has met before ctx's own timer has.
+func hasEnded(ctx context.Context) bool {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		<-ctx.Done()
+	}
+	return ctx.Err() != nil
 }
 
 func (d *dialler) dial(ctx context.Context, address string) (*core.Comm, error) {
@@ -85,7 +93,7 @@ func (d *dialler) dial(ctx context.Context, address string) (*core.Comm, error) 
 			d.hub.noticeFallback(name, errors.Join(surprises...))
 		}
 		// Once there has been a link, another transport would do no better.
-		if err == nil || ctx.Err() != nil || errors.As(err, new(*errs.PeerError)) {
+		if err == nil || hasEnded(ctx) || errors.As(err, new(*errs.PeerError)) {
 			return comm, err
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", name, err))

@@ -90,6 +90,20 @@ func TestFailuresNameTheirCauses(t *testing.T) {
 	}
 }
 
+func TestADeadlineGivesOneErrorWhereverItStrikes(t *testing.T) {
+	l := listen(t)
+	serveEchoes(t, l)
+	for i := range 300 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*3*time.Microsecond)
+		c, err := engine.Dial(ctx, l.Addr().String(), options()...)
+		cancel()
+		abandon(c)
+		if err != nil && (!errors.Is(err, engine.ErrCanceled) || !errors.Is(err, context.DeadlineExceeded)) {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestAServerRestartsAtItsAddress(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, transport string) {
 		ctx := patient(t)

@@ -95,6 +95,7 @@ func record(ctx context.Context, e *core.Engine, job boot.Job, dir string) (stop
 	heading := trace.Rank{
 		Job: trace.Digest(card), Host: host, PID: os.Getpid(), Build: trace.Build(), Machine: trace.Machine(), Clock: trace.Clock(),
 	}
+	heading.CPUs, heading.FirstCPU = trace.CPUs()
 	write := func() error {
 		t := heading
 		e.Trace(&t)

@@ -93,6 +93,10 @@ func TestTraceHasBothEndsOfEveryMessage(t *testing.T) {
 					t.Errorf("a site is %+v", s)
 				}
 			}
+			// The log also has a Split and a Barrier for each size.
+			if logged := len(slices.Collect(r.Log.Operations)); logged != count+2*len(sizes) {
+				t.Errorf("rank %d has logged %d operations", r.Rank, logged)
+			}
 			for _, m := range r.Messages {
 				if !slices.IsSorted([]time.Duration{r.Start, m.Start, m.Posted, m.Wait, m.End - m.Waited, m.End, r.End}) {
 					t.Errorf("the times of %+v are out of order", m)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -17,7 +18,6 @@ import (
 	"github.com/tryst/tryst/internal/settings"
 	"github.com/tryst/tryst/internal/tool/launch"
 	"github.com/tryst/tryst/internal/tool/tune"
-	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/tool/tune/gain"
 	"github.com/tryst/tryst/internal/tool/tune/view"
 	"github.com/tryst/tryst/rendezvous"
@@ -34,20 +34,20 @@ type tuning struct {
 	runs    int
 	against string
 	cost    bool
-	// insists says that a flag asks for measuring, even of a profile with no entries.
+	// insists says that --runs was given, which asks for a measurement even if no trial has gained.
 	insists bool
 }
 
 func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune [-n N] [flags] PROGRAM [ARGS...]",
-		Short: "Find where a program waits, and which protocols suit its calls",
-		Long: `Record a program as tryst run would run it, report where it waits, write a profile,
-and measure what the profile gains. The commands below do the steps one by one.
+		Short: "Find what would make a program faster, and try it",
+		Long: `Record a program as tryst run would run it, and report the changes that would shorten
+the run most. Then try other protocols and settings in real runs, and keep those that a
+fresh set of runs confirms. The commands below do single steps.
 
-The program must be safe to repeat: it runs once to be recorded, then --runs times
-each with and without the profile, and as often again for each of --against and --cost.
-A profile with no entries is measured only if one of these flags is given.
+The program must be safe to repeat: it runs once to be recorded, up to 36 times for
+the trials, and --runs times for each way that is confirmed or compared.
 The output is shown once, and every run gets the same input, or none from a terminal.
 A run that fails ends the command with its status.`,
 		Example: `  tryst tune -n 4 -- ./program --its-own-flag
@@ -59,7 +59,7 @@ A run that fails ends the command with its status.`,
 	var t tuning
 	flags := cmd.Flags()
 	flags.StringVarP(&t.dir, "output", "o", defaultTraceDir, "the `folder` for the trace, "+pageName+" and "+profileName)
-	flags.IntVar(&t.runs, "runs", 10, "run each way `N` times")
+	flags.IntVar(&t.runs, "runs", 10, "confirm or compare each way in `N` runs")
 	flags.StringVar(&t.against, "against", "", "also compare with this fixed `protocol`, such as sender-get")
 	flags.BoolVar(&t.cost, "cost", false, "also measure what recording costs")
 	newJob := jobFlags(cmd)
@@ -74,7 +74,7 @@ A run that fails ends the command with its status.`,
 		if err := cmp.Or(refused(), t.check(cmd, args)); err != nil {
 			return err
 		}
-		t.insists = flags.Changed("runs") || t.against != "" || t.cost
+		t.insists = flags.Changed("runs")
 		job, err := newJob(args)
 		if err != nil {
 			return err
@@ -126,67 +126,37 @@ func (t tuning) run(ctx context.Context, job launch.Job) error {
 	// These would otherwise come from the user's environment, and reach every variant.
 	job.Env = append(job.Env, settings.Protocol+"=", settings.Profile+"=")
 
+	start := time.Now()
 	if err := recordJob(ctx, job, t.dir); err != nil {
 		return err
 	}
-	analysis, err := analyzeTrace([]string{t.dir}, tune.Options{})
+	// A forced protocol can hang a program that relies on buffering, so trials have a limit.
+	patience := 3*time.Since(start) + 5*time.Second
+	analysis, err := analyzeTrace([]string{t.dir}, nil)
 	if err != nil {
 		return fmt.Errorf("the program must call engine.Init, and write its trace where this host can read it: %w", err)
 	}
 	if err := t.report(job.Stdout, analysis); err != nil {
 		return err
 	}
-	if len(analysis.Profile().Entries) == 0 {
-		fmt.Fprintf(job.Stdout, "Expect no gain, since %s.\n", noEntries)
-		if !t.insists {
-			return nil
-		}
-	}
-	job.Env = append(job.Env, settings.Trace+"=")
-	return t.measure(ctx, job, input)
-}
-
-// report prints the analysis of the trace, and saves its page and its profile.
-func (t tuning) report(out io.Writer, analysis *tune.Analysis) error {
-	var html bytes.Buffer
-	page, profile := filepath.Join(t.dir, pageName), filepath.Join(t.dir, profileName)
-	fmt.Fprintln(out)
-	if err := errors.Join(
-		analysis.WriteText(out), view.WriteHTML(&html, analysis),
-		os.WriteFile(page, html.Bytes(), 0o666), os.WriteFile(profile, files.FormatProfile(analysis.Profile()), 0o666),
-	); err != nil {
-		return err
-	}
-	fmt.Fprintf(out, "\nThe report is also in %s, and the profile is %s.\n", page, profile)
-	return nil
-}
-
-func (t tuning) measure(ctx context.Context, job launch.Job, input io.ReaderAt) error {
-	dir, err := filepath.Abs(t.dir) // a rank may change its folder
+	trial, err := filepath.Abs(filepath.Join(t.dir, profileName+".trial")) // A rank may change its folder.
 	if err != nil {
 		return err
 	}
-	auto := &gain.Variant{Name: "auto"}
-	tuned := &gain.Variant{Name: "tuned", Env: []string{settings.Profile + "=" + filepath.Join(dir, profileName)}}
-	variants, comparisons := []*gain.Variant{auto, tuned}, []gain.Comparison{{Of: tuned, Against: auto, Neither: "no gain"}}
-	if t.against != "" {
-		fixed := &gain.Variant{Name: t.against, Env: []string{settings.Protocol + "=" + t.against}}
-		variants = append(variants, fixed)
-		comparisons = append(comparisons, gain.Comparison{Of: tuned, Against: fixed, Neither: "no gain"})
-	}
-	if t.cost {
-		traces, err := os.MkdirTemp(dir, "cost")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(traces)
-		recorded := &gain.Variant{Name: "recorded", Env: []string{settings.Trace + "=" + traces}}
-		variants = append(variants, recorded)
-		comparisons = append(comparisons, gain.Comparison{Of: recorded, Against: auto, Neither: "no cost"})
-	}
-	fmt.Fprintf(job.Stdout, "\nRunning the program %d more times, in %d turns.\n", t.runs*len(variants), t.runs)
-	if err := gain.RunInTurns(ctx, job, input, variants, t.runs); err != nil {
+	job.Env = append(job.Env, settings.Trace+"=")
+	run, done := gain.Job{Job: job, Input: input, Patience: patience, Heading: *analysis.Profile(nil), ProfilePath: trial}.Runner(ctx)
+	defer done()
+	return t.experiment(job.Stdout, run, analysis)
+}
+
+// report prints the analysis of the trace, and saves its page.
+func (t tuning) report(out io.Writer, analysis *tune.Analysis) error {
+	var html bytes.Buffer
+	page := filepath.Join(t.dir, pageName)
+	fmt.Fprintln(out)
+	if err := errors.Join(analysis.WriteText(out), view.WriteHTML(&html, analysis), os.WriteFile(page, html.Bytes(), 0o666)); err != nil {
 		return err
 	}
-	return gain.Write(job.Stdout, variants, comparisons)
+	fmt.Fprintf(out, "\nThe report is also in %s.\n", page)
+	return nil
 }

@@ -6,38 +6,38 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/tool/tune/files"
 )
-
-const noEntries = "the profile has no entries: no undisturbed stretch of calls would clearly gain from another protocol"
 
 func tuneProfileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "profile [DIR] [-o FILE]",
-		Short: "Write the profile of a recorded program",
-		Long: `Write the profile of the program recorded in DIR (default ` + defaultTraceDir + `): a protocol for
-each call site, size class and phase in which one clearly beats those that ran. It is text
-that you may edit, and TRYST_PROFILE applies it.`,
+		Short: "Write a profile of a recorded program, for you to edit",
+		Long: `Write a profile for the program recorded in DIR (default ` + defaultTraceDir + `). It has an entry for
+each send and receive at which another protocol may pay. Only real runs can tell which one
+does, so every entry says auto: edit them, or let tryst tune try them. TRYST_PROFILE applies it.`,
 		Example: "  tryst tune profile -o program.profile\n  TRYST_PROFILE=program.profile tryst run -n 4 ./program",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	file := cmd.Flags().StringP("output", "o", "", "write to this `file` rather than to standard output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		analysis, err := analyzeTrace(args, tune.Options{})
+		analysis, err := analyzeTrace(args, nil)
 		if err != nil {
 			return err
 		}
-		profile := analysis.Profile()
-		if len(profile.Entries) == 0 {
-			fmt.Fprintln(cmd.ErrOrStderr(), "tryst:", noEntries)
-		} else if analysis.Steered {
-			fmt.Fprintln(cmd.ErrOrStderr(), "tryst: a setting or a profile chose the protocols of the recorded run, so this profile may be slower than auto")
+		var entries []profile.Entry
+		for _, c := range analysis.Candidates {
+			entries = append(entries, c.Entries...)
 		}
+		if len(entries) == 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), "tryst: the profile has no entries, since no long messages cost a worthwhile part of the run")
+		}
+		text := files.FormatProfile(analysis.Profile(entries))
 		if cmd.Flags().Changed("output") {
-			return os.WriteFile(*file, files.FormatProfile(profile), 0o666)
+			return os.WriteFile(*file, text, 0o666)
 		}
-		_, err = cmd.OutOrStdout().Write(files.FormatProfile(profile))
+		_, err = cmd.OutOrStdout().Write(text)
 		return err
 	}
 	return cmd

@@ -10,17 +10,17 @@ import (
 
 	"github.com/tryst/tryst/internal/tool/tune"
 	"github.com/tryst/tryst/internal/tool/tune/files"
+	"github.com/tryst/tryst/internal/tool/tune/replay"
 	"github.com/tryst/tryst/internal/tool/tune/view"
 )
 
 func tuneReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [DIR]",
-		Short: "Show where a recorded program waited, and why",
-		Long: `Show where the program recorded in DIR (default ` + defaultTraceDir + `) waited: by call site, which
-side came first, the time lost to late senders, to late receivers and to the protocol,
-and what a model predicts that each other protocol would gain; and the time in each
-collective.`,
+		Short: "Show what would make a recorded program faster",
+		Long: `Show the changes that would shorten the run recorded in DIR (default ` + defaultTraceDir + `), best
+first, each with its line and its predicted saving. Then come the check of the model behind
+those predictions, the critical path, and where each call waited.`,
 		Example: "  tryst tune report\n  tryst tune report --html report.html\n  tryst tune report --fabric 1.5us,12GB/s",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -29,13 +29,14 @@ collective.`,
 	flags.String("trace-events", "", "write a timeline for Perfetto to this `file`, in place of the text")
 	fabric := flags.String("fabric", "", "predict for an offloading fabric of this `latency,bandwidth`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var options tune.Options
+		var network *replay.Fabric
 		if flags.Changed("fabric") {
-			if options.Fabric, err = tune.ParseFabric(*fabric); err != nil {
+			network, err = replay.ParseFabric(*fabric)
+			if err != nil {
 				return fmt.Errorf("--fabric: %w", err)
 			}
 		}
-		analysis, err := analyzeTrace(args, options)
+		analysis, err := analyzeTrace(args, network)
 		if err != nil {
 			return err
 		}
@@ -51,7 +52,7 @@ collective.`,
 }
 
 // analyzeTrace reads the folder that args name, or else the default one.
-func analyzeTrace(args []string, options tune.Options) (*tune.Analysis, error) {
+func analyzeTrace(args []string, fabric *replay.Fabric) (*tune.Analysis, error) {
 	dir := defaultTraceDir
 	if len(args) > 0 {
 		dir = args[0]
@@ -66,7 +67,7 @@ func analyzeTrace(args []string, options tune.Options) (*tune.Analysis, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tune.Analyze(ranks, kernel, options)
+	return tune.Analyze(ranks, kernel, fabric)
 }
 
 // saveView writes to the file that a flag names, if it was given.

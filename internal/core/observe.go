@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/core/callsite"
@@ -102,35 +101,28 @@ func (o *op) observeEnd() {
 	o.observed, o.check, o.site = false, nil, nil
 }
 
-// recordWait calls wait, and adds its time to the trace of the requests that were pending. If those are
-// all collectives, the wait counts as one itself.
+// recordWait calls wait, and adds its time to the trace of the requests.
 func (e *Engine) recordWait(requests []Request, wait func()) {
-	start, observed := e.now(), func(r Request) bool { return r.op != nil && !r.ended() && r.op.site != nil }
-	for _, r := range requests {
-		if observed(r) {
-			r.op.site.BeginWait(start, r.pending())
+	e.sites.Wait(len(requests), func(i int) (*callsite.Call, bool) {
+		if r := requests[i]; r.op != nil && !r.ended() {
+			return r.op.site, r.pending()
 		}
-	}
-	message := slices.ContainsFunc(requests, func(r Request) bool { return observed(r) && r.pending() })
-	round := slices.ContainsFunc(requests, func(r Request) bool { return r.op != nil && r.pending() && r.op.kind == collectiveOp })
-	if wait(); round && !message {
-		e.sites.RecordCollective(callsite.Here(), e.now()-start)
-	}
-	callsite.EndWait(func(yield func(*callsite.Call) bool) {
-		for _, r := range requests {
-			if observed(r) && !yield(r.op.site) {
-				return
-			}
-		}
-	}, e.now()-start)
+		return nil, false
+	}, wait)
 }
 
-// recordCollective adds a call that began at start to the trace. Comm.Collective defers it.
-func (e *Engine) recordCollective(start time.Duration) {
-	took, from := e.now()-start, callsite.Here()
+// beginCollective tells the trace of a collective call, and leaveCollective that the call returns.
+func (c *Comm) beginCollective() *callsite.Call {
+	from := callsite.Here()
+	c.engine.sched.Lock()
+	defer c.engine.unlock()
+	return c.engine.sites.BeginCollective(from, int(c.members[0].world), c.members[0].context, c.rounds.NextTag())
+}
+
+func (e *Engine) leaveCollective(call *callsite.Call, blocking bool) {
 	e.sched.Lock()
 	defer e.unlock()
-	e.sites.RecordCollective(from, took)
+	e.sites.LeaveCollective(call, blocking)
 }
 
 // AlignClock reads the job's clock. If ctx ends first, that goes on unwaited for, and the trace says so.

@@ -2,12 +2,14 @@ package core_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"testing"
 
 	"github.com/tryst/tryst/engine"
 	"github.com/tryst/tryst/engine/enginetest"
 	"github.com/tryst/tryst/internal/tool/tune/files"
+	"github.com/tryst/tryst/internal/trace"
 )
 
 func TestCollectivesAreRecordedByCallSite(t *testing.T) {
@@ -56,5 +58,38 @@ func TestSendrecvAtAnEdgeGivesAllItsTimeToTheSend(t *testing.T) {
 	}
 	if send := ranks[0].Messages[0]; !send.Sends || send.Waited != send.End-send.Start {
 		t.Errorf("got %+v", send)
+	}
+}
+
+func TestAllRanksOfACollectiveLogItUnderOneName(t *testing.T) {
+	dir := t.TempDir()
+	enginetest.Run(t, 4, func(t *testing.T, world *engine.Comm) {
+		half, err := world.Split(t.Context(), world.Rank()%2, -world.Rank())
+		if err == nil {
+			err = errors.Join(engine.WaitAll(t.Context(), half.Ibarrier(), world.Ibarrier()), engine.Bcast(t.Context(), half, 0, make([]byte, 1<<20)))
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}, engine.WithTrace(dir))
+	ranks, err := files.ReadTraces(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	members, rounds := map[[2]uint64]string{}, map[string]int{}
+	for _, r := range ranks {
+		for o := range r.Log.Operations {
+			call := r.Sites[o.Site].Call
+			members[[2]uint64{uint64(o.Peer), o.Number}] += fmt.Sprint(call[:1], r.Rank)
+			if o.Kind != trace.Joins || o.Blocks() == (call == "Ibarrier") || (o.Size == 1<<20) != (call == "Bcast") {
+				t.Errorf("rank %d has logged %s as %+v", r.Rank, call, o)
+			}
+		}
+	}
+	for _, round := range members {
+		rounds[round]++
+	}
+	if want := map[string]int{"S0S1S2S3": 1, "I0I1I2I3": 1, "I0I2": 1, "I1I3": 1, "B0B2": 1, "B1B3": 1}; !maps.Equal(rounds, want) {
+		t.Errorf("got %v, want %v", rounds, want)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // Collective is rounds.Queue.Run. Describe is called only if the ranks check each other.
 func (c *Comm) Collective(ctx context.Context, invalid error, describe func() collective.Signature, algorithm func(collective.Group) error) error {
 	if e := c.engine; e.sites.Records() {
-		defer e.recordCollective(e.now())
+		defer e.leaveCollective(c.beginCollective(), true)
 	}
 	return c.rounds.Run(ctx, invalid, c.signature(describe), algorithm)
 }
@@ -24,8 +24,10 @@ func (c *Comm) StartCollective(invalid error, describe func() collective.Signatu
 		return Request{op: withoutComm}
 	}
 	e, signature := c.engine, c.signature(describe)
+	var site *callsite.Call
 	if e.sites.Records() {
-		defer e.recordCollective(e.now())
+		site = c.beginCollective()
+		defer e.leaveCollective(site, false)
 	}
 	e.sched.Lock()
 	defer e.unlock()
@@ -33,6 +35,7 @@ func (c *Comm) StartCollective(invalid error, describe func() collective.Signatu
 	defer e.sched.EndCall()
 	e.Progress() // Earlier calls may be ready for their next steps.
 	o := e.newOp(collectiveOp, &c.collectives, NoRank, c.rounds.NextTag(), Buffer{})
+	o.site, o.observed = site, site != nil
 	c.rounds.Start(roundRequest{o}, invalid, signature, algorithm)
 	return Request{o, o.generation}
 }

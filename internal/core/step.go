@@ -101,6 +101,7 @@ func (s *stepper) transfer(sends, recvs []collective.Part) error {
 		s.box.comm.engine.completeRequests(s.Context, s.requests)
 	}
 	for _, r := range s.requests {
+		s.box.comm.engine.sites.Stepped(len(r.op.buf))
 		_, _ = r.op.release() // outcome has seen it
 	}
 	s.requests = s.requests[:0]

@@ -7,6 +7,8 @@ import (
 	"os"
 	"runtime"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Build tells this executable from others, by its first pages, where the linker puts the build ID.
@@ -30,6 +32,18 @@ func Clock() string {
 	}
 	namespace, _ := os.Readlink("/proc/self/ns/time") // which old kernels lack
 	return Digest(boot + namespace)
+}
+
+// CPUs returns how many CPUs this process may run on and the lowest of their numbers, or zeros if it cannot tell.
+func CPUs() (count, first int) {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(0, &set) != nil || set.Count() == 0 {
+		return 0, 0
+	}
+	for !set.IsSet(first) {
+		first++
+	}
+	return set.Count(), first
 }
 
 // Digest returns a short name for text.

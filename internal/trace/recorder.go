@@ -28,6 +28,9 @@ type Recorder struct {
 
 	collectives [MaxSites]Collective // by site
 
+	log       Log
+	lastStart time.Duration // of the log's latest operation
+
 	messages []Message
 	// Each size class is thinned by itself, so that many short messages do not crowd out a few long ones.
 	classes [MaxClass + 1]struct{ level, kept int }
@@ -86,6 +89,14 @@ func (r *Recorder) AddCollective(site int, took time.Duration) {
 	c.Site, c.Count, c.InCalls = site, c.Count+1, c.InCalls+took
 }
 
+// Log adds an operation that has ended to the log.
+func (r *Recorder) Log(o *Operation) {
+	if o.Site >= 0 {
+		r.log.add(o, r.lastStart)
+		r.lastStart = o.Start
+	}
+}
+
 // keeps is the rule that both ends share: whichever has thinned more keeps a subset of the
 // other's messages. It takes short runs at hashed places, which no program's period can match.
 // Pairs of nearby ranks take the same runs, so that a timeline shows them together.
@@ -113,6 +124,7 @@ func (r *Recorder) thin() {
 // Fill puts a copy of what has been recorded in t.
 func (r *Recorder) Fill(t *Rank) {
 	t.Sites, t.Messages, t.Dropped = slices.Clone(r.sites), slices.Clone(r.messages), r.dropped
+	t.Log = r.log // It only grows, so the two can share its bytes.
 	t.Collectives = slices.DeleteFunc(slices.Clone(r.collectives[:len(r.sites)]), func(c Collective) bool { return c.Count == 0 })
 	t.Streams = make([]Stream, len(r.streams))
 	for i, f := range r.streams {
@@ -120,7 +132,7 @@ func (r *Recorder) Fill(t *Rank) {
 	}
 }
 
-// Shift adds d to all of r's times.
+// Shift adds d to all of r's times but those of the log, which count from Start.
 func (r *Rank) Shift(d time.Duration) {
 	r.Start, r.End = r.Start+d, r.End+d
 	for _, s := range r.Streams {

@@ -1,7 +1,8 @@
 // Package trace is what a rank records of its messages, and the file that it writes.
 //
 // Totals are exact, and folded by stream and phase. Single messages are sampled, by a rule
-// that keeps the same ones at both ends, so that a send can be paired with its receive.
+// that keeps the same ones at both ends, so that a send can be paired with its receive. Both
+// cover a run of any length. The log, which tryst tune replays, has every call until it is full.
 //
 // It is a part of the engine; programs import package engine instead.
 package trace
@@ -30,12 +31,15 @@ type Rank struct {
 	Closed bool
 	// Steered says that a setting or a profile chose protocols in the selector's place.
 	Steered bool
+	// CPUs is how many the rank may run on, and FirstCPU the lowest of their numbers. Older traces have 0.
+	CPUs, FirstCPU int
 
 	Sites       []Site
 	Links       []Link
 	Streams     []Stream
 	Messages    []Message
 	Collectives []Collective
+	Log         Log
 	// Dropped counts the calls that are in no total, as there were too many sites or streams.
 	Dropped int
 }

@@ -85,3 +85,32 @@ func TestRareSizesAreNotCrowdedOut(t *testing.T) {
 		t.Errorf("%d of 100 long messages are kept", len(kept))
 	}
 }
+
+func TestTheLogKeepsEveryOperationUntilItIsFull(t *testing.T) {
+	operation := func(i int) Operation {
+		start := time.Duration(i^3) * time.Microsecond // They are in the order of their ends, so starts can go back.
+		return Operation{
+			Kind: Kind(i % int(NumKinds)), Protocol: rendezvous.Protocol(i % int(rendezvous.NumProtocols)), Shared: i%5 == 0,
+			Site: i % MaxSites, Peer: i, Number: 1<<63 + uint64(i), Size: i << 10, Start: start, Posted: start + 1, Wait: start + 20, End: start + time.Hour,
+		}
+	}
+	r, early, late := NewRecorder(0), Rank{}, Rank{}
+	for i := range MaxLog / 16 {
+		if i == 10 {
+			r.Fill(&early)
+		}
+		o := operation(i)
+		r.Log(&o)
+	}
+	r.Fill(&late)
+	count := 0
+	for o := range late.Log.Operations {
+		if o != operation(count) {
+			t.Fatalf("got %+v, want %+v", o, operation(count))
+		}
+		count++
+	}
+	if size := len(late.Log.Packed); !late.Log.Full || size > MaxLog || count < MaxLog/64 || early.Log.Full || len(slices.Collect(early.Log.Operations)) != 10 {
+		t.Errorf("the log has %d operations in %d bytes, or an earlier copy has changed", count, size)
+	}
+}

@@ -23,6 +23,7 @@ type Table struct {
 	shortest    int
 	callers     map[callKey]caller
 	collectives map[Stack]int // It gives their sites in the trace.
+	stepped     int           // It counts the bytes of the long messages inside collectives.
 	scripts     map[place]*selector.Script
 	spare       list.Pool[Call]
 
@@ -79,13 +80,17 @@ func (t *Table) script(p place) *selector.Script {
 	return t.scripts[p]
 }
 
-// A Call is one send or receive of the program. A nil Call ignores what it is told.
+// A Call is one send, receive or collective of the program. A nil Call ignores what it is told.
 type Call struct {
 	message   trace.Message
 	advice    selector.Advice
 	early     bool  // It is a long receive that was posted before its message came.
 	awaited   bool  // It was pending when its last wait began.
 	otherHalf *Call // It is the send of a Sendrecv with this receive.
+
+	collective bool
+	// The wait in which the call's request ended ran from waitFrom to waitTo, if there was one.
+	waitFrom, waitTo time.Duration
 }
 
 // Begin notes that the program has called the function name at pc, with a buffer of size bytes.
@@ -151,7 +156,11 @@ func (t *Table) End(c *Call, outcome *Outcome) {
 	if outcome != nil && c.advice.Given() && !outcome.AlwaysEager {
 		t.judge(c, outcome)
 	}
-	if outcome != nil && t.Records() {
+	switch {
+	case c.collective:
+		c.message.End = t.now()
+		t.log(c, trace.Joins)
+	case outcome != nil && t.Records():
 		t.record(c, outcome)
 	}
 	*c = Call{}

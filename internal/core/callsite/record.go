@@ -2,11 +2,11 @@ package callsite
 
 import (
 	"cmp"
-	"iter"
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
+	"github.com/tryst/tryst/selector"
 )
 
 // Records reports whether the rank records a trace. A nil Table does not.
@@ -36,23 +36,36 @@ func (c *Call) PairWith(receive *Call) {
 	}
 }
 
-// BeginWait says that the program has come for the call's request.
-func (c *Call) BeginWait(now time.Duration, pending bool) {
-	c.message.Wait, c.awaited = cmp.Or(c.message.Wait, now), pending
-}
-
-// EndWait divides the time of a wait evenly among the calls that were pending when it began.
-func EndWait(calls iter.Seq[*Call], took time.Duration) {
-	var awaited time.Duration
-	for c := range calls {
+// Wait calls wait, which is a wait for count requests, and divides its time evenly among the messages
+// that were pending. If only collectives were, the wait counts as one itself. Request returns the Call of
+// one of them, which may be nil, and whether it is pending.
+func (t *Table) Wait(count int, request func(i int) (c *Call, pending bool), wait func()) {
+	start, messages, collectives := t.now(), 0, 0
+	for i := range count {
+		c, pending := request(i)
+		if c == nil {
+			continue
+		}
+		c.message.Wait, c.awaited = cmp.Or(c.message.Wait, start), pending && !c.collective
 		if c.awaited {
-			awaited++
+			messages++
+		} else if pending {
+			collectives++
 		}
 	}
-	for c := range calls {
-		if c.awaited {
-			c.message.Waited += took / awaited
+	wait()
+	end := t.now()
+	for i := range count {
+		c, pending := request(i)
+		if c != nil && c.awaited {
+			c.message.Waited += (end - start) / time.Duration(max(messages, 1))
 		}
+		if c != nil && !pending && c.waitTo == 0 {
+			c.waitFrom, c.waitTo = start, end
+		}
+	}
+	if collectives > 0 && messages == 0 {
+		t.recorder.AddCollective(t.collectiveSite(Here()), end-start)
 	}
 }
 
@@ -60,6 +73,7 @@ func EndWait(calls iter.Seq[*Call], took time.Duration) {
 func (c *Call) Tested(done bool, start, end time.Duration) {
 	if c != nil && done {
 		c.message.Wait, c.message.Waited = cmp.Or(c.message.Wait, start), c.message.Waited+end-start
+		c.waitFrom, c.waitTo = start, end
 	}
 }
 
@@ -83,16 +97,65 @@ func (t *Table) record(c *Call, outcome *Outcome) {
 		c.otherHalf.message.Waited = -m.Waited
 	}
 	t.recorder.Add(m)
+	if m.Sends {
+		t.log(c, trace.Sends)
+	} else {
+		t.log(c, trace.Receives)
+	}
 }
 
-// RecordCollective adds a collective call to the trace.
-func (t *Table) RecordCollective(from Stack, took time.Duration) {
+// log adds a call that has ended to the log.
+func (t *Table) log(c *Call, kind trace.Kind) {
+	m := &c.message
+	o := trace.Operation{
+		Kind: kind, Protocol: m.Protocol, Shared: m.Shared, Site: m.Site, Peer: m.Peer, Number: m.Number, Size: m.Size,
+		Start: m.Start, Posted: m.Posted, Wait: cmp.Or(c.waitFrom, m.End), End: cmp.Or(c.waitTo, m.End),
+	}
+	if c.otherHalf != nil {
+		o.Start = c.otherHalf.message.Start // The halves of a Sendrecv are one call.
+	}
+	if m.Posted == m.Start {
+		o.Posted, o.Wait = o.Start, o.Start
+	}
+	t.recorder.Log(&o)
+}
+
+func (t *Table) collectiveSite(from Stack) int {
 	index, known := t.collectives[from]
 	if !known {
 		index = t.recorder.Site(from.Site())
 		t.collectives[from] = index
 	}
-	t.recorder.AddCollective(index, took)
+	return index
+}
+
+// BeginCollective notes a collective call. All of its ranks give the same three numbers: the world rank of the
+// communicator's first member, the context by which that one knows it, and the tag of the call.
+func (t *Table) BeginCollective(from Stack, first int, context uint32, tag int) *Call {
+	c := t.spare.Get()
+	c.collective = true
+	c.message = trace.Message{Site: t.collectiveSite(from), Peer: first, Number: uint64(context)<<32 | uint64(tag), Size: t.stepped, Start: t.now()}
+	return c
+}
+
+// Stepped tells of a message inside a collective. A nil Table ignores it. Short ones are left out, since
+// most of those pass the table by.
+func (t *Table) Stepped(size int) {
+	if t != nil && size > selector.SmallLimit {
+		t.stepped += size
+	}
+}
+
+// LeaveCollective notes that the call returns. One that does not block lives on until End.
+func (t *Table) LeaveCollective(c *Call, blocking bool) {
+	m, now := &c.message, t.now()
+	t.recorder.AddCollective(m.Site, now-m.Start)
+	if !blocking {
+		m.Posted, m.Size = now, 0
+		return
+	}
+	m.Posted, m.Size = m.Start, t.stepped-m.Size
+	t.End(c, nil)
 }
 
 // Fill copies what has been recorded to r.

@@ -25,7 +25,7 @@ var layers = [][]string{
 
 	// What is built on it. Being in later layers, none of it can get into a user's program.
 	{"internal/tool/jsonlimit"},
-	{"internal/tool/tune/files"},
+	{"internal/tool/tune/files", "internal/tool/tune/replay"},
 	{
 		"engine/enginetest", "internal/test/sim", "internal/test/interleave/sched", "internal/transport/transporttest",
 		"internal/tool/launch", "internal/tool/force", "internal/tool/tune", "internal/tool/tune/kernelview", "internal/tool/vet", "internal/test/skip", "internal/test/softverbs",

@@ -1,5 +1,5 @@
-// Package tune finds, from the traces of a job, where it waited and why, what other
-// protocols would have made of that, and the profile that follows.
+// Package tune makes a report of the traces of a job. Package replay supplies its findings, and this one
+// adds what was measured: where the ranks waited, and why.
 //
 // It is a part of the command, not API.
 package tune
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/tool/tune/replay"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
@@ -25,16 +26,17 @@ type Analysis struct {
 	Kernel bool
 	// Steered says that a setting or a profile chose protocols, so that the run shows nothing of auto.
 	Steered bool
-	// Fabric is the one that predictions are for, or nil if they are for the links of the run.
-	Fabric *Fabric
+	// Replay has the findings and the critical path. Fabric is the one that Replay.OnFabric is for, or nil.
+	Replay replay.Result
+	Fabric *replay.Fabric
+	// Candidates are the sends at which other protocols are worth trying, the most promising first.
+	Candidates []Candidate
 	// Notes are sentences on what the traces lack.
 	Notes []string
 
 	// Waiting is that of sends and receives, and InCollectives the time in collectives.
 	Waiting       Waiting
 	InCollectives time.Duration
-	// Forced is the waiting predicted of the job under each of Alternatives.
-	Forced [rendezvous.NumProtocols]time.Duration
 
 	Ranks       []Rank       // those with a trace, in order
 	Sites       []Site       // the longest waiting first
@@ -42,7 +44,7 @@ type Analysis struct {
 	Traffic     []Traffic    // in order of From and To
 	Messages    []Message    // the sample, in order of the send's start
 
-	profile profile.Profile
+	heading profile.Profile
 }
 
 // Alternatives are the protocols that a profile or a setting can ask for.
@@ -59,8 +61,6 @@ type Waiting struct {
 	Descheduled time.Duration
 	// Interrupted is the part of Protocol in which either rank did.
 	Interrupted time.Duration
-	// Predicted is the model's figure for Measured less Unexplained, with the protocols that ran.
-	Predicted time.Duration
 }
 
 // A Rank is the totals of one rank.
@@ -84,15 +84,11 @@ type Site struct {
 	// Count, Bytes and Protocols are exact.
 	Count, Bytes int
 	Protocols    [rendezvous.NumProtocols]int
-	// Sampled of them were seen at both ends, and Disturbed of those met with descheduling.
-	Sampled, Disturbed int
+	// Sampled of them were seen at both ends.
+	Sampled int
 	// Orders is the fraction of messages that came in each order.
 	Orders  [NumOrders]float64
 	Waiting Waiting
-	// Choice says that the sizes allow other protocols. Gains is then the waiting that each of
-	// Alternatives is predicted to save, at both ends together; a loss is negative.
-	Choice bool
-	Gains  [rendezvous.NumProtocols]time.Duration
 }
 
 // An Order says which side of a message started first.
@@ -124,8 +120,6 @@ type Message struct {
 	Size          int
 	Protocol      rendezvous.Protocol
 	Order         Order
-	// Disturbed says that descheduling changed its times too much to learn from them.
-	Disturbed bool
 }
 
 // An End is one side of a Message. Its times are as in trace.Message.
@@ -136,21 +130,6 @@ type End struct {
 	// Waiting is its own, and not scaled.
 	Waiting Waiting
 }
-
-// A Fabric is a network whose devices move the bytes.
-type Fabric struct {
-	Latency time.Duration
-	Rate    float64 // bytes per nanosecond
-}
-
-// Options adjust Analyze.
-type Options struct {
-	// Fabric, if not nil, takes the place of every link in the predictions.
-	Fabric *Fabric
-}
-
-// Profile returns the choices that the traces support. They are for the links of the run, whatever Fabric is.
-func (a *Analysis) Profile() *profile.Profile { return &a.profile }
 
 // ExtremeRanks returns all ranks if there are no more than n, and otherwise those that waited least and most.
 func (a *Analysis) ExtremeRanks(n int) []Rank {

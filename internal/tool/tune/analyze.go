@@ -8,13 +8,13 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/tool/tune/files"
+	"github.com/tryst/tryst/internal/tool/tune/replay"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/rendezvous"
-	"github.com/tryst/tryst/selector"
 )
 
 // maxName is the most bytes of a name that are kept. It holds any folder and file of a trace.Site.
@@ -26,53 +26,60 @@ type process struct {
 	pid  int
 }
 
-// Analyze takes traces as files.ReadTraces returns them, and the kernel view if there is one.
-func Analyze(traces []trace.Rank, kernel []files.Kernel, options Options) (*Analysis, error) {
+// Analyze takes traces as files.ReadTraces returns them, and the kernel view if there is one. The fabric may be nil.
+func Analyze(traces []trace.Rank, kernel []files.Kernel, fabric *replay.Fabric) (*Analysis, error) {
 	if len(traces) == 0 {
 		return nil, errors.New("there is no trace to analyze")
 	}
-	a := &Analysis{Size: traces[0].Size, Start: traces[0].Start, End: traces[0].End, Fabric: options.Fabric}
+	a := &Analysis{Size: traces[0].Size, Start: traces[0].Start, End: traces[0].End, Fabric: fabric}
+	a.heading = profile.Profile{Build: shorten(traces[0].Build), Machine: shorten(traces[0].Machine), Ranks: a.Size}
 	views := map[process]*files.Kernel{}
 	for i, k := range slices.Backward(kernel) { // so that a process keeps its first view
 		views[process{k.Host, k.PID}] = &kernel[i]
 	}
 	var ranks []*rank
 	for _, t := range traces {
-		ranks = append(ranks, a.addRank(withShortNames(t), views[process{t.Host, t.PID}]))
+		ranks = append(ranks, a.addRank(withCleanNames(t), views[process{t.Host, t.PID}]))
 	}
 	s := newSample(ranks)
 	for _, c := range s.calls {
 		c.explain()
 	}
-	// The profile's predictions keep every lead, so that it takes none from a sender. They use
-	// no fitted rates, which would hide where the model misses.
-	s.predict(scenario{})
-	a.profile = newProfile(ranks, s)
-	s.predict(scenario{fabric: options.Fabric, slowness: s.fit(), leads: s.leads()})
-
 	a.addSites(ranks, s)
 	a.addCollectives(ranks)
 	a.addTraffic(ranks)
 	for _, p := range s.pairs {
 		a.Messages = append(a.Messages, Message{
 			Send: p.send.export(), Receive: p.receive.export(),
-			Size: p.send.Size, Protocol: p.send.Protocol, Order: p.order, Disturbed: p.disturbed,
+			Size: p.send.Size, Protocol: p.send.Protocol, Order: p.order,
 		})
 	}
+	a.addReplay(ranks)
+	a.addCandidates(s)
 	a.addNotes(ranks)
 	a.addDoubts(s)
 	return a, nil
 }
 
-// withShortNames keeps the end of each long name, which says most. A name is compared or shown for every
-// stream and message, so a long one would multiply the work.
-func withShortNames(t trace.Rank) *trace.Rank {
-	short := func(name string) string { return name[max(len(name)-maxName, 0):] }
-	t.Host, t.Clock, t.Sites = short(t.Host), short(t.Clock), slices.Clone(t.Sites)
+// withCleanNames returns t with names that are fit to be shown.
+func withCleanNames(t trace.Rank) *trace.Rank {
+	t.Host, t.Clock, t.Sites = clean(t.Host), clean(t.Clock), slices.Clone(t.Sites)
 	for i, s := range t.Sites {
-		t.Sites[i] = trace.Site{Call: short(s.Call), Function: short(s.Function), File: short(s.File), Line: s.Line}
+		_, function := path.Split(s.Function) // which starts with its package's whole path
+		t.Sites[i] = trace.Site{Call: clean(s.Call), Function: clean(function), File: clean(s.File), Line: s.Line}
 	}
 	return &t
+}
+
+func (a *Analysis) addReplay(ranks []*rank) {
+	options, traces := replay.Options{Fabric: a.Fabric}, make([]trace.Rank, len(ranks))
+	for i, r := range ranks {
+		traces[i] = *r.Rank
+	}
+	if a.Kernel {
+		options.Stalled = func(rank int, from, to time.Duration) time.Duration { return ranks[rank].stalls.between(from, to) }
+	}
+	a.Replay = replay.Replay(traces, options)
 }
 
 // addRank takes a rank's trace, and its kernel view or nil.
@@ -81,7 +88,7 @@ func (a *Analysis) addRank(t *trace.Rank, kernel *files.Kernel) *rank {
 	for _, l := range t.Links {
 		r.links[l.Peer] = l
 	}
-	totals := Rank{Rank: t.Rank, Host: clean(t.Host), Start: t.Start, End: t.End, Closed: t.Closed}
+	totals := Rank{Rank: t.Rank, Host: t.Host, Start: t.Start, End: t.End, Closed: t.Closed}
 	for _, s := range t.Streams {
 		for _, phase := range s.Phases {
 			totals.InCalls += phase.InCalls
@@ -161,16 +168,10 @@ func (a *Analysis) addNotes(ranks []*rank) {
 		a.Notes = append(a.Notes, "No kernel view: a rank that was descheduled looks as if it computed.")
 	}
 	if a.Steered {
-		a.Notes = append(a.Notes, "A setting or a profile chose protocols: gains are over those, and not over auto.")
+		a.Notes = append(a.Notes, "A setting or a profile chose protocols: savings are over those, and not over auto.")
 	}
-	switch {
-	case len(a.Sites) == 0 && len(a.Collectives) == 0:
+	if len(a.Sites) == 0 && len(a.Collectives) == 0 {
 		a.Notes = append(a.Notes, "No send, receive or collective was recorded; planned channels never are.")
-	case len(a.Sites) == 0:
-		a.Notes = append(a.Notes, "The program called only collectives, which a profile does not change.")
-	case !a.hasChoice():
-		a.Notes = append(a.Notes, fmt.Sprintf("No message is over %s, so all are %s and there is no protocol to choose.",
-			profile.ClassName(profile.Class(selector.SmallLimit)), rendezvous.Eager))
 	}
 }
 
@@ -190,24 +191,17 @@ func (a *Analysis) addDoubts(s sample) {
 			a.Notes = append(a.Notes, fmt.Sprintf(format, count, len(s.pairs)))
 		}
 	}
-	note(disturbed, "Descheduling disturbed %d of %d sampled messages, and the model knows nothing of it: give each rank a CPU of its own.")
+	note(disturbed, "Descheduling disturbed %d of %d sampled messages: give each rank a CPU of its own.")
 	note(blurred, "The clocks' error is large for %d of %d sampled messages: their order and the causes of their waiting are uncertain.")
 }
 
-func (a *Analysis) hasChoice() bool {
-	return slices.ContainsFunc(a.Sites, func(s Site) bool { return s.Choice })
-}
-
 func (e *end) export() End {
-	waiting := e.waiting
-	waiting.Predicted = e.predicted[rendezvous.Auto]
-	return End{Rank: e.rank.Rank.Rank, Site: e.site, Start: e.Start, Posted: e.Posted, Wait: e.Wait, End: e.End, Waiting: waiting}
+	return End{Rank: e.rank.Rank.Rank, Site: e.site, Start: e.Start, Posted: e.Posted, Wait: e.Wait, End: e.End, Waiting: e.waiting}
 }
 
-func cleanSite(s trace.Site) trace.Site {
-	_, function := path.Split(s.Function) // which starts with its package's whole path
-	return trace.Site{Call: clean(s.Call), Function: clean(function), File: clean(s.File), Line: s.Line}
-}
+// shorten keeps the end of a long name, which says most. A name is compared or shown for every
+// stream and message, so a long one would multiply the work.
+func shorten(name string) string { return name[max(len(name)-maxName, 0):] }
 
 // clean makes a trace's text fit to be shown.
 func clean(text string) string {
@@ -216,5 +210,5 @@ func clean(text string) string {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, text)
+	}, shorten(text))
 }

@@ -31,7 +31,7 @@ func (a *Analysis) addCollectives(ranks []*rank) {
 			site, share := r.Sites[own.Site], Share{r.Rank.Rank, own.InCalls}
 			if _, known := places[site]; !known {
 				places[site] = len(a.Collectives)
-				a.Collectives = append(a.Collectives, Collective{Site: cleanSite(site), Least: share, Most: share})
+				a.Collectives = append(a.Collectives, Collective{Site: site, Least: share, Most: share})
 			}
 			c := &a.Collectives[places[site]]
 			c.Ranks, c.Count, c.InCalls = c.Ranks+1, c.Count+own.Count, c.InCalls+own.InCalls

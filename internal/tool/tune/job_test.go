@@ -85,7 +85,7 @@ func (j job) phase(from, to, size, count, every int, stories ...story) job {
 
 func (j job) analyze(t *testing.T, kernel ...files.Kernel) *Analysis {
 	t.Helper()
-	a, err := Analyze(j, kernel, Options{})
+	a, err := Analyze(j, kernel, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

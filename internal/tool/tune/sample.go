@@ -9,7 +9,6 @@ import (
 
 	"github.com/tryst/tryst/internal/tool/tune/files"
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/rendezvous"
 	"github.com/tryst/tryst/selector"
 )
 
@@ -46,8 +45,6 @@ type end struct {
 	site    int     // in Analysis.Sites
 	weight  float64 // how many messages it stands for
 	waiting Waiting
-	// predicted is its waiting under each protocol, and at rendezvous.Auto under the one that ran.
-	predicted [rendezvous.NumProtocols]time.Duration
 }
 
 // A call is the sampled ends that one call waited for.
@@ -136,7 +133,7 @@ func (p *pair) buffered() bool {
 }
 
 // guessedLink stands in for one that a trace lacks, such as that from a rank to itself.
-var guessedLink = trace.Link{Maps: true, EagerLimit: selector.SmallLimit, MoveRate: 16, CopyRate: 16, RelayRate: 16}
+var guessedLink = trace.Link{Maps: true, EagerLimit: selector.SmallLimit}
 
 func (e *end) link() trace.Link {
 	if l, ok := e.rank.links[e.Peer]; ok {

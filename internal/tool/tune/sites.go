@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/tryst/tryst/internal/trace"
-	"github.com/tryst/tryst/rendezvous"
-	"github.com/tryst/tryst/selector"
 )
 
 // A stream names a trace.Stream.
@@ -56,17 +53,14 @@ func (a *Analysis) addSites(ranks []*rank, s sample) {
 	for _, p := range s.pairs {
 		for _, e := range p.ends() {
 			t := tallyOf(e.stream())
-			t.ends, t.Choice = append(t.ends, e), t.Choice || e.Size > selector.SmallLimit
+			t.ends = append(t.ends, e)
 		}
 	}
 	slices.SortStableFunc(tallies, func(a, b *tally) int { return cmp.Compare(b.Waiting.Measured, a.Waiting.Measured) })
 	for i, t := range tallies {
-		saved := t.finish(i)
+		t.finish(i)
 		a.Sites = append(a.Sites, t.Site)
 		a.Waiting.add(t.Waiting, 1)
-		for _, protocol := range Alternatives {
-			a.Forced[protocol] += max(t.Waiting.Predicted-saved[protocol], 0)
-		}
 	}
 }
 
@@ -81,14 +75,13 @@ func (t *tally) addStream(phases []trace.Phase, sampled []*end) {
 	}
 	for i, phase := range phases {
 		t.Count, t.Bytes, t.Waiting.Measured = t.Count+phase.Count, t.Bytes+phase.Bytes, t.Waiting.Measured+phase.InCalls
-		t.Choice = t.Choice || phase.Bytes > phase.Count*selector.SmallLimit
 		for protocol, n := range phase.Protocols {
 			t.Protocols[protocol] += n
 		}
 		var sum Waiting
 		for _, e := range byPhase[i] {
 			e.weight = float64(phase.Count) / float64(len(byPhase[i]))
-			sum.add(e.export().Waiting, 1)
+			sum.add(e.waiting, 1)
 		}
 		if sum.Measured > 0 {
 			t.explained.add(sum, float64(phase.InCalls)/float64(sum.Measured))
@@ -96,9 +89,8 @@ func (t *tally) addStream(phases []trace.Phase, sampled []*end) {
 	}
 }
 
-// finish completes the site at index, and returns what each protocol would save at this end alone.
-func (t *tally) finish(index int) (saved [rendezvous.NumProtocols]time.Duration) {
-	t.Site.Site = cleanSite(t.Site.Site)
+// finish completes the site at index.
+func (t *tally) finish(index int) {
 	w := Waiting{Unexplained: t.Waiting.Measured}
 	if t.explained.Measured > 0 {
 		w = Waiting{}
@@ -111,30 +103,13 @@ func (t *tally) finish(index int) (saved [rendezvous.NumProtocols]time.Duration)
 	var weights float64
 	for _, e := range t.ends {
 		e.site, weights = index, weights+e.weight
-		if e.pair.disturbed {
-			t.Disturbed++
-		}
-	}
-	if weights == 0 {
-		return saved
 	}
 	for _, e := range t.ends {
-		t.Orders[e.pair.order] += e.weight / weights
-		count := e.weight / weights * float64(t.Count)
-		for _, protocol := range Alternatives {
-			saved[protocol] += times(e.predicted[rendezvous.Auto]-e.predicted[protocol], count)
-			t.Gains[protocol] += times(e.pair.predicted(rendezvous.Auto)-e.pair.predicted(protocol), count)
+		if weights > 0 {
+			t.Orders[e.pair.order] += e.weight / weights
 		}
 	}
-	return saved
 }
-
-// predicted is the waiting of both ends together.
-func (p *pair) predicted(protocol rendezvous.Protocol) time.Duration {
-	return p.send.predicted[protocol] + p.receive.predicted[protocol]
-}
-
-func (p *pair) measured() time.Duration { return p.send.waiting.Measured + p.receive.waiting.Measured }
 
 func (w *Waiting) add(more Waiting, factor float64) {
 	w.Measured += times(more.Measured, factor)
@@ -144,5 +119,4 @@ func (w *Waiting) add(more Waiting, factor float64) {
 	w.Unexplained += times(more.Unexplained, factor)
 	w.Descheduled += times(more.Descheduled, factor)
 	w.Interrupted += times(more.Interrupted, factor)
-	w.Predicted += times(more.Predicted, factor)
 }

@@ -3,12 +3,13 @@ package tune
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/tryst/tryst/internal/profile"
+	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
 
@@ -18,26 +19,11 @@ const mostRows = 16
 // WriteText writes the report for a terminal.
 func (a *Analysis) WriteText(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	var life time.Duration
-	for _, r := range a.Ranks {
-		life += r.End - r.Start
-	}
-	fmt.Fprintf(w, "A job of size %d ran for %s. Its ranks spent %s in sends and receives, %s of their time",
-		a.Size, brief(a.End-a.Start), brief(a.Waiting.Measured), percent(a.Waiting.Measured, life))
-	if len(a.Collectives) > 0 {
-		fmt.Fprintf(w, ", and %s in collectives, %s", brief(a.InCollectives), percent(a.InCollectives, life))
-	}
-	fmt.Fprintln(w, ".")
-	if a.ClockError > 0 {
-		fmt.Fprintf(w, "Each clock is within %s of rank 0's.\n", brief(a.ClockError))
-	}
-	for _, note := range a.Notes {
-		fmt.Fprintln(w, note)
-	}
+	a.writeFindings(w)
+	a.writePath(w)
 	if len(a.Sites) > 0 {
 		a.writeCauses(w)
 		a.writeSites(w)
-		a.writePredictions(w)
 	}
 	if len(a.Collectives) > 0 {
 		a.writeCollectives(w)
@@ -46,12 +32,43 @@ func (a *Analysis) WriteText(out io.Writer) error {
 	return w.Flush()
 }
 
+func (a *Analysis) writeFindings(w io.Writer) {
+	fmt.Fprintln(w, a.Verdict())
+	for i, f := range a.Replay.Findings {
+		fmt.Fprintf(w, "\n%d. %s: saves %s\n   %s\n   %s\n   %s\n", i+1, f.Title, a.Saving(f), describe(f.Site), f.Cause, f.Change)
+	}
+	fmt.Fprintln(w)
+	for _, line := range slices.Concat(a.Summary(), a.Notes) {
+		fmt.Fprintln(w, line)
+	}
+}
+
+func (a *Analysis) writePath(w io.Writer) {
+	r := a.Replay
+	if len(r.Path) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "\nThe critical path, as parts of the run\n  WORK BEFORE\tIN THE CALL\tMOSTLY ON RANK\tCALL")
+	for _, s := range r.Path[:min(len(r.Path), mostRows)] {
+		if s.Work+s.InCall >= r.Measured.Run/200 { // Less would show as 0%.
+			fmt.Fprintf(w, "  %s\t%s\t%d\t%s\n", percent(s.Work, r.Measured.Run), percent(s.InCall, r.Measured.Run), s.Rank, describe(s.Site))
+		}
+	}
+}
+
+func describe(s trace.Site) string {
+	if s == (trace.Site{}) {
+		return "the start and the end of the ranks"
+	}
+	return fmt.Sprintf("%s:%d, %s in %s", s.File, s.Line, s.Call, s.Function)
+}
+
 func (a *Analysis) writeCauses(w io.Writer) {
 	all := a.Waiting
 	row := func(cause string, d time.Duration) {
 		fmt.Fprintf(w, "  %s\t%s\t%s\n", cause, brief(d), percent(d, all.Measured))
 	}
-	fmt.Fprintln(w, "\nWhy sends and receives waited")
+	fmt.Fprintln(w, "\nWhy sends and receives waited, summed over ranks")
 	row("late senders", all.LateSender)
 	row("late receivers", all.LateReceiver)
 	if a.Kernel {
@@ -68,43 +85,15 @@ func (a *Analysis) writeCauses(w io.Writer) {
 }
 
 func (a *Analysis) writeSites(w io.Writer) {
-	fmt.Fprintln(w, "\nWhere they waited")
+	fmt.Fprintln(w, "\nWhere they waited\n  IN ALL\tLATE PEER\tPROTOCOL\tMESSAGES\tUP TO\tMOSTLY\tCALL")
 	for _, s := range a.Sites[:min(len(a.Sites), mostRows)] {
-		kind := "receives"
+		kind := "received"
 		if s.Sends {
-			kind = "sends"
+			kind = "sent"
 		}
-		fmt.Fprintf(w, "  %s:%d, %s in %s: %s\n", s.File, s.Line, s.Call, s.Function, brief(s.Waiting.Measured))
-		var ran, orders, gains []string
-		for protocol, n := range s.Protocols {
-			if n > 0 && rendezvous.Protocol(protocol) != rendezvous.Auto {
-				ran = append(ran, fmt.Sprintf("%s %d", rendezvous.Protocol(protocol), n))
-			}
-		}
-		fmt.Fprintf(w, "    %s\t%d of up to %s: %s\n", kind, s.Count, profile.ClassName(s.Class), strings.Join(ran, ", "))
-		if s.Sampled == 0 {
-			fmt.Fprintln(w, "    order\tunknown, as none was sampled at both ends")
-			continue
-		}
-		for order, part := range s.Orders {
-			orders = append(orders, fmt.Sprintf("%s %.0f%%", Order(order), 100*part))
-		}
-		var disturbed string
-		if s.Disturbed > 0 {
-			disturbed = fmt.Sprintf(", %d disturbed", s.Disturbed)
-		}
-		fmt.Fprintf(w, "    order\t%s (%d sampled%s)\n", strings.Join(orders, ", "), s.Sampled, disturbed)
-		fmt.Fprintf(w, "    lost to\tlate senders %s, late receivers %s, the protocol %s\n",
-			brief(s.Waiting.LateSender), brief(s.Waiting.LateReceiver), brief(s.Waiting.Protocol))
-		if s.Waiting.Descheduled+s.Waiting.Interrupted > 0 {
-			fmt.Fprintf(w, "    descheduled\t%s of the lateness, %s of the protocol\n", brief(s.Waiting.Descheduled), brief(s.Waiting.Interrupted))
-		}
-		if s.Choice {
-			for _, protocol := range Alternatives {
-				gains = append(gains, fmt.Sprintf("%s %s", protocol, signed(s.Gains[protocol])))
-			}
-			fmt.Fprintf(w, "    model's gain\t%s\n", strings.Join(gains, ", "))
-		}
+		commonest := rendezvous.Protocol(slices.Index(s.Protocols[:], slices.Max(s.Protocols[:])))
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%d %s\t%s\t%s\t%s\n", brief(s.Waiting.Measured), brief(s.Waiting.LateSender+s.Waiting.LateReceiver),
+			brief(s.Waiting.Protocol), s.Count, kind, profile.ClassName(s.Class), commonest, describe(s.Site))
 	}
 	if more := len(a.Sites) - mostRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more, with at most %s each\n", more, brief(a.Sites[mostRows].Waiting.Measured))
@@ -112,34 +101,13 @@ func (a *Analysis) writeSites(w io.Writer) {
 }
 
 func (a *Analysis) writeCollectives(w io.Writer) {
-	fmt.Fprintln(w, "\nTime in collectives, where the rank that spends least tends to be the one that comes last")
+	fmt.Fprintln(w, "\nTime in collectives, summed over ranks\n  IN ALL\tCALLS\tLEAST\tMOST\tCALL")
 	for _, c := range a.Collectives[:min(len(a.Collectives), mostRows)] {
-		fmt.Fprintf(w, "  %s:%d, %s in %s: %s\n", c.File, c.Line, c.Call, c.Function, brief(c.InCalls))
-		fmt.Fprintf(w, "    calls\t%d, by %d of %d ranks\n", c.Count, c.Ranks, a.Size)
-		if c.Ranks > 1 {
-			fmt.Fprintf(w, "    spent\tfrom %s on rank %d to %s on rank %d\n", brief(c.Least.InCalls), c.Least.Rank, brief(c.Most.InCalls), c.Most.Rank)
-		}
+		fmt.Fprintf(w, "  %s\t%d\t%s on rank %d\t%s on rank %d\t%s\n",
+			brief(c.InCalls), c.Count, brief(c.Least.InCalls), c.Least.Rank, brief(c.Most.InCalls), c.Most.Rank, describe(c.Site))
 	}
 	if more := len(a.Collectives) - mostRows; more > 0 {
 		fmt.Fprintf(w, "  and %d more, with at most %s each\n", more, brief(a.Collectives[mostRows].InCalls))
-	}
-}
-
-func (a *Analysis) writePredictions(w io.Writer) {
-	explained := a.Waiting.Measured - a.Waiting.Unexplained
-	if explained <= 0 {
-		return
-	}
-	fmt.Fprint(w, "\nWaiting as a model predicts it")
-	if a.Fabric != nil {
-		fmt.Fprintf(w, " for an offloading fabric of %s, which was not measured", a.Fabric)
-	}
-	fmt.Fprintf(w, "\n  with the protocols that ran\t%s\t%s of the %s measured\n",
-		brief(a.Waiting.Predicted), percent(a.Waiting.Predicted, explained), brief(explained))
-	for _, protocol := range Alternatives {
-		if a.hasChoice() {
-			fmt.Fprintf(w, "  with TRYST_PROTOCOL=%s\t%s\t%s\n", protocol, brief(a.Forced[protocol]), percent(a.Forced[protocol], explained))
-		}
 	}
 }
 
@@ -167,13 +135,6 @@ func brief(d time.Duration) string {
 		unit *= 10
 	}
 	return d.Round(unit).String()
-}
-
-func signed(d time.Duration) string {
-	if d > 0 {
-		return "+" + brief(d)
-	}
-	return brief(d)
 }
 
 func percent(part, whole time.Duration) string {

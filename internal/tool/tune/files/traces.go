@@ -147,8 +147,9 @@ func repeatedStream(r *trace.Rank) int {
 	return -1
 }
 
+func below(n, limit int) bool { return 0 <= n && n < limit }
+
 func damagedPart(r *trace.Rank) string {
-	below := func(n, limit int) bool { return 0 <= n && n < limit }
 	if !below(r.Rank, r.Size) || r.Size > settings.MaxSize {
 		return "Rank or Size"
 	}
@@ -172,6 +173,19 @@ func damagedPart(r *trace.Rank) string {
 	for i, c := range r.Collectives {
 		if !below(c.Site, len(r.Sites)) || c.Count < 0 || c.InCalls < 0 {
 			return fmt.Sprintf("Collectives[%d]", i)
+		}
+	}
+	return damagedOperation(r)
+}
+
+func damagedOperation(r *trace.Rank) string {
+	if len(r.Log.Packed) > trace.MaxLog {
+		return "Log"
+	}
+	for o := range r.Log.Operations {
+		if o.Kind >= trace.NumKinds || o.Protocol >= rendezvous.NumProtocols || !below(o.Site, len(r.Sites)) || !below(o.Peer, r.Size) ||
+			o.Size < 0 || !slices.IsSorted([]time.Duration{0, o.Start, o.Posted, o.Wait, o.End, maxUptime}) {
+			return "Log"
 		}
 	}
 	return ""

@@ -58,6 +58,7 @@ func TestReadTracesRejects(t *testing.T) {
 		"different runs":                 writeAll(t, trace.Rank{Job: "a", Size: 2}, trace.Rank{Job: "b", Rank: 1, Size: 2}),
 		"Messages[0] is out of range":    writeAll(t, trace.Rank{Size: 1, Messages: []trace.Message{{}}}),
 		"Collectives[0] is out of range": writeAll(t, trace.Rank{Size: 1, Collectives: []trace.Collective{{}}}),
+		"Log is out of range":            writeAll(t, trace.Rank{Size: 1, Sites: []trace.Site{{}}, Log: trace.Log{Packed: make([]byte, 10)}}),
 		"version 2":                      holding(`{"Version": 2, "Trace": []}`),
 		"rank-0.json: it is damaged":     holding(`{"Version": 1, "Tr`),
 		"rank-0.json: it is no trace":    holding(`{}`),

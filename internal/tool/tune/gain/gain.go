@@ -1,4 +1,5 @@
-// Package gain measures what one way of running a job gains over another, by running them in turns.
+// Package gain measures what one way of running a job gains over another, by running them in turns,
+// and searches for the changes that gain most.
 //
 // It is a part of the tryst command, not API.
 package gain
@@ -59,8 +60,7 @@ func Write(out io.Writer, variants []*Variant, comparisons []Comparison) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "\nSeconds\tmedian\tleast\tmost")
 	for _, v := range variants {
-		median, _ := stats.Median(v.seconds)
-		fmt.Fprintf(w, "%s\t%.3f\t%.3f\t%.3f\n", v.Name, median, slices.Min(v.seconds), slices.Max(v.seconds))
+		fmt.Fprintf(w, "%s\t%.3f\t%.3f\t%.3f\n", v.Name, v.median(), slices.Min(v.seconds), slices.Max(v.seconds))
 	}
 	fmt.Fprintln(w, "\nMeasured, with 95% confidence intervals:")
 	for _, c := range comparisons {

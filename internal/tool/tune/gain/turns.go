@@ -1,47 +1,55 @@
 package gain
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
+	"github.com/tryst/tryst/internal/profile"
 	"github.com/tryst/tryst/internal/tool/launch"
 )
+
+// A Change is something that may make a job faster, and needs no change to its code.
+type Change struct {
+	Name    string
+	Bind    bool
+	Env     []string
+	Entries []profile.Entry
+	// Flags are those of tryst run that stand for Bind and Env.
+	Flags string
+}
 
 // A Variant is one way to run a job, and how long its runs took.
 type Variant struct {
 	Name    string
-	Env     []string
+	Changes []Change
+	// Trial says that the changes may hang the program. A run that times out then only takes the variant out of the turns.
+	Trial bool
+
 	seconds []float64
+	hung    bool
 }
 
-// RunInTurns times each variant once a turn, so that a drift of the machine's speed reaches all
-// alike. Every run gets the same input, and only a failing one's standard error is shown.
-func RunInTurns(ctx context.Context, job launch.Job, input io.ReaderAt, variants []*Variant, turns int) error {
-	// launch.Run passes these on, but a program that takes one for a request to finish would be run again.
-	stop := make(chan os.Signal, 1)
-	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
-	defer signal.Stop(stop)
+// A Runner runs the job once in the way of v, and returns how long that took.
+type Runner func(v *Variant) (time.Duration, error)
 
+// RunInTurns times each variant once a turn, so that a drift of the machine's speed reaches all alike.
+func RunInTurns(run Runner, variants []*Variant, turns int) error {
 	for turn := range turns {
 		for _, i := range turnOrder(turn, len(variants)) {
-			v, run := variants[i], job
-			run.Env, run.Stdin = slices.Concat(job.Env, v.Env), io.NewSectionReader(input, 0, math.MaxInt64)
-			took, err := timeQuietly(ctx, run)
-			if err == nil && len(stop) > 0 {
-				err = errors.New("interrupted")
+			v := variants[i]
+			if v.hung {
+				continue
 			}
-			if err != nil {
+			switch took, err := run(v); {
+			case v.Trial && errors.Is(err, launch.ErrTimeout):
+				v.hung = true
+			case err != nil:
 				return fmt.Errorf("run %d of %d (%s): %w", turn+1, turns, v.Name, err)
+			default:
+				v.seconds = append(v.seconds, took.Seconds())
 			}
-			v.seconds = append(v.seconds, took.Seconds())
 		}
 	}
 	return nil
@@ -62,29 +70,4 @@ func turnOrder(turn, variants int) []int {
 		slices.Reverse(order)
 	}
 	return order
-}
-
-func timeQuietly(ctx context.Context, job launch.Job) (time.Duration, error) {
-	kept, err := ScratchFile()
-	if err != nil {
-		return 0, err
-	}
-	defer kept.Close()
-	stderr := job.Stderr
-	job.Stdout, job.Stderr = nil, kept
-	start := time.Now()
-	if err := launch.Run(ctx, job); err != nil {
-		_, _ = io.Copy(stderr, io.NewSectionReader(kept, 0, math.MaxInt64)) // the job's error matters more
-		return 0, err
-	}
-	return time.Since(start), nil
-}
-
-// ScratchFile has no name, so it goes however the command ends.
-func ScratchFile() (*os.File, error) {
-	file, err := os.CreateTemp("", "tryst-tune")
-	if err != nil {
-		return nil, err
-	}
-	return file, os.Remove(file.Name())
 }

@@ -13,19 +13,19 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/replay"
 	"github.com/tryst/tryst/internal/trace"
 	"github.com/tryst/tryst/rendezvous"
 )
 
-const maxSites = 100
+const maxSites, maxStretches = 100, 16
 
 //go:embed page.html
 var pageText string
 
 type page struct {
 	*tune.Analysis
-	Length           time.Duration
-	Alternatives     []rendezvous.Protocol
+	Path             []replay.Stretch
 	Shown            []tune.Site
 	ShownCollectives []tune.Collective
 	ShownRanks       []tune.Rank
@@ -39,13 +39,14 @@ func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"time": formatTime, "class": formatClass, "place": place, "ran": ran,
 		"stalled": func(w tune.Waiting) time.Duration { return w.Descheduled + w.Interrupted },
+		"ofRun":   func(d time.Duration) string { return fmt.Sprintf("%.1f%%", 100*fraction(d, a.Replay.Measured.Run)) },
 		"percent": func(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) },
 	}).Parse(pageText)
 	if err != nil {
 		return err
 	}
 	return t.Execute(w, page{
-		Analysis: a, Length: a.End - a.Start, Alternatives: tune.Alternatives, Shown: a.Sites[:min(len(a.Sites), maxSites)],
+		Analysis: a, Path: a.Replay.Path[:min(len(a.Replay.Path), maxStretches)], Shown: a.Sites[:min(len(a.Sites), maxSites)],
 		ShownCollectives: a.Collectives[:min(len(a.Collectives), maxSites)], ShownRanks: a.ExtremeRanks(maxGroups),
 		Timeline: newTimeline(a), Sizes: newHistogram(a),
 		Matrices: []matrix{

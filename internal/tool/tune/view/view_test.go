@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tryst/tryst/internal/tool/tune"
+	"github.com/tryst/tryst/internal/tool/tune/replay"
 	"github.com/tryst/tryst/internal/trace"
 )
 
@@ -28,10 +29,11 @@ func randomJob(size, sites, messages int) *tune.Analysis {
 	for i := range sites {
 		a.Sites = append(a.Sites, tune.Site{
 			Site:  trace.Site{Call: markup, Function: markup, File: markup, Line: i},
-			Sends: i%2 == 0, Class: i % 30, Count: 10, Bytes: 10 << (i % 30), Sampled: 1, Choice: true,
+			Sends: i%2 == 0, Class: i % 30, Count: 10, Bytes: 10 << (i % 30), Sampled: 1,
 		})
 		a.Collectives = append(a.Collectives, tune.Collective{Site: a.Sites[i].Site})
 	}
+	a.Replay.Path, a.Replay.Findings = []replay.Stretch{{Site: a.Sites[0].Site}}, []replay.Finding{{Site: a.Sites[0].Site, Cause: markup, Change: markup}}
 	step := func() time.Duration { return time.Duration(random.IntN(2) * random.IntN(30_000)) }
 	end := func(start time.Duration) tune.End {
 		e := tune.End{Rank: random.IntN(size), Site: random.IntN(sites), Start: start}
@@ -74,7 +76,11 @@ func TestPageIsBoundedAndInert(t *testing.T) {
 func TestPageFigures(t *testing.T) {
 	const ms = time.Millisecond
 	page := html(t, &tune.Analysis{
-		Size: 65, Start: time.Hour, End: time.Hour + columns*ms, Fabric: &tune.Fabric{Latency: 1500, Rate: 12.5},
+		Size: 65, Start: time.Hour, End: time.Hour + columns*ms, Fabric: &replay.Fabric{Latency: 1500, Rate: 12.5},
+		Replay: replay.Result{
+			Measured: replay.Figures{Run: 100 * ms}, OnFabric: 70 * ms,
+			Path: []replay.Stretch{{Work: 41 * ms}}, Findings: []replay.Finding{{Title: "Do this", Saves: 0.3}},
+		},
 		Ranks:  []tune.Rank{{Stalled: 9 * ms, Retransmissions: 41}},
 		Kernel: true, Collectives: []tune.Collective{{Least: tune.Share{Rank: 7, InCalls: 3 * ms}}},
 		Sites: []tune.Site{
@@ -87,14 +93,17 @@ func TestPageFigures(t *testing.T) {
 		}}},
 	})
 	for _, want := range []string{
-		"a model of a fabric with a latency of 1.5 µs and 12.5 GB/s",
+		"fabric of 1.5µs and 12.5 GB/s the model gives 70ms", "Do this: <span>saves 30% of the run (30ms)", ">41.0%<",
 		`"0–2 to 63–64: 6 KiB"`, `"0–2 to 63–64: 1.5 ms"`,
-		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>", "<td>23 ms</td>", "<td>9 ms</td><td>41</td>", "<td>3 ms on rank 7</td>",
+		"<th>1 KiB</th><td>7</td>", "<td>6 KiB</td>", ">23 ms</td>", ">9 ms</td>", ">41</td>", ">3 ms on rank 7</td>",
 		`"protocol" d="M11 75.0h1v25.0h-1z"`, `"sender" d="M10 0.0h1v100.0h-1zM11 25.0h1v50.0h-1z"`, `"descheduled" d="M11 0.0h1v25.0h-1z"`,
 	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %s", want)
 		}
+	}
+	if strings.Index(page, "Do this") > strings.Index(page, "<h2>") {
+		t.Error("the findings do not come first")
 	}
 }
 

@@ -58,6 +58,9 @@ func everyCall(t *testing.T, world *engine.Comm, size int) {
 		if turn == c.Rank() {
 			err = engine.Ssend(ctx, c, peer, 0, out)
 		} else {
+			must(t, errOf(engine.Probe[byte](ctx, c, engine.AnySource, 0)), errOf(engine.Probe[byte](ctx, c, peer, 0)))
+			_, _, err = engine.Iprobe[byte](c, peer, 0)
+			must(t, err)
 			_, _, err = engine.RecvGrow[byte](ctx, c, peer, 0, nil, size)
 		}
 		must(t, err)

@@ -121,7 +121,9 @@ func (c *Comm) Probe(ctx context.Context, src, tag int, shift uint8) (Status, er
 			return status, nil
 		}
 	}
-	return c.engine.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift}).call(ctx)
+	o := c.engine.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift})
+	o.site, o.observed = c.engine.sites.BeginProbe()
+	return o.call(ctx)
 }
 
 // RecvGrow receives into buf or, if that is too short, into a new buffer of limit
@@ -144,6 +146,7 @@ func (c *Comm) Iprobe(src, tag int, shift uint8) (Status, bool, error) {
 	defer e.unlock()
 	e.Progress()
 	o := e.newOp(probeOp, &c.messages, src, tag, Buffer{Shift: shift})
+	o.site, o.observed = e.sites.BeginProbe()
 	o.start()
 	found := o.done && (o.err == nil || errors.Is(o.err, errs.ErrMismatch))
 	o.queued.Remove()

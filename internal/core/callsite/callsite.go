@@ -24,6 +24,7 @@ type Table struct {
 	callers     map[callKey]caller
 	collectives map[Stack]int // It gives their sites in the trace.
 	stepped     int           // It counts the bytes of the long messages inside collectives.
+	probed      span          // It is the latest run of probes, until a call follows it.
 	scripts     map[place]*selector.Script
 	spare       list.Pool[Call]
 
@@ -88,9 +89,10 @@ type Call struct {
 	awaited   bool  // It was pending when its last wait began.
 	otherHalf *Call // It is the send of a Sendrecv with this receive.
 
-	collective bool
-	// The wait in which the call's request ended ran from waitFrom to waitTo, if there was one.
-	waitFrom, waitTo time.Duration
+	collective, probe bool
+	// waited is the wait in which the request ended, polled its latest run of Tests, and probed the probes that
+	// came just before a receive. Each is zero if there was none.
+	waited, polled, probed span
 }
 
 // Begin notes that the program has called the function name at pc, with a buffer of size bytes.
@@ -120,6 +122,10 @@ func (t *Table) Begin(name string, pc uintptr, side selector.Side, size int, for
 	}
 	if t.Records() {
 		m.Start = t.now()
+		if !sends && m.Start-t.probed.to < probeToReceive {
+			c.probed = t.probed
+		}
+		t.probed = span{}
 	}
 	return c
 }
@@ -157,6 +163,8 @@ func (t *Table) End(c *Call, outcome *Outcome) {
 		t.judge(c, outcome)
 	}
 	switch {
+	case c.probe:
+		t.probed.extend(c.message.Start, t.now())
 	case c.collective:
 		c.message.End = t.now()
 		t.log(c, trace.Joins)

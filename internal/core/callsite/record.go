@@ -9,6 +9,24 @@ import (
 	"github.com/tryst/tryst/selector"
 )
 
+// A program that polls or probes is waiting, and the log must not show that as work.
+const (
+	// Polls that follow each other within pollToPoll are one wait.
+	pollToPoll = 5 * time.Microsecond
+	// A receive that follows probes within probeToReceive, which leaves time to make a buffer, began with them.
+	probeToReceive = 50 * time.Microsecond
+)
+
+type span struct{ from, to time.Duration }
+
+// extend adds a poll to s, or starts anew from it if the program has done other things since the last.
+func (s *span) extend(from, to time.Duration) {
+	if s.to == 0 || from-s.to > pollToPoll {
+		s.from = from
+	}
+	s.to = to
+}
+
 // Records reports whether the rank records a trace. A nil Table does not.
 func (t *Table) Records() bool { return t != nil && t.recorder != nil }
 
@@ -60,8 +78,8 @@ func (t *Table) Wait(count int, request func(i int) (c *Call, pending bool), wai
 		if c != nil && c.awaited {
 			c.message.Waited += (end - start) / time.Duration(max(messages, 1))
 		}
-		if c != nil && !pending && c.waitTo == 0 {
-			c.waitFrom, c.waitTo = start, end
+		if c != nil && !pending && c.waited.to == 0 {
+			c.waited = span{start, end}
 		}
 	}
 	if collectives > 0 && messages == 0 {
@@ -69,12 +87,25 @@ func (t *Table) Wait(count int, request func(i int) (c *Call, pending bool), wai
 	}
 }
 
-// Tested tells of a Test. Only the one that finds the request done counts as waiting.
+// Tested tells of a Test. In the totals, only the one that finds the request done counts as waiting.
 func (c *Call) Tested(done bool, start, end time.Duration) {
-	if c != nil && done {
-		c.message.Wait, c.message.Waited = cmp.Or(c.message.Wait, start), c.message.Waited+end-start
-		c.waitFrom, c.waitTo = start, end
+	if c == nil {
+		return
 	}
+	c.polled.extend(start, end)
+	if done {
+		c.message.Wait, c.message.Waited, c.waited = cmp.Or(c.message.Wait, start), c.message.Waited+end-start, c.polled
+	}
+}
+
+// BeginProbe notes a Probe or Iprobe, and reports false if the rank records no trace.
+func (t *Table) BeginProbe() (*Call, bool) {
+	if !t.Records() {
+		return nil, false
+	}
+	c := t.spare.Get()
+	c.probe, c.message.Start = true, t.now()
+	return c, true
 }
 
 // record adds a call that has succeeded to the trace.
@@ -109,12 +140,13 @@ func (t *Table) log(c *Call, kind trace.Kind) {
 	m := &c.message
 	o := trace.Operation{
 		Kind: kind, Protocol: m.Protocol, Shared: m.Shared, Site: m.Site, Peer: m.Peer, Number: m.Number, Size: m.Size,
-		Start: m.Start, Posted: m.Posted, Wait: cmp.Or(c.waitFrom, m.End), End: cmp.Or(c.waitTo, m.End),
+		Start: m.Start, Posted: m.Posted, Wait: cmp.Or(c.waited.from, m.End), End: cmp.Or(c.waited.to, m.End),
 	}
 	if c.otherHalf != nil {
 		o.Start = c.otherHalf.message.Start // The halves of a Sendrecv are one call.
 	}
 	if m.Posted == m.Start {
+		o.Start = cmp.Or(c.probed.from, o.Start)
 		o.Posted, o.Wait = o.Start, o.Start
 	}
 	t.recorder.Log(&o)

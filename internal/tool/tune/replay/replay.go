@@ -10,6 +10,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tryst/tryst/internal/trace"
@@ -76,6 +77,8 @@ func Replay(ranks []trace.Rank, options Options) Result {
 	switch {
 	case crowded:
 		r.Withheld = "the ranks outnumber their CPUs, and the model takes each rank to have one; record with fewer ranks on each host"
+	case slices.ContainsFunc(g.sites, func(s trace.Site) bool { return s.Call == "Commit" }):
+		r.Withheld = "the program uses planned channels, which a trace leaves out, so that waiting for them looks like work"
 	case g.concurrent > scale(r.Measured.Run, slight):
 		r.Withheld = "several goroutines of a rank were in calls at once, and the model follows only one thread of calls in each rank"
 	case !sound:

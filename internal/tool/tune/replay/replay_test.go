@@ -172,6 +172,7 @@ func TestPredictionsAreWithheldWithAReason(t *testing.T) {
 		"every rank": func(r []trace.Rank) []trace.Rank { return r[:1] },
 		"outnumber":  func(r []trace.Rank) []trace.Rank { r[1].FirstCPU = 0; return r },
 		"a clock":    func(r []trace.Rank) []trace.Rank { r[1].ClockError = trace.Unaligned; return r },
+		"planned":    func(r []trace.Rank) []trace.Rank { r[0].Sites[0].Call = "Commit"; return r },
 		"an earlier": func(r []trace.Rank) []trace.Rank {
 			r[0].Log, r[0].Collectives = trace.Log{}, []trace.Collective{{Count: 1}}
 			return r

@@ -20,8 +20,8 @@ func (a *Analysis) Verdict() string {
 }
 
 // Saving says what a finding would save.
-func (a *Analysis) Saving(f replay.Finding) string {
-	return fmt.Sprintf("%.0f%% of the run (%s)", 100*f.Saves, brief(times(a.Replay.Measured.Run, f.Saves)))
+func Saving(f replay.Finding) string {
+	return fmt.Sprintf("%.0f%% of the run (%s)", 100*f.Saves, brief(f.Time))
 }
 
 // Summary says how long the job ran, and how well the model fits it.

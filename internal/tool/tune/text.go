@@ -35,7 +35,7 @@ func (a *Analysis) WriteText(out io.Writer) error {
 func (a *Analysis) writeFindings(w io.Writer) {
 	fmt.Fprintln(w, a.Verdict())
 	for i, f := range a.Replay.Findings {
-		fmt.Fprintf(w, "\n%d. %s: saves %s\n   %s\n   %s\n   %s\n", i+1, f.Title, a.Saving(f), describe(f.Site), f.Cause, f.Change)
+		fmt.Fprintf(w, "\n%d. %s: saves %s\n   %s\n   %s\n   %s\n", i+1, f.Title, Saving(f), describe(f.Site), f.Cause, f.Change)
 	}
 	fmt.Fprintln(w)
 	for _, line := range slices.Concat(a.Summary(), a.Notes) {

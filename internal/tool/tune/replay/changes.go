@@ -80,7 +80,8 @@ func (c changer) postEarlier(s steps, operations []*operation) (Finding, bool) {
 }
 
 // overlapSend has each blocking send waited for only before the next one. A receiver that can reach the
-// buffer then moves all the bytes.
+// buffer then moves all the bytes. Only a device frees the sender of their cost: a buffer that another core has
+// read takes about as much longer to fill again as the copy did.
 func (c changer) overlapSend(s steps, operations []*operation) (Finding, bool) {
 	var t tally
 	for o, next := range successive(operations, trace.Sends) {
@@ -94,7 +95,9 @@ func (c changer) overlapSend(s steps, operations []*operation) (Finding, bool) {
 		if !reaches {
 			continue
 		}
-		s[o.wait].cost = fixedCost(callCost)
+		if link.Offloaded {
+			s[o.wait].cost = fixedCost(callCost)
+		}
 		s[receive.wait].cost = s[receive.wait].cost.with(func(d time.Duration) time.Duration { return max(d, read) })
 		if !c.buffered(o) {
 			s[next.post].needs = append(s[next.post].needs, need{moment: leaving(receive.wait)})
@@ -140,7 +143,7 @@ func (c changer) useAlloc(s steps, operations []*operation) (Finding, bool) {
 	return Finding{
 		Site: c.sites[t.last.Site], Title: "Take this buffer from Alloc",
 		Cause:  fmt.Sprintf("%d messages of up to %s moved between ordinary buffers, which the other side cannot reach directly.", t.count, t.size()),
-		Change: fmt.Sprintf("Make this buffer, and that of the receive at %s, with engine.Alloc.", place(c.sites[t.last.other.Site])),
+		Change: fmt.Sprintf("Make this buffer, and that of the receive at %s, with engine.Alloc. Time the result, since it can lose on cores that share no cache.", place(c.sites[t.last.other.Site])),
 	}, true
 }
 
@@ -168,6 +171,9 @@ func (c changer) joinSends(s steps, operations []*operation) (Finding, bool) {
 		last := burst[len(burst)-1]
 		for i, o := range burst {
 			t.add(o)
+			if c.alone(o) {
+				s[o.wait].needs = nil // It may have waited for room, which a receive of this same burst would have to make.
+			}
 			if i > 0 {
 				o.other.eachStep(func(step int) { dropped[step]++ })
 				burst[i-1].eachStep(func(step int) { dropped[step]++ })
@@ -225,27 +231,27 @@ func (c changer) burst(first *operation) (sends []*operation, size int) {
 	return sends, size
 }
 
-// joinRounds drops each short collective that comes right after another of the same name and communicator.
-func (c changer) joinRounds(s steps, operations []*operation) (Finding, bool) {
-	const rightAfter = 10 * time.Microsecond
-	var t tally
-	var earlier trace.Site
-	for _, o := range operations {
+// joinRounds drops each short collective that comes right after another of the same name and communicator. It
+// covers all sites at once, since a row of such calls is one change.
+func (c changer) joinRounds(s steps) (Finding, bool) {
+	const rightAfter = time.Microsecond
+	counts, costs, earlier := 0, make([]time.Duration, len(c.sites)), map[trace.Site]trace.Site{}
+	for _, o := range c.operations {
 		before := c.calls[o.post-1].waits
-		if o.Kind != trace.Joins || !c.alone(o) || o.Size > 0 || c.steps[o.post].work > rightAfter || len(before) != 1 {
+		if o.Kind != trace.Joins || !c.alone(o) || o.Size > 0 || c.model[o.post].work > rightAfter || len(before) != 1 {
 			continue
 		}
 		if p := before[0]; p.Kind == trace.Joins && p.Peer == o.Peer && p.Number+1 == o.Number && c.sites[p.Site].Call == c.sites[o.Site].Call {
-			t.add(o)
-			s[o.post].needs, s[o.post].cost, earlier = nil, cost{}, c.sites[p.Site]
+			counts++
+			costs[o.Site] += o.End - o.Start
+			s[o.post].needs, s[o.post].cost, earlier[c.sites[o.Site]] = nil, cost{}, c.sites[p.Site]
 		}
 	}
-	if t.count == 0 {
-		return Finding{}, false
-	}
+	site := c.siteWithMost(costs)
 	return Finding{
-		Site: c.sites[t.last.Site], Title: "Join these small collectives",
-		Cause:  fmt.Sprintf("%d of these calls came right after the one at %s, and each paid for a round of messages.", t.count, place(earlier)),
+		Site: site, Title: "Join these small collectives",
+		Cause: fmt.Sprintf("%d calls came right after another of their kind, as this one does after %s, and each paid for a round of messages.",
+			counts, place(earlier[site])),
 		Change: "If a call does not need the result of the one before, put the values of both in one slice and make one call.",
-	}, true
+	}, counts > 0
 }

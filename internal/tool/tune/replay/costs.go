@@ -10,12 +10,16 @@ import (
 )
 
 // The model takes the work between calls from the trace, but never the time of a call. That is the wait for its
-// needs, as they fall in the replay, and then the median cost of the calls of its kind. So the prediction
-// misses if calls wait for something that the graph lacks, or if their costs do not repeat.
+// needs, as they fall in the replay, and then the typical cost of its kind, which is learned from a quarter of
+// such calls. So the prediction misses if costs do not repeat, or if rare long calls matter.
 
 const (
-	// A median needs this many calls. A rarer kind of call costs what its link's rates say.
+	// A typical cost needs this many calls. A rarer kind of call costs what its link's rates say.
 	leastCalls = 5
+	// The calls of a kind are cut into blocks, in order, and the model learns from one block in every learnFrom.
+	blocks, learnFrom = 16, 4
+	// A mean leaves out the slowest call in this many.
+	trim = 50
 	// callCost is what a call takes that has nothing to move.
 	callCost = 200 * time.Nanosecond
 )
@@ -80,7 +84,7 @@ func (g *graph) typicalSteps() steps {
 	}
 	model := g.steps.clone()
 	for _, alike := range kinds {
-		typical := g.medianCost(alike)
+		typical := g.typicalCost(alike)
 		for _, i := range alike {
 			model[i].cost = typical
 			if len(alike) < leastCalls {
@@ -91,22 +95,59 @@ func (g *graph) typicalSteps() steps {
 	return model
 }
 
-// medianCost returns that of some steps. A class of idleness that has too few of them takes the median of all.
-func (g *graph) medianCost(alike []int) (typical cost) {
+// typicalCost returns that of some steps. A class of idleness that has too few of them takes the cost of all.
+func (g *graph) typicalCost(alike []int) (typical cost) {
 	var all []time.Duration
 	var classes [len(cost{})][]time.Duration
-	for _, i := range alike {
-		took, class := g.measuredCost(i)
-		all, classes[class] = append(all, took), append(classes[class], took)
+	for n, i := range alike {
+		if len(alike) < leastCalls*learnFrom || n*blocks/len(alike)%learnFrom == 1 {
+			took, class := g.measuredCost(i)
+			all, classes[class] = append(all, took), append(classes[class], took)
+		}
 	}
 	for class, times := range classes {
 		if len(times) < leastCalls {
 			times = all
 		}
-		slices.Sort(times)
-		typical[class] = times[len(times)/2]
+		typical[class] = typicalOf(times)
 	}
 	return typical
+}
+
+// typicalOf returns the trimmed mean of times, or their median if they are too few to trim. The median alone
+// would not do, since a cost may have two levels, as when TCP joins the later sends of a burst.
+func typicalOf(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	if len(times) < trim {
+		return times[len(times)/2]
+	}
+	kept, sum := times[:len(times)-len(times)/trim], time.Duration(0)
+	for _, took := range kept {
+		sum += took
+	}
+	return sum / time.Duration(len(kept))
+}
+
+// Recording slows a call, mostly by finding its caller before it begins. These are the times on an x86 server.
+const (
+	beforeCollective = 2 * time.Microsecond
+	beforeMessage    = 250 * time.Nanosecond
+	inMessage        = 50 * time.Nanosecond
+)
+
+// unrecorded returns the model less the cost of recording, which the program does not pay in its other runs.
+func (g *graph) unrecorded(model steps) steps {
+	s := model.clone()
+	for _, o := range g.operations {
+		step := &s[o.post]
+		if o.Kind == trace.Joins {
+			step.work = max(step.work-beforeCollective, 0)
+		} else {
+			step.work = max(step.work-beforeMessage, 0)
+			step.cost = step.cost.with(func(d time.Duration) time.Duration { return max(d-inMessage, d/4) })
+		}
+	}
+	return s
 }
 
 func (g *graph) estimatedCost(c *call) cost {

@@ -25,6 +25,8 @@ type Finding struct {
 	Title, Cause, Change string
 	// Saves is the part of the run that the change is predicted to save by itself.
 	Saves float64
+	// Time is that part as a time.
+	Time time.Duration
 }
 
 // A changer tries changes on the model.
@@ -34,7 +36,7 @@ type changer struct {
 	before time.Duration // It is how long the model's run is.
 }
 
-// A change alters a copy of the model. It returns a Finding that lacks Saves, and false if it does not apply.
+// A change alters a copy of the model. It returns a Finding that lacks its saving, and false if it does not apply.
 type change func(s steps) (Finding, bool)
 
 // try returns how long the run is with changed steps. A change that makes ranks wait in a circle saves nothing.
@@ -53,18 +55,20 @@ func (c changer) findings(r Result, stalled func(rank int, from, to time.Duratio
 		if !applies {
 			return
 		}
-		f.Saves = float64(c.before-c.try(changed)) / float64(max(c.before, 1))
+		f.Time = c.before - c.try(changed)
+		f.Saves = float64(f.Time) / float64(max(c.before, 1))
 		if f.Saves >= Worthwhile {
 			found = append(found, f)
 		}
 		copy(changed, c.model)
 	}
 	consider(c.evenWork)
+	consider(c.joinRounds)
 	if r.Unbound && stalled != nil {
 		consider(func(s steps) (Finding, bool) { return c.bind(s, stalled) })
 	}
 	for _, operations := range c.busiestSites() {
-		for _, apply := range []func(steps, []*operation) (Finding, bool){c.postEarlier, c.overlapSend, c.useAlloc, c.joinSends, c.joinRounds} {
+		for _, apply := range []func(steps, []*operation) (Finding, bool){c.postEarlier, c.overlapSend, c.useAlloc, c.joinSends} {
 			consider(func(s steps) (Finding, bool) { return apply(s, operations) })
 		}
 	}

@@ -86,7 +86,8 @@ func Replay(ranks []trace.Rank, options Options) Result {
 	case misses(r.Predicted.Run, r.Measured.Run), misses(r.Predicted.InCalls, r.Measured.InCalls):
 		r.Withheld = fmt.Sprintf("the model misses this run by more than %.0f%%%s", 100*Tolerance, g.worstFit(model))
 	default:
-		changes := changer{graph: g, model: model, before: r.Predicted.Run}
+		changes := changer{graph: g, model: g.unrecorded(model)}
+		changes.before = changes.try(changes.model)
 		r.Findings = changes.findings(r, options.Stalled)
 		if options.Fabric != nil {
 			r.OnFabric = changes.try(changes.onFabric(options.Fabric))

@@ -99,11 +99,16 @@ func saves(r Result, title string) float64 {
 func TestOverlapHelpsOnlyTheBusierSide(t *testing.T) {
 	const earlier, overlap = "Post this receive earlier", "Overlap this send"
 	for title, work := range map[string][2]time.Duration{earlier: {100 * us, 400 * us}, overlap: {400 * us, 100 * us}} {
-		r := Replay(repeat(2, 200, func(j *job, _ int) {
+		ranks := repeat(2, 200, func(j *job, _ int) {
 			j.work(0, work[0])
 			j.pass(0, 1, long, rendezvous.Cooperative, 100*us)
 			j.work(1, work[1])
-		}), Options{})
+		})
+		if got := saves(Replay(ranks, Options{}), overlap); got > 0 {
+			t.Errorf("with no device, overlapping saves %.2f", got)
+		}
+		ranks[0].Links[1].Offloaded, ranks[1].Links[0].Offloaded = true, true
+		r := Replay(ranks, Options{})
 		if got := saves(r, title); math.Abs(got-0.2) > 0.01 || saves(r, earlier)+saves(r, overlap) != got {
 			t.Errorf("%s should save a fifth, and the other nothing: %+v", title, r.Findings)
 		}
@@ -151,7 +156,7 @@ func TestBindingIsOnlyForUnboundRanks(t *testing.T) {
 func TestTheCheckFailsWhenCostsDoNotRepeat(t *testing.T) {
 	r := Replay(repeat(2, 100, func(j *job, i int) {
 		uneven2(j, i)
-		j.allreduce(7, []time.Duration{10, 10, 10, 2000}[i%4]*us, 0, 1)
+		j.allreduce(7, []time.Duration{10, 2000}[i/90]*us, 0, 1) // It grows slow towards the end.
 	}), Options{})
 	wantNear(t, "the prediction", r.Predicted.Run, 100*320*us)
 	if !strings.Contains(r.Withheld, "a.go:7") || len(r.Findings) > 0 || len(r.Path) == 0 {
@@ -214,11 +219,14 @@ func TestASenderThatRunsOutOfRoomWaitsForItsReceiver(t *testing.T) {
 			sent = max(sent, received[i-room+7]+us)
 		}
 		j.block(0, "Send", 1, trace.Operation{Kind: trace.Sends, Peer: 1, Protocol: rendezvous.Eager}, sent)
-		j.block(1, "Recv", 2, trace.Operation{Kind: trace.Receives, Protocol: rendezvous.Eager}, max(sent, j.now[1])+us)
+		j.block(1, "Recv", 2, trace.Operation{Kind: trace.Receives, Protocol: rendezvous.Eager}, max(sent, j.now[1])+40*us)
 		received = append(received, j.now[1])
-		j.work(1, 50*us)
+		j.work(1, 10*us)
 	}), Options{})
 	wantNear(t, "the time in calls", r.Predicted.InCalls, r.Measured.InCalls)
+	if saves(r, "Join these small messages") == 0 {
+		t.Errorf("the waits for room keep the messages from being joined: %+v", r.Findings)
+	}
 }
 
 func TestFabric(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	leastStretches = 12
 	// A rank has more work if it is this many times the mean. Less is what two CPUs may differ by.
 	uneven = 1.05
+	// Shorter stalls are those of starting, and below what a kernel view can place.
+	leastStall = 10 * time.Millisecond
 )
 
 // eachWork visits the work of every rank, with the times between which it ran.
@@ -80,8 +82,9 @@ func (c changer) evenWork(s steps) (Finding, bool) {
 	shed := make([]time.Duration, len(c.sites))
 	c.eachWork(func(i int, from, to time.Duration) {
 		eachWindow(width, from, to, func(w int, part time.Duration) {
-			if own := work[w][c.calls[i].rank]; means[w] > 0 && own > 0 {
-				s[i].work += scale(part, float64(means[w])/float64(own)-1)
+			if own := work[w][c.calls[i].rank]; means[w] > 0 && own > 0 && part > 0 {
+				share := float64(part) / float64(to-from)
+				s[i].work += scale(c.model[i].work, share*(float64(means[w])/float64(own)-1))
 			}
 		})
 		if call := c.calls[i]; call.rank == heaviest && call.site != noSite {
@@ -130,5 +133,5 @@ func (c changer) bind(s steps, stalled func(rank int, from, to time.Duration) ti
 		Cause: fmt.Sprintf("The ranks waited for a CPU for %v in all while they had work to do, mostly before this call.",
 			total.Round(10*time.Microsecond)),
 		Change: "Run with --bind, which gives each rank CPUs of its own, and keep other programs off those.",
-	}, true
+	}, total >= leastStall
 }

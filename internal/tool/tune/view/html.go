@@ -37,7 +37,7 @@ type page struct {
 // WriteHTML writes one page that has no script and loads nothing. It does not grow with the job.
 func WriteHTML(w io.Writer, a *tune.Analysis) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
-		"time": formatTime, "class": formatClass, "place": place, "ran": ran,
+		"time": formatTime, "class": formatClass, "place": place, "ran": ran, "saving": tune.Saving,
 		"stalled": func(w tune.Waiting) time.Duration { return w.Descheduled + w.Interrupted },
 		"ofRun":   func(d time.Duration) string { return fmt.Sprintf("%.1f%%", 100*fraction(d, a.Replay.Measured.Run)) },
 		"percent": func(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) },

@@ -79,7 +79,7 @@ func TestPageFigures(t *testing.T) {
 		Size: 65, Start: time.Hour, End: time.Hour + columns*ms, Fabric: &replay.Fabric{Latency: 1500, Rate: 12.5},
 		Replay: replay.Result{
 			Measured: replay.Figures{Run: 100 * ms}, OnFabric: 70 * ms,
-			Path: []replay.Stretch{{Work: 41 * ms}}, Findings: []replay.Finding{{Title: "Do this", Saves: 0.3}},
+			Path: []replay.Stretch{{Work: 41 * ms}}, Findings: []replay.Finding{{Title: "Do this", Saves: 0.3, Time: 30 * ms}},
 		},
 		Ranks:  []tune.Rank{{Stalled: 9 * ms, Retransmissions: 41}},
 		Kernel: true, Collectives: []tune.Collective{{Least: tune.Share{Rank: 7, InCalls: 3 * ms}}},

@@ -18,8 +18,8 @@ const (
 	leastCalls = 5
 	// The calls of a kind are cut into blocks, in order, and the model learns from one block in every learnFrom.
 	blocks, learnFrom = 16, 4
-	// A mean leaves out the slowest call in this many.
-	trim = 50
+	// A mean needs leastForMean calls. It leaves out the slowest one, and one more in every trim.
+	leastForMean, trim = 50, 1000
 	// callCost is what a call takes that has nothing to move.
 	callCost = 200 * time.Nanosecond
 )
@@ -114,14 +114,14 @@ func (g *graph) typicalCost(alike []int) (typical cost) {
 	return typical
 }
 
-// typicalOf returns the trimmed mean of times, or their median if they are too few to trim. The median alone
+// typicalOf returns the trimmed mean of times, or their median if they are too few. The median alone
 // would not do, since a cost may have two levels, as when TCP joins the later sends of a burst.
 func typicalOf(times []time.Duration) time.Duration {
 	slices.Sort(times)
-	if len(times) < trim {
+	if len(times) < leastForMean {
 		return times[len(times)/2]
 	}
-	kept, sum := times[:len(times)-len(times)/trim], time.Duration(0)
+	kept, sum := times[:len(times)-1-len(times)/trim], time.Duration(0)
 	for _, took := range kept {
 		sum += took
 	}

@@ -58,6 +58,9 @@ func everyCall(t *testing.T, world *engine.Comm, size int) {
 		if turn == c.Rank() {
 			err = engine.Ssend(ctx, c, peer, 0, out)
 		} else {
+			must(t, errOf(engine.Probe[byte](ctx, c, engine.AnySource, 0)), errOf(engine.Probe[byte](ctx, c, peer, 0)))
+			_, _, err = engine.Iprobe[byte](c, peer, 0)
+			must(t, err)
 			_, _, err = engine.RecvGrow[byte](ctx, c, peer, 0, nil, size)
 		}
 		must(t, err)
@@ -92,6 +95,10 @@ func TestTraceHasBothEndsOfEveryMessage(t *testing.T) {
 				if s.File != "engine/tuning_test.go" || !strings.HasSuffix(s.Function, ".everyCall") || s.Call == "" {
 					t.Errorf("a site is %+v", s)
 				}
+			}
+			// The log also has a Split and a Barrier for each size.
+			if logged := len(slices.Collect(r.Log.Operations)); logged != count+2*len(sizes) {
+				t.Errorf("rank %d has logged %d operations", r.Rank, logged)
 			}
 			for _, m := range r.Messages {
 				if !slices.IsSorted([]time.Duration{r.Start, m.Start, m.Posted, m.Wait, m.End - m.Waited, m.End, r.End}) {

@@ -7,7 +7,7 @@ import (
 	"github.com/tryst/tryst/internal/core/sched"
 )
 
-// This is the one cost model, which the selector and tryst tune share. It plays one message through a protocol, as docs/protocols.md draws it. It is told
+// This is the selector's cost model. It plays one message through a protocol, as docs/protocols.md draws it. It is told
 // when each side started, how long it then computed, and the link's costs, but never when
 // anything ended.
 

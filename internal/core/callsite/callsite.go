@@ -23,6 +23,8 @@ type Table struct {
 	shortest    int
 	callers     map[callKey]caller
 	collectives map[Stack]int // It gives their sites in the trace.
+	stepped     int           // It counts the bytes of the long messages inside collectives.
+	probed      span          // It is the latest run of probes, until a call follows it.
 	scripts     map[place]*selector.Script
 	spare       list.Pool[Call]
 
@@ -79,13 +81,18 @@ func (t *Table) script(p place) *selector.Script {
 	return t.scripts[p]
 }
 
-// A Call is one send or receive of the program. A nil Call ignores what it is told.
+// A Call is one send, receive or collective of the program. A nil Call ignores what it is told.
 type Call struct {
 	message   trace.Message
 	advice    selector.Advice
 	early     bool  // It is a long receive that was posted before its message came.
 	awaited   bool  // It was pending when its last wait began.
 	otherHalf *Call // It is the send of a Sendrecv with this receive.
+
+	collective, probe bool
+	// waited is the wait in which the request ended, polled its latest run of Tests, and probed the probes that
+	// came just before a receive. Each is zero if there was none.
+	waited, polled, probed span
 }
 
 // Begin notes that the program has called the function name at pc, with a buffer of size bytes.
@@ -115,6 +122,10 @@ func (t *Table) Begin(name string, pc uintptr, side selector.Side, size int, for
 	}
 	if t.Records() {
 		m.Start = t.now()
+		if !sends && m.Start-t.probed.to < probeToReceive {
+			c.probed = t.probed
+		}
+		t.probed = span{}
 	}
 	return c
 }
@@ -151,7 +162,13 @@ func (t *Table) End(c *Call, outcome *Outcome) {
 	if outcome != nil && c.advice.Given() && !outcome.AlwaysEager {
 		t.judge(c, outcome)
 	}
-	if outcome != nil && t.Records() {
+	switch {
+	case c.probe:
+		t.probed.extend(c.message.Start, t.now())
+	case c.collective:
+		c.message.End = t.now()
+		t.log(c, trace.Joins)
+	case outcome != nil && t.Records():
 		t.record(c, outcome)
 	}
 	*c = Call{}

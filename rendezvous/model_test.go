@@ -7,11 +7,26 @@ import (
 	"github.com/tryst/tryst/rendezvous"
 )
 
+const (
+	us = time.Microsecond
+	// In shared memory, a message of this size takes 100 µs to move, and 80 µs to copy or relay.
+	long = 800_000
+)
+
+// A story says when each side of a message started, and when it began to wait, in µs.
+type story struct{ send, receive [2]time.Duration }
+
+var (
+	lateReceiver   = story{[2]time.Duration{0, 0}, [2]time.Duration{1000, 1000}}
+	absentReceiver = story{[2]time.Duration{100, 100}, [2]time.Duration{0, 2000}}
+	absentSender   = story{[2]time.Duration{0, 2000}, [2]time.Duration{100, 100}}
+)
+
 func TestTheCostOfEachProtocol(t *testing.T) {
 	shm := rendezvous.Link{Maps: true, MoveRate: 8, CopyRate: 10, RelayRate: 10}
 	tcp := rendezvous.Link{Latency: 10 * us, CopyRate: 10, RelayRate: 4}
 	rdma := rendezvous.Link{Latency: 2 * us, Offloaded: true, MoveRate: 8, CopyRate: 10}
-	both := story{send: [3]time.Duration{0, 0}, receive: [3]time.Duration{0, 0}}
+	var both story
 	for _, c := range []struct {
 		link             rendezvous.Link
 		story            story
@@ -35,7 +50,7 @@ func TestTheCostOfEachProtocol(t *testing.T) {
 		{rdma, absentReceiver, rendezvous.ReceiverPut, false, 104, 0},
 		{rdma, absentSender, rendezvous.SenderGet, false, 0, 104},
 	} {
-		side := func(times [3]time.Duration) rendezvous.Party {
+		side := func(times [2]time.Duration) rendezvous.Party {
 			return rendezvous.Party{Link: c.link, Start: times[0] * us, Compute: (times[1] - times[0]) * us}
 		}
 		waits := func(p rendezvous.Party) time.Duration { return p.Waiting().Round(us) / us }

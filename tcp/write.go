@@ -113,6 +113,7 @@ func (l *link) Flush() {
 	l.write()
 	if l.burst == burstWrites {
 		l.beginNagling()
+		l.wroteAt = time.Now() // Its system calls are no gap in the burst.
 	}
 }
 

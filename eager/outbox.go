@@ -2,6 +2,7 @@ package eager
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 )
 
@@ -98,4 +99,8 @@ func (o *Outbox) reclaim(n int) {
 
 // Abandon takes back the cells of a peer that will never look at its inbox again. Until then
 // they may not change, as the cells of other senders are reached through them.
-func (o *Outbox) Abandon() { o.reclaim(o.inFlight) }
+// The Cells then keep nothing of o.
+func (o *Outbox) Abandon() {
+	o.reclaim(o.inFlight)
+	o.active, o.cells.active = false, slices.DeleteFunc(o.cells.active, func(other *Outbox) bool { return other == o })
+}

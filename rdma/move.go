@@ -18,10 +18,14 @@ const (
 )
 
 func (l *link) Expose(buf []byte, writable bool) wire.Region {
-	if len(buf) == 0 || l.err != nil || l.adapter.peers == Clients {
+	if len(buf) == 0 || l.err != nil {
 		return wire.Region{}
 	}
 	a := l.adapter
+	if a.peers == Clients {
+		a.registry.prepare(buf)
+		return wire.Region{}
+	}
 	key, ok := a.registry.expose(buf, writable)
 	if !ok {
 		a.reportRefusal(len(buf))

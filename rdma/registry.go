@@ -179,6 +179,22 @@ func (r *registry) expose(buf []byte, writable bool) (key uint32, ok bool) {
 	return g.RemoteKey, true
 }
 
+// prepare registers memory of the arena ahead of this end's own moves, as a planned channel expects.
+func (r *registry) prepare(buf []byte) {
+	if r.arena == nil {
+		return
+	}
+	if _, _, inArena := r.arena.Locate(buf); inArena {
+		g := r.find(buf, len(buf))
+		if g == nil {
+			g = r.keep(buf)
+		}
+		if g != nil {
+			r.release(g)
+		}
+	}
+}
+
 // unexpose undoes one expose.
 func (r *registry) unexpose(key uint32) {
 	if g := r.byKey[key]; g != nil && g.exposures > 0 {

@@ -28,14 +28,14 @@ const damage = "loss|wrong record|false death"
 
 var plants = []plant{
 	// Leaving.
-	{name: "cells are reused once their receiver has closed the link", file: "shm/ending.go", verdict: damage,
+	{name: "cells are reused once their receiver has closed the link", file: "shm/ending.go", verdict: damage + "|stall",
 		right: "l.ended = true", wrong: "l.ended = true; if BUG { l.outbox.Abandon() }"},
 	{name: "a lane is lent again while its borrower may write", file: "shm/ending.go", verdict: damage, rare: true,
 		right: "l.t.stopReading(l.lane)", wrong: "l.t.stopReading(l.lane); if BUG { l.t.retire(l.lane) }"},
 	{name: "Down passes the records in a lane", file: "shm/ending.go", verdict: "loss",
 		right: "l.t.drainLane(l.lane)", wrong: "if !BUG { l.t.drainLane(l.lane) }"},
-	{name: "a dead peer keeps its cells", file: "shm/ending.go", verdict: "leak",
-		right: "\t\tl.outbox.Abandon()", wrong: "if !BUG { l.outbox.Abandon() }"},
+	{name: "a dead peer keeps its cells", file: "eager/outbox.go", verdict: "leak",
+		right: "o.reclaim(o.inFlight)", wrong: "if !BUG { o.reclaim(o.inFlight) }"},
 	{name: "a lane stays lent if its lender closes first", file: "shm/ending.go", verdict: "leak",
 		right: "l.t.readInbox()\n\tif l.lane != nil", wrong: "l.t.readInbox()\n\tif !(BUG && l.closed) && l.lane != nil"},
 
@@ -46,7 +46,7 @@ var plants = []plant{
 	{name: "a sender that rang for one sleep clears the next", file: "shm/shm.go", verdict: "stall",
 		right: "t.sleeps++", wrong: "t.sleeps++; if BUG { t.sleeps = 1 }"},
 	{name: "the bell of a closed link is not heard", file: "shm/link.go", verdict: "stall",
-		right: "_ = unix.Send(", wrong: "if BUG && !l.closed && l.there.state.Load() == slotClosed { return }; _ = unix.Send("},
+		right: "_ = unix.Send(", wrong: "if BUG && !l.closed && l.there.state() == slotClosed { return }; _ = unix.Send("},
 	{name: "a sender rings before its link is started", file: "shm/link.go", verdict: "stall",
 		right: "if !l.admitted {", wrong: "if !l.admitted && !BUG {"},
 	{name: "a rank sleeps without a last look at its inbox", file: "shm/shm.go", verdict: "stall",

@@ -85,7 +85,7 @@ func TestConnectionsLeaveNothingBehind(t *testing.T) {
 		comeAndGo(ctx, t, l, connections)
 		after := settled(idle)
 		t.Logf("before: %+v; after %d more: %+v", before, connections, after)
-		if after.heap > before.heap+512<<10 || after.sharedMappings > before.sharedMappings {
+		if after.heap > before.heap+512<<10 || after.sharedMappings > before.sharedMappings+2 { // Each end maps staged memory on first use.
 			t.Errorf("the process held %+v, and now holds %+v", before, after)
 		}
 	})

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,7 +64,7 @@ func (t tuning) experiment(out io.Writer, run gain.Runner, a *tune.Analysis) err
 	if len(flags) > 0 {
 		text = fmt.Appendf(nil, "# The runs that confirmed this profile also had these flags of tryst run: %s\n%s", strings.Join(flags, " "), text)
 	}
-	if err := os.WriteFile(path, text, 0o666); err != nil {
+	if err := replaceProfile(out, path, text); err != nil {
 		return err
 	}
 	if len(entries) > 0 {
@@ -77,6 +79,19 @@ func (t tuning) experiment(out io.Writer, run gain.Runner, a *tune.Analysis) err
 		return t.measure(out, run, kept)
 	}
 	return nil
+}
+
+var profileEntry = regexp.MustCompile(`(?m)^\s*(send|recv)\s`)
+
+// replaceProfile keeps an earlier profile that has entries, since the user may have written those.
+func replaceProfile(out io.Writer, path string, text []byte) error {
+	if old, err := os.ReadFile(path); err == nil && profileEntry.Match(old) && !bytes.Equal(old, text) {
+		if err := os.Rename(path, path+".old"); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "\nThe earlier profile is now %s.old.\n", path)
+	}
+	return os.WriteFile(path, text, 0o666)
 }
 
 // measure makes the comparisons that flags ask for.

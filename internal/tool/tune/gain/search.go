@@ -50,6 +50,9 @@ func Search(out io.Writer, run Runner, groups [][]Change, turns int) (kept []Cha
 		fmt.Fprintf(out, "  %s: %s, kept\n", name, c.describe("no gain"))
 		kept = v.Changes
 	}
+	for _, c := range picks[min(len(kept)+1, len(picks)):] {
+		fmt.Fprintf(out, "  %s: dropped, since it ran only together with that\n", c.Name)
+	}
 	return kept, true, nil
 }
 

@@ -132,6 +132,6 @@ func (c changer) bind(s steps, stalled func(rank int, from, to time.Duration) ti
 		Site: c.siteWithMost(lost), Title: "Bind the ranks",
 		Cause: fmt.Sprintf("The ranks waited for a CPU for %v in all while they had work to do, mostly before this call.",
 			total.Round(10*time.Microsecond)),
-		Change: "Run with --bind, which gives each rank CPUs of its own, and keep other programs off those.",
-	}, total >= leastStall
+		Change: "Run with --bind, which gives each rank CPUs of its own. If other programs took the CPUs, that will not help: stop them, and record again.",
+	}, total >= leastStall && len(c.sites) > 0 // With no call, the program may have failed at its start.
 }

@@ -21,7 +21,7 @@ func TestTailCountsEveryRoundTripOfEveryPair(t *testing.T) {
 			t.Errorf("got %+v", tail)
 		}
 	}
-	checkText(t, r, "P99.9(us)", "# Round trips of 16B", "# under ")
+	checkText(t, r, "P99.9(us)", "# Round trips of 16B", " us ")
 	checkPlot(t, r, "16B")
 }
 
@@ -52,7 +52,7 @@ func TestCongestionMeasuresOnePairBesideALoad(t *testing.T) {
 			t.Errorf("got %+v", c)
 		}
 	}
-	checkText(t, r, "Rank 0 and rank 3", "the load multiplies")
+	checkText(t, r, "Rank 0 and rank 3", "the load multiplies", " quiet ", " loaded ")
 	checkPlot(t, r, "under the load")
 }
 

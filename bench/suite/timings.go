@@ -12,6 +12,8 @@ type Timing struct {
 	Size int
 	bench.Summary
 	Bandwidth float64 // in MB/s, or 0
+	// Volume is the bytes that move in this time, if the table shows it as a bandwidth. Otherwise it is 0.
+	Volume float64
 
 	// aside says that a baseline is not held against it, since it is not what programs get or is mostly chance.
 	aside bool
@@ -26,11 +28,20 @@ func (r *Report) Timings() (all []Timing) {
 		all = append(all, Timing{Keys: keys, Size: size, Summary: s})
 		return &all[len(all)-1]
 	}
+	stream := func(keys string, size int, s bench.Summary) *Timing {
+		t := add(keys, size, s)
+		t.Volume = float64(size)
+		return t
+	}
 	for _, row := range r.Rows {
-		add("", row.Size, row.Time).Bandwidth = row.Bandwidth
+		t := add("", row.Size, row.Time)
+		t.Bandwidth = row.Bandwidth
+		if r.Options.Window > 0 {
+			t.Volume = row.Bandwidth * row.Time.Mean // which counts all pairs
+		}
 	}
 	for _, row := range r.Loads {
-		add("", row.Size, row.Time).Bandwidth = row.Bandwidth
+		stream("", row.Size, row.Time).Bandwidth = row.Bandwidth
 	}
 	for _, row := range r.Collectives {
 		if add("", row.Size, row.Time); row.Overlap != nil {
@@ -51,8 +62,8 @@ func (r *Report) Timings() (all []Timing) {
 		for _, c := range p.Contests {
 			add("/kind=ping-pong/way=ordinary", c.Size, c.PingPong.Ordinary)
 			add("/kind=ping-pong/way=planned", c.Size, c.PingPong.Planned)
-			add("/kind=stream/way=ordinary", c.Size, c.Stream.Ordinary)
-			add("/kind=stream/way=planned", c.Size, c.Stream.Planned)
+			stream("/kind=stream/way=ordinary", c.Size, c.Stream.Ordinary)
+			stream("/kind=stream/way=planned", c.Size, c.Stream.Planned)
 		}
 		add("/kind=urgent/priority=equal", p.Urgency.BulkSize, p.Urgency.Equal.Time).aside = true
 		add("/kind=urgent/priority=higher", p.Urgency.BulkSize, p.Urgency.Higher.Time)
@@ -74,11 +85,11 @@ func (r *Report) Timings() (all []Timing) {
 	sizes := r.Options.Sizes
 	if f := r.Fabric; f != nil && f.TypicalBandwidth > 0 {
 		add("/kind=ping-pong", sizes.Min, bench.Summary{Median: f.TypicalLatency})
-		add("/kind=stream", sizes.Max, bench.Summary{Median: float64(sizes.Max) / f.TypicalBandwidth})
+		stream("/kind=stream", sizes.Max, bench.Summary{Median: float64(sizes.Max) / f.TypicalBandwidth})
 	}
 	if d := r.Drift; d != nil {
 		add("/kind=round-trip", sizes.Min, bench.Over(d.Intervals, func(i bench.Interval) float64 { return i.Tail.Time.Median }))
-		add("/kind=stream", sizes.Max, bench.Over(d.Intervals, func(i bench.Interval) float64 { return float64(sizes.Max) / i.Bandwidth }))
+		stream("/kind=stream", sizes.Max, bench.Over(d.Intervals, func(i bench.Interval) float64 { return float64(sizes.Max) / i.Bandwidth }))
 	}
 	return all
 }

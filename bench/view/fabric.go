@@ -43,7 +43,7 @@ func fabricHeader(r *suite.Report) (lines []string, short string) {
 func fabricTable(r *suite.Report) ([]string, [][]string) {
 	f, limits := r.Fabric, r.Options.Limits
 	notes := []string{
-		fmt.Sprintf("Typical, which a quarter of the links reach: %s MB/s, %s us. Limits: --min-bandwidth %s --max-latency %s --max-errors %d",
+		fmt.Sprintf("Typical (the fastest quarter of the links do this well or better): %s MB/s, %s us. Limits: --min-bandwidth %s --max-latency %s --max-errors %d",
 			bench.FormatFigure(f.TypicalBandwidth), bench.FormatFigure(f.TypicalLatency), &limits.MinBandwidth, &limits.MaxLatency, limits.MaxErrors),
 		"Figures are medians over a host's links. Errors: the sum of its ports' error counters, before and after.",
 	}
@@ -128,7 +128,7 @@ func fabricFooter(r *suite.Report) []string {
 		findings = append(findings, "BAD "+finding.Kind+" "+strings.ReplaceAll(finding.Text, "\n", "; "))
 	}
 	if len(findings) == 0 {
-		findings = []string{"OK: every link is within the limits, and every payload was right"}
+		findings = []string{soundLinks(r)}
 	}
 	shorten := func(lines []string) []string {
 		if len(lines) <= maxListed {
@@ -137,6 +137,26 @@ func fabricFooter(r *suite.Report) []string {
 		return append(lines[:maxListed], fmt.Sprintf("# and %d more, which --json lists", len(lines)-maxListed))
 	}
 	return slices.Concat(shorten(counters), shorten(untested), shorten(findings))
+}
+
+// soundLinks says what a test without findings has shown. It says OK only if that is the verdict of the whole run.
+func soundLinks(r *suite.Report) string {
+	text := "OK: every payload was right"
+	if len(r.Baseline.Regressions()) > 0 {
+		text = "# Every payload was right"
+	}
+	applies := func(l fabric.Limit) bool { return l.Value > 0 && (!l.Percent || !r.Fabric.OneHost) }
+	switch bandwidth, latency := applies(r.Options.Limits.MinBandwidth), applies(r.Options.Limits.MaxLatency); {
+	case bandwidth && latency:
+		return text + ", and every link is within --min-bandwidth and --max-latency"
+	case bandwidth:
+		return text + ", and every link is within --min-bandwidth; the links' latency was not judged"
+	case latency:
+		return text + ", and every link is within --max-latency; the links' bandwidth was not judged"
+	case r.Baseline != nil:
+		return text + "; speed was judged only against the baseline"
+	}
+	return text + "; speed was not judged, since no limit applies"
 }
 
 const (

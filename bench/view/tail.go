@@ -46,7 +46,7 @@ func histogram(title string, t bench.Tail) []string {
 		if bin.Count > 0 {
 			bar = strings.Repeat("*", 1+int(marksPerDecade*math.Log10(float64(bin.Count))))
 		}
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("# under %9s us %11d %s", bench.FormatFigure(bin.Below), bin.Count, bar)))
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("# %9s to %9s us %11d %s", bench.FormatFigure(bin.Below/2), bench.FormatFigure(bin.Below), bin.Count, bar)))
 	}
 	return lines
 }
@@ -86,12 +86,13 @@ func histogramPlot(names []string, tails ...bench.Tail) (figure, error) {
 }
 
 func congestionTable(r *suite.Report) ([]string, [][]string) {
-	rows := [][]string{append([]string{"Size", "Load(MB/s)"}, tailHeadings...)}
+	rows := [][]string{append([]string{"Size", "Network", "Load(MB/s)"}, tailHeadings...)}
 	notes := []string{tailNote, fmt.Sprintf("Rank 0 and rank %d are measured twice: while the other pairs sleep, and while they stream %s both ways.",
 		r.Ranks[0].Partner, bench.FormatSize(r.Options.LoadSize))}
 	for _, c := range r.Congestion {
 		size := fmt.Sprint(c.Quiet.Size)
-		rows = append(rows, append([]string{size, "0"}, tailCells(c.Quiet)...), append([]string{size, bench.FormatFigure(c.Load)}, tailCells(c.Loaded)...))
+		rows = append(rows, append([]string{size, "quiet", "0"}, tailCells(c.Quiet)...),
+			append([]string{size, "loaded", bench.FormatFigure(c.Load)}, tailCells(c.Loaded)...))
 	}
 	return notes, rows
 }

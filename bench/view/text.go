@@ -54,35 +54,20 @@ func WriteText(w io.Writer, r *suite.Report) error {
 	if v.footer != nil {
 		text.WriteString(strings.Join(v.footer(r), "\n") + "\n")
 	}
-	text.WriteString(baselineText(r.Baseline))
+	text.WriteString(baselineText(r))
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func baselineText(c *suite.Comparison) string {
-	if c == nil {
-		return ""
-	}
-	text := fmt.Sprintf("# Against the baseline, with a tolerance of %g%% and its own spread. Runs: %d; the table is of the first.\n", c.Tolerance, c.Runs)
-	for _, change := range c.Regressions() {
-		text += "# REGRESSED " + DescribeChange(change) + "\n"
-	}
-	return text + fmt.Sprintf("# %d of %d times are within their limits.\n", len(c.Changes)-len(c.Regressions()), len(c.Changes))
-}
-
-// DescribeChange says in one line how a time has regressed.
-func DescribeChange(c suite.Change) string {
-	if c.Best == 0 {
-		return c.Name + ": no run has this result"
-	}
-	return fmt.Sprintf("%s: %s us at best, %.2f times the baseline's %s; the limit is %s",
-		c.Name, bench.FormatFigure(c.Best), c.Best/c.Baseline, bench.FormatFigure(c.Baseline), bench.FormatFigure(c.Limit))
-}
-
 func pairsHeader(r *suite.Report) (lines []string, short string) {
+	// A report names a partner for each rank even if the benchmark has no fixed pairs.
+	paired := len(r.Loads) == 0 && len(r.Collectives) == 0
 	for i, rank := range r.Ranks {
-		lines = append(lines, fmt.Sprintf("Rank %d: host %s, CPUs %s, GOMAXPROCS %d; to rank %d by %s (%s)",
-			i, rank.Host, rank.CPUs, rank.GOMAXPROCS, rank.Partner, rank.Transport, rank.Device))
+		link := fmt.Sprintf("%s uses %s", rank.Transport, rank.Device)
+		if paired {
+			link = fmt.Sprintf("to rank %d by %s (%s)", rank.Partner, rank.Transport, rank.Device)
+		}
+		lines = append(lines, fmt.Sprintf("Rank %d: host %s, CPUs %s, GOMAXPROCS %d; %s", i, rank.Host, rank.CPUs, rank.GOMAXPROCS, link))
 	}
 	o := r.Options
 	line, short := "Protocol: "+r.Protocol, r.Ranks[0].Transport+"; protocol: "+r.Protocol

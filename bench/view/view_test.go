@@ -79,6 +79,23 @@ func TestHeadersSayWhatApplies(t *testing.T) {
 	}
 }
 
+func TestOnlyFixedPairsHavePartners(t *testing.T) {
+	checkText(t, sampleReport(suite.Named("bw")), "GOMAXPROCS 1; to rank 1 by shm (memfd)\n")
+	checkText(t, sampleReport(suite.Named("bcast")), "GOMAXPROCS 1; shm uses memfd\n")
+	for _, name := range []string{"incast", "bisection"} {
+		r := sampleReport(suite.Named(name))
+		r.Loads = []bench.Load{{Size: 8, Transports: map[string]uint64{"shm": 1}}}
+		checkText(t, r, "GOMAXPROCS 1; shm uses memfd\n")
+	}
+}
+
+func TestAHistogramRowHasBothBounds(t *testing.T) {
+	row := histogram("8B", bench.Tail{Histogram: []bench.Bin{{Below: 4096, Count: 1}}})[1]
+	if got := strings.Join(strings.Fields(row), " "); got != "# 2048 to 4096 us 1 *" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFollow(t *testing.T) {
 	want := sampleReport(suite.Named("latency"))
 	var events bytes.Buffer

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/schollz/progressbar/v3"
@@ -24,6 +25,27 @@ import (
 
 // errUnsound ends a check that ran, and found something wrong.
 var errUnsound = errors.New("not sound")
+
+// A regressionError is an errUnsound in words of its own.
+type regressionError string
+
+func (e regressionError) Error() string { return string(e) }
+func (regressionError) Unwrap() error   { return errUnsound }
+
+// A percent is a flag's number, which may end in "%".
+type percent float64
+
+func (p *percent) Set(text string) error {
+	value, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if err != nil {
+		return errors.New("give a percentage, such as 10 or 10%")
+	}
+	*p = percent(value)
+	return nil
+}
+
+func (p *percent) String() string { return fmt.Sprint(float64(*p)) }
+func (*percent) Type() string     { return "percent" }
 
 // maxTolerance is in percent.
 const maxTolerance = 10_000
@@ -74,7 +96,7 @@ type benchRun struct {
 }
 
 func newBenchmarkCommand(b suite.Benchmark) *cobra.Command {
-	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2, bind: true}
+	r := &benchRun{Benchmark: b, options: b.Defaults, ranks: 2, bind: true, rule: suite.Rule{Tolerance: suite.UsualRule.Tolerance}}
 	cmd := &cobra.Command{Use: b.Name, Short: b.Short, Long: b.Short + ".\n\n" + whoStartsRanks, Args: noArgs, RunE: r.run}
 
 	flags := cmd.Flags()
@@ -90,8 +112,8 @@ func newBenchmarkCommand(b suite.Benchmark) *cobra.Command {
 		r.sweepFlags(cmd)
 	}
 	flags.StringVar(&r.plot, "plot", "", "also draw the results in `FILE`.svg or FILE.png")
-	flags.StringVar(&r.baseline, "baseline", "", "compare with `FILE`, which --json printed; the exit status is 3 if a time has regressed")
-	flags.Float64Var(&r.rule.Tolerance, "tolerance", suite.UsualRule.Tolerance, "by how many `percent` a time may be above the baseline's")
+	flags.StringVar(&r.baseline, "baseline", "", "compare with `FILE`, which --json printed; the exit status is 3 if a result is slower")
+	flags.Var((*percent)(&r.rule.Tolerance), "tolerance", "by how many `percent` a time may be above the baseline's")
 	if b.Kind != bench.Endurance { // which runs only once
 		flags.DurationVar(&r.rule.Confirm, "confirm", suite.UsualRule.Confirm, "for how long to repeat the run while a time is worse than the baseline's")
 	}
@@ -234,9 +256,9 @@ func (r *benchRun) run(cmd *cobra.Command, _ []string) (err error) {
 	if report.Fabric != nil && len(report.Fabric.Findings) > 0 {
 		return fmt.Errorf("the fabric is %w: %s", errUnsound, report.Fabric.Findings[0].Text)
 	}
-	if worse := report.Baseline.Regressions(); len(worse) > 0 {
-		return fmt.Errorf("the result is %w: %d of %d times have regressed, such as %s",
-			errUnsound, len(worse), len(report.Baseline.Changes), view.DescribeChange(worse[0]))
+	if worse := view.Regressions(report); len(worse) > 0 {
+		return regressionError(fmt.Sprintf("slower than the baseline: %d of %d results, such as %s",
+			len(worse), len(report.Baseline.Changes), worse[0]))
 	}
 	return nil
 }

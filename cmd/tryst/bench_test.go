@@ -137,9 +137,10 @@ func TestBenchEndsAsItsBaselineSays(t *testing.T) {
 		if err := os.WriteFile(path, []byte(baseline), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		cmd := exec.CommandContext(t.Context(), self, "bench", "latency", "-m", "8:8", "-i", "2", "-x", "1", "--confirm", "0", "--baseline", path)
+		cmd := exec.CommandContext(t.Context(), self, "bench", "latency", "-m", "8:8", "-i", "2", "-x", "1", "--confirm", "0", "--tolerance", "10%", "--baseline", path)
 		output, _ := cmd.CombinedOutput()
-		if cmd.ProcessState.ExitCode() != status || strings.Contains(string(output), "# REGRESSED size=8") != (status != 0) {
+		if cmd.ProcessState.ExitCode() != status || !strings.Contains(string(output), "tolerance of 10% ") ||
+			strings.Contains(string(output), "slower than the baseline: 1 of 1 results, such as size 8B: ") != (status != 0) {
 			t.Errorf("against %s us: got %v, after\n%s", median, cmd.ProcessState, output)
 		}
 	}

@@ -27,7 +27,8 @@ It also reports calls that hold up independent work. It is short for go vet -vet
   -fix             rewrite the calls whose overlapped form is sure; with -diff, only show how
   -json            print JSON
 
-The exit status is 1 if it reports anything, or if a package does not compile.`,
+The exit status is 1 if it reports anything, even advice, or if a package does not compile.
+With -json or -fix, as in go vet, reports leave the exit status 0.`,
 		Example:               "  tryst vet ./...\n  tryst vet -fix -diff ./solver",
 		DisableFlagParsing:    true,
 		DisableFlagsInUseLine: true,
@@ -43,7 +44,7 @@ The exit status is 1 if it reports anything, or if a package does not compile.`,
 			goVet.Stdout, goVet.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
 			err = goVet.Run()
 			if exit := new(exec.ExitError); errors.As(err, &exit) {
-				return errors.New("vet failed: see above")
+				return errors.New("vet has something to report: see above")
 			}
 			if err != nil {
 				return fmt.Errorf("vet needs the go command: %w", err)

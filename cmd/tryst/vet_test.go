@@ -52,6 +52,9 @@ func TestVetRunsAloneAndUnderGoVet(t *testing.T) {
 	}{
 		{[]string{self, "vet"}, 1, report},
 		{[]string{"go", "vet", "-vettool=" + self, "./..."}, 1, report},
+		{[]string{self, "vet"}, 1, "tryst: vet has something to report"},
+		{[]string{self, "vet", "-json"}, 0, "the request of Isend on buf is dropped"},
+		{[]string{self, "vet", "-fix"}, 0, ""},
 		{[]string{self, "vet", "-requests=false", "./..."}, 0, ""},
 		{[]string{self, "vet", "./absent"}, 1, "absent"},
 		{[]string{self, "vet", "--help"}, 0, "-overlap=false"},

@@ -185,7 +185,7 @@ func (u *unit) describe(s stall) string {
 	}
 	doubt := ""
 	if !s.private {
-		doubt = " (unless under another name)"
+		doubt = " (unless another variable shares that memory)"
 	}
 	return fmt.Sprintf("the work on %s does not touch %s%s", lines, strings.Join(names, " or "), doubt)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func blocking(halo, grid []float64) (int, error) {
-	err := engine.Send(ctx, c, 1, 0, halo) // want `^Send blocks, but the work on line 18 does not touch halo \(unless under another name\); to overlap them, write req := engine.Isend\(c, 1, 0, halo\) here and engine.WaitAll\(ctx, req\) after line 18$`
+	err := engine.Send(ctx, c, 1, 0, halo) // want `^Send blocks, but the work on line 18 does not touch halo \(unless another variable shares that memory\); to overlap them, write req := engine.Isend\(c, 1, 0, halo\) here and engine.WaitAll\(ctx, req\) after line 18$`
 	if err != nil {
 		return 0, err
 	}

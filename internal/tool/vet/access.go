@@ -95,12 +95,21 @@ func (u *unit) callAccesses(e *ast.CallExpr) (found []access) {
 		for i, arg := range e.Args {
 			if underlying[*types.Slice](u.TypesInfo.TypeOf(arg)) {
 				if reads, writes := u.parameterUse(f, i, e); reads || writes {
-					add(i, some, writes)
+					add(i, u.extentOfUse(f, arg), writes)
 				}
 			}
 		}
 	}
 	return found
+}
+
+// extentOfUse says which elements of arg are used by f, which surely uses some. A slice of a named type may print itself.
+func (u *unit) extentOfUse(f *types.Func, arg ast.Expr) extent {
+	_, plain := u.TypesInfo.TypeOf(arg).(*types.Slice)
+	if path := f.Pkg().Path(); plain && (path == "fmt" || path == "log") {
+		return all
+	}
+	return some
 }
 
 // parameterUse reports what f surely does with the elements of argument i of e.

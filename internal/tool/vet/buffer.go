@@ -24,6 +24,10 @@ func (u *unit) checkBuffer(start call) {
 		return
 	}
 
+	// Once its bounds have changed, as in the next round of a loop, the buffer is still somewhere in its base.
+	somewhere := region{base: buffer.base, extent: some}
+	baseNames := append(u.variables(buffer.base), u.variables(u.origin(buffer).base)...)
+
 	reported := false
 	walk{
 		unit:   u,
@@ -38,7 +42,12 @@ func (u *unit) checkBuffer(start call) {
 			if !doubtful && !is[*ast.GoStmt](n) {
 				reported = u.reportAccess(n, start, buffer)
 			}
-			return reported || u.rebinds(n, buffer, names)
+			if reported || !u.rebinds(n, buffer, names) {
+				return reported
+			}
+			empty := u.empty(buffer)
+			buffer, names = somewhere, baseNames
+			return empty || u.rebinds(n, buffer, names)
 		},
 	}.after(statement)
 }

@@ -12,6 +12,7 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"log"
 	"os"
 	"os/signal"
@@ -36,9 +37,14 @@ func main() {
 	serving := flag.Bool("serve", false, "be the server, until interrupted")
 	dies := flag.Bool("die", false, "be a client that kills itself in the middle of a transfer")
 	upTo := flag.Int("largest", largest, "the `bytes` of a client's largest blob")
+	flag.Usage = func() {
+		fmt.Fprintf(os.Stderr, "usage: TRYST_SECRET=... blobstore [-serve | -die] [-largest %d..%d] HOST:PORT\n", smallest, largest)
+		flag.PrintDefaults()
+	}
 	flag.Parse()
 	if flag.NArg() != 1 || *upTo < smallest || *upTo > largest {
-		log.Fatalf("usage: blobstore [-serve | -die] [-largest %d..%d] HOST:PORT", smallest, largest)
+		flag.Usage()
+		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error

@@ -169,7 +169,7 @@ func (a *adapter) newLink() (*link, error) {
 		return nil, a.explain(err)
 	}
 	l := &link{adapter: a, pair: pair, number: pair.Number(), lifeline: -1}
-	l.maxInline = pair.MaxInline()
+	l.maxInline = pair.MaxInline() &^ 7 // A packet for a ring grows to whole words, and must then still be inline.
 	a.unstarted[pair.Number()] = l
 	a.pairs++
 	if a.node.stop == nil && a.lender.name != 0 {

@@ -331,3 +331,24 @@ func TestControlMessageFormat(t *testing.T) {
 		t.Error("a control message passes for a record")
 	}
 }
+
+// A device reads a request's bytes some time after Post, unless they are inline. The software adapter
+// reads them at once, so only the state of the pool can show a slot that is free too early.
+func TestNoPacketIsReadFromAFreeSlot(t *testing.T) {
+	s := newSite(t)
+	r := s.route(s.rankOn("a"), s.rankOn("b"))
+	earnRing(s.Cluster, r.from, r.to)
+	s.Settle()
+	pool := &adapterOf(r.from.Node).pool
+	tapOf(r.from.Node).onPost = func(batch []cgo.Work) {
+		for _, w := range batch {
+			if !w.Inline && slices.ContainsFunc(pool.free, func(free *slot) bool { return free.addr == w.Addr }) {
+				t.Errorf("a packet of %d bytes lies in a free slot", w.Length)
+			}
+		}
+	}
+	for size := range 2 * 256 {
+		pass(t, r, transporttest.Noise(size, size/2))
+		adapterOf(r.from.Node).Next(nil, 1) // This takes the reports of room.
+	}
+}
